@@ -1,0 +1,37 @@
+package device
+
+import (
+	"errors"
+
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/element"
+)
+
+// UploadFloats returns a new buffer that holds the values, rounded to a type.
+func UploadFloats(stream Stream, t gemm.Type, values []float32) (Buffer, error) {
+	data := make([]byte, len(values)*t.Size())
+	for i, x := range values {
+		element.Store(t, data, i, x)
+	}
+	buffer, err := stream.Alloc(len(data))
+	if err != nil {
+		return Buffer{}, err
+	}
+	if err := stream.Upload(buffer, data); err != nil {
+		return Buffer{}, errors.Join(err, stream.Free(buffer))
+	}
+	return buffer, nil
+}
+
+// DownloadFloats waits for the stream, and returns the elements of a buffer of that type.
+func DownloadFloats(stream Stream, t gemm.Type, src Buffer) ([]float32, error) {
+	data := make([]byte, max(src.Len(), 0))
+	if err := stream.Download(data, src); err != nil {
+		return nil, err
+	}
+	values := make([]float32, len(data)/t.Size())
+	for i := range values {
+		values[i] = element.Load(t, data, i)
+	}
+	return values, nil
+}

@@ -1,0 +1,129 @@
+// Package gemm is the vocabulary of a matrix multiplication: its shape, types and epilogue.
+//
+// Matrices are row-major, and a [Shape] describes
+//
+//	C = act(alpha·op(A)·op(B) + beta·C + bias)
+//
+// where op(A) is M×K and op(B) is K×N. Alpha and beta are given with the operands, not here.
+package gemm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+)
+
+// ErrInvalidShape is wrapped by every error of this package.
+var ErrInvalidShape = errors.New("invalid shape")
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrInvalidShape, fmt.Sprintf(format, args...))
+}
+
+// Broadcast, as StrideA or StrideB, gives every product of a batch the same matrix.
+const Broadcast = -1
+
+// Shape is everything about a GEMM that decides which kernel is fastest.
+// Only M, N, K and Type are needed: the other fields' zero values mean one packed, plain product.
+type Shape struct {
+	M, N, K int
+
+	// Type is that of A and B.
+	Type Type
+	// Out is the type of C and the bias: Type as stored, which is the default, or F32.
+	Out Type
+
+	// TransA says that A is stored K×M, and TransB that B is stored N×K, as a linear layer's
+	// weights are.
+	TransA, TransB bool
+
+	// LDA, LDB and LDC are the elements from one stored row to the next. Zero means packed.
+	LDA, LDB, LDC int
+
+	// Batch is the number of products. Zero means one.
+	Batch int
+	// StrideA, StrideB and StrideC are the elements from one matrix of a batch to the next.
+	// Zero means that each follows the last; the inputs may also be [Broadcast].
+	StrideA, StrideB, StrideC int
+
+	Epilogue Epilogue
+}
+
+// A returns the layout of A as stored.
+func (s Shape) A() Layout { return s.layout(s.Type, s.M, s.K, s.TransA, s.LDA, s.StrideA) }
+
+// B returns the layout of B as stored.
+func (s Shape) B() Layout { return s.layout(s.Type, s.K, s.N, s.TransB, s.LDB, s.StrideB) }
+
+// C returns the layout of C.
+func (s Shape) C() Layout {
+	return s.layout(cmp.Or(s.Out, s.Type), s.M, s.N, false, s.LDC, s.StrideC)
+}
+
+// Bias returns the layout of the bias, which has no rows if the epilogue adds none.
+func (s Shape) Bias() Layout {
+	l := Layout{Type: s.C().Type, Batch: 1, Cols: s.N, LD: s.N}
+	if s.Epilogue.HasBias() {
+		l.Rows = 1
+	}
+	return l
+}
+
+func (s Shape) layout(t Type, rows, cols int, transposed bool, ld, stride int) Layout {
+	if transposed {
+		rows, cols = cols, rows
+	}
+	l := Layout{Type: t.Stored(), Batch: cmp.Or(s.Batch, 1), Rows: rows, Cols: cols, LD: cmp.Or(ld, cols)}
+	switch {
+	case stride == 0 || l.Batch == 1:
+		l.Stride = rows * l.LD
+	case stride != Broadcast:
+		l.Stride = stride
+	}
+	return l
+}
+
+// Empty reports whether C has no elements, so that there is nothing to compute.
+func (s Shape) Empty() bool { return s.M == 0 || s.N == 0 }
+
+// FLOPs returns the floating-point operations of the whole batch's products.
+func (s Shape) FLOPs() float64 {
+	return 2 * float64(s.M) * float64(s.N) * float64(s.K) * float64(cmp.Or(s.Batch, 1))
+}
+
+// Canonical returns a valid shape with every default filled in.
+// Two ways of writing one GEMM have equal canonical forms.
+func (s Shape) Canonical() Shape {
+	a, b, c := s.A(), s.B(), s.C()
+	s.Out, s.Batch = c.Type, c.Batch
+	s.LDA, s.LDB, s.LDC = a.LD, b.LD, c.LD
+	s.StrideA, s.StrideB, s.StrideC = a.strideField(), b.strideField(), c.strideField()
+	return s
+}
+
+// Layout is where the elements of one operand lie.
+// Element (b, r, c) is at offset b·Stride + r·LD + c.
+type Layout struct {
+	Type              Type // as stored: never TF32
+	Batch, Rows, Cols int
+	LD, Stride        int // Stride is zero for a broadcast operand
+}
+
+// Span returns the elements from the first to the last, with the padding between them.
+func (l Layout) Span() int {
+	if l.Rows == 0 || l.Cols == 0 {
+		return 0
+	}
+	return (l.Batch-1)*l.Stride + (l.Rows-1)*l.LD + l.Cols
+}
+
+// Bytes returns the least size of a buffer that holds the operand.
+func (l Layout) Bytes() int { return l.Span() * l.Type.Size() }
+
+// strideField returns Stride as a Shape spells it.
+func (l Layout) strideField() int {
+	if l.Stride == 0 && l.Rows*l.LD != 0 {
+		return Broadcast
+	}
+	return l.Stride
+}

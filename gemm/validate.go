@@ -1,0 +1,71 @@
+package gemm
+
+// maxElements bounds an operand's span far above any memory, and far enough below 2⁶³ that byte
+// counts and their sums cannot overflow.
+const maxElements = 1 << 48
+
+// Validate returns nil, or an [ErrInvalidShape] that names the first field at fault.
+func (s Shape) Validate() error {
+	for _, f := range [...]struct {
+		name         string
+		value, least int
+	}{
+		{"M", s.M, 0}, {"N", s.N, 0}, {"K", s.K, 0}, {"Batch", s.Batch, 0},
+		{"LDA", s.LDA, 0}, {"LDB", s.LDB, 0}, {"LDC", s.LDC, 0},
+		{"StrideA", s.StrideA, Broadcast}, {"StrideB", s.StrideB, Broadcast}, {"StrideC", s.StrideC, 0},
+	} {
+		if f.value < f.least {
+			return invalid("%s is %d, which is negative", f.name, f.value)
+		}
+		if f.value > maxElements {
+			return invalid("%s is %d, which is over the limit of 2^48", f.name, f.value)
+		}
+	}
+	switch {
+	case s.Type == 0:
+		return invalid("Type is not set")
+	case !s.Type.valid():
+		return invalid("Type is %v, which is no element type", s.Type)
+	case s.Out != 0 && s.Out.Stored() != s.Type.Stored() && s.Out != F32:
+		return invalid("%v inputs cannot have %v output", s.Type, s.Out)
+	case !s.Epilogue.valid():
+		return invalid("Epilogue is %v, which is no epilogue", s.Epilogue)
+	}
+	if err := s.A().validate("A"); err != nil {
+		return err
+	}
+	if err := s.B().validate("B"); err != nil {
+		return err
+	}
+	c := s.C()
+	if err := c.validate("C"); err != nil {
+		return err
+	}
+	if !c.disjoint() {
+		return invalid("StrideC is %d, so the %d×%d matrices of C, with LDC %d, overlap", c.Stride, c.Rows, c.Cols, c.LD)
+	}
+	return nil
+}
+
+func (l Layout) validate(name string) error {
+	if l.LD < l.Cols {
+		return invalid("LD%s is %d, but a stored row of %s has %d elements", name, l.LD, name, l.Cols)
+	}
+	// In floating point, because the integers may have wrapped.
+	matrix := float64(l.Rows) * float64(l.LD)
+	if matrix > maxElements || float64(l.Batch-1)*float64(l.Stride)+matrix > maxElements {
+		return invalid("%s, a batch of %d with %d rows of %d, spans over 2^48 elements", name, l.Batch, l.Rows, l.LD)
+	}
+	return nil
+}
+
+// disjoint reports whether the matrices of a batch follow one another, or lie side by side within
+// each row as the heads of an attention layer do.
+func (l Layout) disjoint() bool {
+	if l.Batch == 1 || l.Span() == 0 {
+		return true
+	}
+	stacked := l.Stride >= (l.Rows-1)*l.LD+l.Cols
+	sideBySide := l.Stride >= l.Cols && (l.Batch-1)*l.Stride+l.Cols <= l.LD
+	return stacked || sideBySide
+}
