@@ -1,0 +1,124 @@
+package cublaslt
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/internal/dl"
+)
+
+var (
+	// ErrNotFound is returned where no usable cuBLASLt could be loaded.
+	ErrNotFound = errors.New("no usable cuBLASLt")
+	// ErrNotSupported is cuBLASLt's refusal of a problem or an algorithm.
+	ErrNotSupported = errors.New("not supported by cuBLASLt")
+)
+
+// api is the functions of one loaded library. A process may hold versions 12 and 13 at once.
+type api struct {
+	table dl.Table
+
+	getVersion, getStatusString, create, destroy *dl.Func
+
+	descCreate, descSet, descDestroy       *dl.Func
+	layoutCreate, layoutSet, layoutDestroy *dl.Func
+	prefCreate, prefSet, prefDestroy       *dl.Func
+
+	heuristic, algoCheck, algoConfig, algoCap, matmul *dl.Func
+}
+
+func newAPI() *api {
+	a := &api{}
+	a.getVersion = a.table.Func("cublasLtGetVersion")
+	a.getStatusString = a.table.Func("cublasLtGetStatusString")
+	a.create = a.table.Func("cublasLtCreate")
+	a.destroy = a.table.Func("cublasLtDestroy")
+	a.descCreate = a.table.Func("cublasLtMatmulDescCreate")
+	a.descSet = a.table.Func("cublasLtMatmulDescSetAttribute")
+	a.descDestroy = a.table.Func("cublasLtMatmulDescDestroy")
+	a.layoutCreate = a.table.Func("cublasLtMatrixLayoutCreate")
+	a.layoutSet = a.table.Func("cublasLtMatrixLayoutSetAttribute")
+	a.layoutDestroy = a.table.Func("cublasLtMatrixLayoutDestroy")
+	a.prefCreate = a.table.Func("cublasLtMatmulPreferenceCreate")
+	a.prefSet = a.table.Func("cublasLtMatmulPreferenceSetAttribute")
+	a.prefDestroy = a.table.Func("cublasLtMatmulPreferenceDestroy")
+	a.heuristic = a.table.Func("cublasLtMatmulAlgoGetHeuristic")
+	a.algoCheck = a.table.Func("cublasLtMatmulAlgoCheck")
+	a.algoConfig = a.table.Func("cublasLtMatmulAlgoConfigGetAttribute")
+	a.algoCap = a.table.Func("cublasLtMatmulAlgoCapGetAttribute")
+	a.matmul = a.table.Func("cublasLtMatmul")
+	return a
+}
+
+const (
+	statusAllocFailed  = 3
+	statusNotSupported = 15
+
+	typeF32  = 0
+	typeF16  = 2
+	typeBF16 = 14
+
+	computeF32  = 68
+	computeTF32 = 77
+
+	opTranspose = 1
+
+	descTransA   = 3
+	descTransB   = 4
+	descEpilogue = 7
+	descBias     = 8
+
+	epilogueNone     = 1
+	epilogueReLU     = 2
+	epilogueBias     = 4
+	epilogueBiasReLU = 6
+	epilogueGELU     = 32
+	epilogueBiasGELU = 36
+
+	layoutBatch  = 5
+	layoutStride = 6
+
+	prefWorkspace = 1
+	prefReduction = 3
+
+	configID        = 0
+	configTile      = 1
+	configSplitK    = 2
+	configReduction = 3
+	configSwizzle   = 4
+	configCustom    = 5
+	configStages    = 6
+	configInner     = 7
+	configCluster   = 8
+
+	capAlignA = 16
+	capAlignB = 17
+	capAlignC = 18
+	capAlignD = 19
+)
+
+// heuristicResult is cublasLtMatmulHeuristicResult_t.
+type heuristicResult struct {
+	algo      Algo
+	workspace uint64
+	status    int32
+	_         float32
+	_         [4]int32
+}
+
+// call returns a function's status as an error. Pointers are converted as for [dl.Func.Call].
+//
+//go:uintptrescapes
+func (a *api) call(f *dl.Func, args ...uintptr) error {
+	switch status := int32(f.Call(args...)); status {
+	case 0:
+		return nil
+	case statusAllocFailed:
+		return fmt.Errorf("%s: %w", f.Name, device.ErrOutOfMemory)
+	case statusNotSupported:
+		return fmt.Errorf("%s: %w", f.Name, ErrNotSupported)
+	default:
+		return fmt.Errorf("%s: %s (status %d)", f.Name, dl.String(a.getStatusString.Call(uintptr(status))), status)
+	}
+}

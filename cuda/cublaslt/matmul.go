@@ -1,0 +1,116 @@
+package cublaslt
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"sync"
+	"unsafe"
+
+	"github.com/gemmtune/gemmtune/cuda"
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/dl"
+)
+
+var (
+	dataTypes = map[gemm.Type]uintptr{gemm.BF16: typeBF16, gemm.F16: typeF16, gemm.F32: typeF32}
+	epilogues = map[gemm.Epilogue]uint32{
+		gemm.None: epilogueNone, gemm.ReLU: epilogueReLU, gemm.GELU: epilogueGELU,
+		gemm.Bias: epilogueBias, gemm.BiasReLU: epilogueBiasReLU, gemm.BiasGELU: epilogueBiasGELU,
+	}
+)
+
+// Matmul holds the descriptors of one shape. It is safe for concurrent use.
+//
+// cuBLASLt refuses a bias on row-major output, so the GEMM is posed in column-major as
+// C' = op(B)'·op(A)': the same memory, with B on the left.
+type Matmul struct {
+	h                      *Handle
+	desc, left, right, out uintptr
+	// bias is held from setting the descriptor's bias pointer to the launch that reads it.
+	bias    sync.Mutex
+	hasBias bool
+}
+
+// NewMatmul describes a valid shape to cuBLASLt.
+func (h *Handle) NewMatmul(shape gemm.Shape) (*Matmul, error) {
+	if shape.Empty() || shape.K == 0 || max(shape.M, shape.N, shape.K, shape.Batch) > math.MaxInt32 {
+		return nil, fmt.Errorf("%w: each dimension must be from 1 to 2^31-1", ErrNotSupported)
+	}
+	m := &Matmul{h: h, hasBias: shape.Epilogue.HasBias()}
+	err := errors.Join(m.describe(shape), m.layout(&m.left, shape.B()), m.layout(&m.right, shape.A()), m.layout(&m.out, shape.C()))
+	if err != nil {
+		return nil, errors.Join(err, m.Close())
+	}
+	return m, nil
+}
+
+func (m *Matmul) describe(shape gemm.Shape) error {
+	compute := uintptr(computeF32)
+	if shape.Type == gemm.TF32 {
+		compute = computeTF32
+	}
+	if err := m.h.call(m.h.descCreate, uintptr(unsafe.Pointer(&m.desc)), compute, typeF32); err != nil {
+		return err
+	}
+	op := map[bool]int32{true: opTranspose}
+	err := errors.Join(
+		set(m.h, m.h.descSet, m.desc, descTransA, op[shape.TransB]),
+		set(m.h, m.h.descSet, m.desc, descTransB, op[shape.TransA]),
+		set(m.h, m.h.descSet, m.desc, descEpilogue, epilogues[shape.Epilogue]),
+	)
+	if err == nil && m.hasBias {
+		// The heuristic looks at the pointer's alignment. Run sets the real one.
+		err = set(m.h, m.h.descSet, m.desc, descBias, uintptr(device.Alignment))
+	}
+	return err
+}
+
+func (m *Matmul) layout(handle *uintptr, l gemm.Layout) error {
+	err := m.h.call(m.h.layoutCreate, uintptr(unsafe.Pointer(handle)), dataTypes[l.Type], uintptr(l.Cols), uintptr(l.Rows), uintptr(l.LD))
+	if err != nil || l.Batch == 1 {
+		return err
+	}
+	return errors.Join(
+		set(m.h, m.h.layoutSet, *handle, layoutBatch, int32(l.Batch)),
+		set(m.h, m.h.layoutSet, *handle, layoutStride, int64(l.Stride)),
+	)
+}
+
+// set sets an attribute. T must have the size that the header gives it.
+func set[T any](h *Handle, setter *dl.Func, object, attribute uintptr, value T) error {
+	return h.call(setter, object, attribute, uintptr(unsafe.Pointer(&value)), unsafe.Sizeof(value))
+}
+
+// Run enqueues the GEMM with an algorithm that [Matmul.Check] has passed.
+func (m *Matmul) Run(stream *cuda.Stream, algo *Algo, o device.Operands, workspace device.Buffer) error {
+	if m.hasBias {
+		m.bias.Lock()
+		defer m.bias.Unlock()
+		if err := set(m.h, m.h.descSet, m.desc, descBias, o.Bias.Addr()); err != nil {
+			return err
+		}
+	}
+	scalars := &[2]float32{o.Alpha(), o.Beta()}
+	return m.h.device.Do(func() error {
+		return m.h.call(m.h.matmul, m.h.handle, m.desc,
+			uintptr(unsafe.Pointer(&scalars[0])), o.B.Addr(), m.left, o.A.Addr(), m.right,
+			uintptr(unsafe.Pointer(&scalars[1])), o.C.Addr(), m.out, o.C.Addr(), m.out,
+			uintptr(unsafe.Pointer(algo)), workspace.Addr(), uintptr(workspace.Len()), stream.Handle())
+	})
+}
+
+// Close releases the descriptors. Call it once.
+func (m *Matmul) Close() error {
+	var err error
+	if m.desc != 0 {
+		err = m.h.call(m.h.descDestroy, m.desc)
+	}
+	for _, layout := range []uintptr{m.left, m.right, m.out} {
+		if layout != 0 {
+			err = errors.Join(err, m.h.call(m.h.layoutDestroy, layout))
+		}
+	}
+	return err
+}

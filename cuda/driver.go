@@ -1,0 +1,147 @@
+package cuda
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+	"unsafe"
+
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/internal/dl"
+)
+
+var (
+	// ErrNoDriver is returned where NVIDIA's driver is not installed.
+	ErrNoDriver = errors.New("no NVIDIA driver")
+	// ErrNoDevice is returned where the driver shows no GPU of the ordinal asked for.
+	ErrNoDevice = errors.New("no such GPU")
+)
+
+var driver dl.Table
+
+var (
+	cuInit                    = driver.Func("cuInit")
+	cuDriverGetVersion        = driver.Func("cuDriverGetVersion")
+	cuGetErrorName            = driver.Func("cuGetErrorName")
+	cuGetErrorString          = driver.Func("cuGetErrorString")
+	cuDeviceGetCount          = driver.Func("cuDeviceGetCount")
+	cuDeviceGet               = driver.Func("cuDeviceGet")
+	cuDeviceGetName           = driver.Func("cuDeviceGetName")
+	cuDeviceGetAttribute      = driver.Func("cuDeviceGetAttribute")
+	cuDevicePrimaryCtxRetain  = driver.Func("cuDevicePrimaryCtxRetain")
+	cuDevicePrimaryCtxRelease = driver.Func("cuDevicePrimaryCtxRelease_v2")
+	cuCtxPushCurrent          = driver.Func("cuCtxPushCurrent_v2")
+	cuCtxPopCurrent           = driver.Func("cuCtxPopCurrent_v2")
+	cuStreamCreate            = driver.Func("cuStreamCreate")
+	cuStreamSynchronize       = driver.Func("cuStreamSynchronize")
+	cuStreamDestroy           = driver.Func("cuStreamDestroy_v2")
+	cuMemAlloc                = driver.Func("cuMemAlloc_v2")
+	cuMemFree                 = driver.Func("cuMemFree_v2")
+	cuMemAllocAsync           = driver.Func("cuMemAllocAsync")
+	cuMemFreeAsync            = driver.Func("cuMemFreeAsync")
+	cuMemHostAlloc            = driver.Func("cuMemHostAlloc")
+	cuMemFreeHost             = driver.Func("cuMemFreeHost")
+	cuMemsetD8Async           = driver.Func("cuMemsetD8Async")
+	cuMemcpyHtoDAsync         = driver.Func("cuMemcpyHtoDAsync_v2")
+	cuMemcpyDtoHAsync         = driver.Func("cuMemcpyDtoHAsync_v2")
+	cuEventCreate             = driver.Func("cuEventCreate")
+	cuEventRecord             = driver.Func("cuEventRecord")
+	cuEventSynchronize        = driver.Func("cuEventSynchronize")
+	cuEventElapsedTime        = driver.Func("cuEventElapsedTime")
+	cuEventDestroy            = driver.Func("cuEventDestroy_v2")
+	cuModuleLoadData          = driver.Func("cuModuleLoadData")
+	cuModuleGetFunction       = driver.Func("cuModuleGetFunction")
+	cuModuleUnload            = driver.Func("cuModuleUnload")
+	cuLaunchKernel            = driver.Func("cuLaunchKernel")
+)
+
+const (
+	errorOutOfMemory = 2
+	errorStubLibrary = 34
+	errorNoDevice    = 100
+
+	attributeClockRate       = 13
+	attributeMultiprocessors = 16
+	attributeL2Bytes         = 38
+	attributeMajor           = 75
+	attributeMinor           = 76
+	attributeMemoryPools     = 115
+
+	streamNonBlocking  = 1
+	hostAllocDeviceMap = 2
+)
+
+var start = sync.OnceValue(func() error {
+	name := "libcuda.so.1"
+	if runtime.GOOS == "windows" {
+		name = "nvcuda.dll"
+	}
+	lib, err := dl.Open(name)
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrNoDriver, err)
+	}
+	if err := lib.Bind(driver...); err != nil {
+		return fmt.Errorf("the NVIDIA driver is too old: %w", err)
+	}
+	return call(cuInit, 0)
+})
+
+// Error is a failed call to the driver.
+type Error struct {
+	Call string // the function
+	Code int    // its CUresult
+}
+
+func (e *Error) Error() string {
+	var name, text uintptr
+	cuGetErrorName.Call(uintptr(e.Code), uintptr(unsafe.Pointer(&name)))
+	cuGetErrorString.Call(uintptr(e.Code), uintptr(unsafe.Pointer(&text)))
+	if name == 0 {
+		return fmt.Sprintf("%s: error %d", e.Call, e.Code)
+	}
+	return fmt.Sprintf("%s: %s (%s)", e.Call, dl.String(text), dl.String(name))
+}
+
+// Unwrap returns the sentinel error that the code amounts to, if any.
+func (e *Error) Unwrap() error {
+	switch e.Code {
+	case errorOutOfMemory:
+		return device.ErrOutOfMemory
+	case errorStubLibrary:
+		return ErrNoDriver
+	case errorNoDevice:
+		return ErrNoDevice
+	}
+	return nil
+}
+
+// call makes a call that needs no context. Pointers are converted as for [dl.Func.Call].
+//
+//go:uintptrescapes
+func call(f *dl.Func, args ...uintptr) error {
+	if code := int32(f.Call(args...)); code != 0 {
+		return &Error{f.Name, int(code)}
+	}
+	return nil
+}
+
+// DriverVersion returns the newest CUDA version that the driver supports, such as 13 and 0.
+func DriverVersion() (major, minor int, err error) {
+	if err := start(); err != nil {
+		return 0, 0, err
+	}
+	var version int32
+	err = call(cuDriverGetVersion, uintptr(unsafe.Pointer(&version)))
+	return int(version) / 1000, int(version) % 1000 / 10, err
+}
+
+// Count returns the number of GPUs that the driver shows.
+func Count() (int, error) {
+	if err := start(); err != nil {
+		return 0, err
+	}
+	var count int32
+	err := call(cuDeviceGetCount, uintptr(unsafe.Pointer(&count)))
+	return int(count), err
+}
