@@ -72,12 +72,15 @@ const (
 	hostAllocDeviceMap = 2
 )
 
-var start = sync.OnceValue(func() error {
-	name := "libcuda.so.1"
+func driverName() string {
 	if runtime.GOOS == "windows" {
-		name = "nvcuda.dll"
+		return "nvcuda.dll"
 	}
-	lib, err := dl.Open(name)
+	return "libcuda.so.1"
+}
+
+var start = sync.OnceValue(func() error {
+	lib, err := dl.Open(driverName())
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrNoDriver, err)
 	}

@@ -1,0 +1,41 @@
+package cuda
+
+import (
+	"testing"
+	"unsafe"
+
+	"github.com/gemmtune/gemmtune/internal/dl"
+)
+
+var Driver = driver
+
+var Constants = map[string]uintptr{
+	"CUDA_ERROR_OUT_OF_MEMORY":                     errorOutOfMemory,
+	"CUDA_ERROR_STUB_LIBRARY":                      errorStubLibrary,
+	"CUDA_ERROR_NO_DEVICE":                         errorNoDevice,
+	"CU_DEVICE_ATTRIBUTE_CLOCK_RATE":               attributeClockRate,
+	"CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT":     attributeMultiprocessors,
+	"CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE":            attributeL2Bytes,
+	"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR": attributeMajor,
+	"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR": attributeMinor,
+	"CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED":   attributeMemoryPools,
+	"CU_STREAM_NON_BLOCKING":                       streamNonBlocking,
+	"CU_MEMHOSTALLOC_DEVICEMAP":                    hostAllocDeviceMap,
+	"sizeof(CUdevice)":                             unsafe.Sizeof(Device{}.handle),
+	"sizeof(CUdeviceptr)":                          unsafe.Sizeof(uintptr(0)),
+}
+
+func CurrentContext(t *testing.T) (context uintptr) {
+	get := &dl.Func{Name: "cuCtxGetCurrent"}
+	lib, err := dl.Open(driverName())
+	if err == nil {
+		err = lib.Bind(get)
+	}
+	if err == nil {
+		err = call(get, uintptr(unsafe.Pointer(&context)))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return context
+}

@@ -1,0 +1,58 @@
+// Matrices as the plain kernels see them. internal/kernels mirrors these types.
+#pragma once
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include <cstdint>
+
+enum class Element : int64_t { kBF16, kF16, kF32 };
+
+enum class Activation : int64_t { kNone, kReLU, kGELU };
+
+// A strided batch of matrices. Steps count elements; a transpose is two steps exchanged.
+struct Matrix {
+  void* data;
+  Element element;
+  int64_t batch, rows, cols;
+  int64_t batch_step, row_step, col_step;
+
+  __device__ int64_t size() const { return batch * rows * cols; }
+
+  __device__ int64_t offset(int64_t b, int64_t row, int64_t col) const {
+    return b * batch_step + row * row_step + col * col_step;
+  }
+
+  __device__ float load(int64_t offset) const {
+    switch (element) {
+      case Element::kBF16:
+        return static_cast<const __nv_bfloat16*>(data)[offset];
+      case Element::kF16:
+        return static_cast<const __half*>(data)[offset];
+      default:
+        return static_cast<const float*>(data)[offset];
+    }
+  }
+
+  __device__ void store(int64_t offset, float value) const {
+    switch (element) {
+      case Element::kBF16:
+        static_cast<__nv_bfloat16*>(data)[offset] = value;
+        break;
+      case Element::kF16:
+        static_cast<__half*>(data)[offset] = value;
+        break;
+      default:
+        static_cast<float*>(data)[offset] = value;
+    }
+  }
+};
+
+// C = activation(alpha·A·B + beta·C + bias), where bias.data may be null.
+struct Gemm {
+  Matrix a, b, c, bias;
+  Activation activation;
+  float alpha, beta;
+};
+
+__device__ inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }

@@ -1,0 +1,144 @@
+// Hopper kernels: CUTLASS 3 collectives that load with TMA and multiply with WGMMA.
+//
+// Each is persistent and warp-specialised: one warp group feeds a pipeline as deep as shared
+// memory allows, and two consume it.
+#pragma once
+
+#include <type_traits>
+
+// CuTe and CUTLASS's headers depend on this order.
+// clang-format off
+#include <cute/tensor.hpp>
+#include <cutlass/cutlass.h>
+#include <cutlass/device_kernel.h>
+#include <cutlass/gemm/collective/collective_builder.hpp>
+#include <cutlass/epilogue/collective/collective_builder.hpp>
+#include <cutlass/gemm/kernel/gemm_universal.hpp>
+// clang-format on
+
+#include "pack.h"
+
+namespace gemmtune::sm90 {
+
+using bf16 = cutlass::bfloat16_t;
+using f16 = cutlass::half_t;
+
+// Both consumers share a tile, which allows the largest tiles.
+struct Cooperative {
+  using Mainloop = cutlass::gemm::KernelTmaWarpSpecializedCooperative;
+  using Epilogue = cutlass::epilogue::TmaWarpSpecializedCooperative;
+  using Scheduler = cutlass::gemm::PersistentScheduler;
+};
+
+// Each consumer has its own tile, so one's epilogue hides behind the other's mainloop.
+struct PingPong {
+  using Mainloop = cutlass::gemm::KernelTmaWarpSpecializedPingpong;
+  using Epilogue = cutlass::epilogue::TmaWarpSpecialized;
+  using Scheduler = cutlass::gemm::PersistentScheduler;
+};
+
+// Blocks share the K loops of the last wave. Partial sums are FP32 and added in a fixed order.
+struct StreamK : Cooperative {
+  using Scheduler = cutlass::gemm::StreamKScheduler;
+};
+
+template <bool kRowMajor>
+using Layout =
+    std::conditional_t<kRowMajor, cutlass::layout::RowMajor, cutlass::layout::ColumnMajor>;
+
+// Builds a (rows, columns, batch) stride, of which the type fixes one of the first two at 1.
+template <class Stride>
+Stride stride(int64_t leading, int64_t batch) {
+  Stride s;
+  constexpr int kFree = cute::is_static_v<std::decay_t<decltype(cute::get<0>(s))>> ? 1 : 0;
+  cute::get<kFree>(s) = leading;
+  cute::get<2>(s) = batch;
+  return s;
+}
+
+// A swapped kernel computes C' = op(B)'·op(A)'. WGMMA's M is at least 64 but its N can be 8, so
+// this puts a small M on the side that wastes nothing.
+template <class Element, bool kTransA, bool kTransB, class Schedule, int kTileM, int kTileN,
+          int kTileK, int kClusterM, int kClusterN, bool kSwapped>
+struct Gemm {
+  static constexpr int kAlign = 16 / sizeof(Element);  // TMA moves 16-byte units
+  using Arch = cutlass::arch::Sm90;
+  using TensorOp = cutlass::arch::OpClassTensorOp;
+  using Tile = cute::Shape<cute::Int<kTileM>, cute::Int<kTileN>, cute::Int<kTileK>>;
+  using Cluster = cute::Shape<cute::Int<kClusterM>, cute::Int<kClusterN>, cute::_1>;
+  using LayoutLeft = Layout<kSwapped ? kTransB : !kTransA>;
+  using LayoutRight = Layout<kSwapped ? kTransA : !kTransB>;
+  using LayoutOut = Layout<!kSwapped>;
+  using Fusion =
+      std::conditional_t<kSwapped, cutlass::epilogue::fusion::LinCombPerRowBias<Element, float>,
+                         cutlass::epilogue::fusion::LinCombPerColBias<Element, float>>;
+
+  using Epilogue = typename cutlass::epilogue::collective::CollectiveBuilder<
+      Arch, TensorOp, Tile, Cluster, cutlass::epilogue::collective::EpilogueTileAuto, float, float,
+      Element, LayoutOut, kAlign, Element, LayoutOut, kAlign, typename Schedule::Epilogue,
+      Fusion>::CollectiveOp;
+  using Mainloop = typename cutlass::gemm::collective::CollectiveBuilder<
+      Arch, TensorOp, Element, LayoutLeft, kAlign, Element, LayoutRight, kAlign, float, Tile,
+      Cluster,
+      cutlass::gemm::collective::StageCountAutoCarveout<sizeof(typename Epilogue::SharedStorage)>,
+      typename Schedule::Mainloop>::CollectiveOp;
+  using Kernel = cutlass::gemm::kernel::GemmUniversal<cute::Shape<int, int, int, int>, Mainloop,
+                                                      Epilogue, typename Schedule::Scheduler>;
+
+  static constexpr int kStages = Mainloop::DispatchPolicy::Stages;
+  static constexpr int kSmemBytes = Kernel::SharedStorageSize;
+
+  static typename Kernel::Arguments arguments(Problem p, Operands o) {
+    if constexpr (kSwapped) {
+      std::swap(p.m, p.n);
+      std::swap(p.lda, p.ldb);
+      std::swap(p.stride_a, p.stride_b);
+      std::swap(o.a, o.b);
+    }
+    typename Kernel::Arguments args{};
+    args.mode = cutlass::gemm::GemmUniversalMode::kGemm;
+    args.problem_shape = {int(p.m), int(p.n), int(p.k), int(p.batch)};
+    args.hw_info.sm_count = int(p.multiprocessors);
+    args.mainloop.ptr_A = static_cast<const Element*>(o.a);
+    args.mainloop.ptr_B = static_cast<const Element*>(o.b);
+    args.mainloop.dA = stride<typename Kernel::StrideA>(p.lda, p.stride_a);
+    args.mainloop.dB = stride<typename Kernel::StrideB>(p.ldb, p.stride_b);
+    args.epilogue.ptr_C = static_cast<const Element*>(o.c);
+    args.epilogue.ptr_D = static_cast<Element*>(o.c);
+    args.epilogue.dC = args.epilogue.dD = stride<typename Kernel::StrideD>(p.ldc, p.stride_c);
+    args.epilogue.thread.alpha = o.alpha;
+    args.epilogue.thread.beta = o.beta;
+    args.epilogue.thread.bias_ptr = static_cast<const Element*>(o.bias);
+    return args;
+  }
+
+  static int prepare(const Problem& p, uint64_t* workspace_bytes) {
+    const auto args = arguments(p, {});
+    if (!Kernel::can_implement(args)) return kUnsupported;
+    *workspace_bytes = Kernel::get_workspace_size(args);
+    return cudaFuncSetAttribute(cutlass::device_kernel<Kernel>,
+                                cudaFuncAttributeMaxDynamicSharedMemorySize, kSmemBytes);
+  }
+
+  static int launch(const Problem& p, const Operands& o) {
+    const auto args = arguments(p, o);
+    const auto stream = static_cast<cudaStream_t>(o.stream);
+    if (Kernel::initialize_workspace(args, o.workspace, stream) != cutlass::Status::kSuccess) {
+      return kWorkspaceFailed;
+    }
+    auto params = Kernel::to_underlying_arguments(args, o.workspace);
+
+    // CUTLASS's own launcher reports every failure as "internal", which hides the cause.
+    cudaLaunchAttribute cluster{};
+    cluster.id = cudaLaunchAttributeClusterDimension;
+    cluster.val.clusterDim = {kClusterM, kClusterN, 1};
+    const cudaLaunchConfig_t config{
+        Kernel::get_grid_shape(params),     Kernel::get_block_shape(), kSmemBytes, stream, &cluster,
+        kClusterM * kClusterN > 1 ? 1u : 0u};
+    void* argv[] = {&params};
+    return cudaLaunchKernelExC(&config, reinterpret_cast<void*>(cutlass::device_kernel<Kernel>),
+                               argv);
+  }
+};
+
+}  // namespace gemmtune::sm90
