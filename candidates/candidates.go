@@ -1,0 +1,82 @@
+// Package candidates is the contract that a kernel meets to enter a race.
+//
+// A [Family] describes its candidates as plain data, and builds a [Kernel] from a description.
+// The description is what a decision stores, so a later process builds the same kernel.
+package candidates
+
+import (
+	"errors"
+	"time"
+
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/gemm"
+)
+
+// ErrUnsupported is returned by [Family.Build] for a candidate that does not apply to the shape.
+// Any other error means that something is broken.
+var ErrUnsupported = errors.New("the candidate does not support this shape")
+
+// Family is a source of candidates for one device. It must be safe for concurrent use.
+// The shapes that it is given are valid, canonical and not empty.
+type Family interface {
+	// Name is unique among an engine's families, and has no slash.
+	Name() string
+	// Version changes whenever a candidate's speed or results may have. Shapes are then raced again.
+	Version() string
+	// Offer returns the candidates for a shape, the most promising first, or none.
+	Offer(gemm.Shape) ([]Candidate, error)
+	// Build returns a candidate's kernel. The candidate may have been read from a database.
+	Build(gemm.Shape, Candidate) (Kernel, error)
+}
+
+// Candidate describes one way to compute a shape.
+type Candidate struct {
+	// Name is unique among the family's offers for a shape, and the same in every process.
+	Name string
+	// Params is whatever else Build needs, as text.
+	Params string
+	// AtLeast, if not zero, is a time that the candidate cannot beat. A race does not spend its
+	// budget on a candidate that has lost already.
+	AtLeast time.Duration
+}
+
+// Kernel is a candidate made ready for one shape.
+type Kernel struct {
+	// Launch is required.
+	Launch LaunchFunc
+	// Workspace is the bytes of scratch memory that a launch needs. Its contents are arbitrary.
+	Workspace int
+	// Alignment is the bytes to which the operands must be aligned, if more than an element.
+	Alignment int
+	// Close, if not nil, releases what the kernel holds. Launched work may still be running.
+	Close func() error
+}
+
+// LaunchFunc enqueues a GEMM on a stream, and does not wait for it. The operands have been
+// validated. It honours alpha and beta, does not read C if beta is zero, and writes only to the
+// elements of C and the workspace. It may be called from many goroutines at once.
+type LaunchFunc func(stream device.Stream, operands device.Operands, workspace device.Buffer) error
+
+// Release calls Close if there is one.
+func (k Kernel) Release() error {
+	if k.Close == nil {
+		return nil
+	}
+	return k.Close()
+}
+
+// Single returns a family of one candidate, which goes by the family's name. Its build function
+// returns [ErrUnsupported] for the shapes that it does not take.
+func Single(name, version string, build func(gemm.Shape) (Kernel, error)) Family {
+	return single{name, version, build}
+}
+
+type single struct {
+	name, version string
+	build         func(gemm.Shape) (Kernel, error)
+}
+
+func (s single) Name() string                                        { return s.name }
+func (s single) Version() string                                     { return s.version }
+func (s single) Offer(gemm.Shape) ([]Candidate, error)               { return []Candidate{{}}, nil }
+func (s single) Build(shape gemm.Shape, _ Candidate) (Kernel, error) { return s.build(shape) }

@@ -1,0 +1,144 @@
+// Package native offers the algorithms on cuBLASLt's heuristic list as candidates.
+package native
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/gemmtune/gemmtune/candidates"
+	"github.com/gemmtune/gemmtune/cuda"
+	"github.com/gemmtune/gemmtune/cuda/cublaslt"
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/gemm"
+)
+
+const (
+	// maxWorkspace is what NVIDIA recommends for Hopper, and more than earlier GPUs use.
+	maxWorkspace = 32 << 20
+	// minAlignment covers the bias, whose needs the library does not report.
+	minAlignment = 16
+)
+
+// New returns the family "cublaslt". The handle must stay open while it is in use.
+func New(handle *cublaslt.Handle) candidates.Family { return family{handle} }
+
+type family struct{ handle *cublaslt.Handle }
+
+// params is a candidate's Params, as JSON.
+type params struct {
+	Algo   cublaslt.Algo   `json:"algo"`
+	Config cublaslt.Config `json:"config"`
+}
+
+func (family) Name() string      { return "cublaslt" }
+func (f family) Version() string { return f.handle.Version() }
+
+func (f family) Offer(shape gemm.Shape) ([]candidates.Candidate, error) {
+	algos, err := f.heuristic(shape)
+	if errors.Is(err, cublaslt.ErrNotSupported) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	var offers []candidates.Candidate
+	named := map[string]int{}
+	for _, algo := range algos {
+		config, err := f.handle.Config(&algo)
+		if err != nil {
+			return nil, err
+		}
+		if !keepsFP32(shape, config) {
+			continue
+		}
+		text, err := json.Marshal(params{algo, config})
+		if err != nil {
+			return nil, err
+		}
+		// Two algorithms may differ only in what the library does not tell.
+		name := nameOf(config)
+		if named[name]++; named[name] > 1 {
+			name = fmt.Sprintf("%s_alt%d", name, named[name])
+		}
+		offers = append(offers, candidates.Candidate{Name: name, Params: string(text)})
+	}
+	return offers, nil
+}
+
+func (f family) heuristic(shape gemm.Shape) ([]cublaslt.Algo, error) {
+	matmul, err := f.handle.NewMatmul(shape)
+	if err != nil {
+		return nil, err
+	}
+	algos, err := matmul.Heuristic(maxWorkspace, reductions(shape))
+	return algos, errors.Join(err, matmul.Close())
+}
+
+// reductions returns the ways of splitting K whose partial sums stay in FP32.
+func reductions(shape gemm.Shape) cublaslt.Reduction {
+	if shape.C().Type == gemm.F32 {
+		return cublaslt.ReduceComputeType | cublaslt.ReduceOutputType | cublaslt.ReduceInPlace
+	}
+	return cublaslt.ReduceComputeType
+}
+
+func keepsFP32(shape gemm.Shape, c cublaslt.Config) bool { return c.Reduction&^reductions(shape) == 0 }
+
+func nameOf(c cublaslt.Config) string {
+	name := fmt.Sprintf("algo%d", c.ID)
+	part := func(label string, value, plain int) {
+		if value != plain && value != 0 {
+			name += fmt.Sprintf("_%s%d", label, value)
+		}
+	}
+	part("tile", int(c.Tile), 0)
+	part("stages", int(c.Stages), 0)
+	part("cluster", int(c.Cluster), 0)
+	part("inner", int(c.Inner), 0)
+	part("split", int(c.SplitK), 1)
+	part("reduce", int(c.Reduction), 0)
+	part("swizzle", int(c.Swizzle), 0)
+	part("custom", int(c.Custom), 0)
+	return name
+}
+
+func (f family) Build(shape gemm.Shape, c candidates.Candidate) (candidates.Kernel, error) {
+	var p params
+	if err := json.Unmarshal([]byte(c.Params), &p); err != nil {
+		return candidates.Kernel{}, fmt.Errorf("reading the parameters of %s: %w", c.Name, err)
+	}
+	matmul, err := f.handle.NewMatmul(shape)
+	if err != nil {
+		return candidates.Kernel{}, err
+	}
+	kernel, err := f.kernel(shape, matmul, &p.Algo)
+	if err != nil {
+		return candidates.Kernel{}, errors.Join(err, matmul.Close())
+	}
+	return kernel, nil
+}
+
+func (f family) kernel(shape gemm.Shape, matmul *cublaslt.Matmul, algo *cublaslt.Algo) (k candidates.Kernel, err error) {
+	if k.Workspace, err = matmul.Check(algo); err != nil {
+		return k, err
+	}
+	config, err := f.handle.Config(algo)
+	if err != nil {
+		return k, err
+	}
+	if !keepsFP32(shape, config) {
+		return k, fmt.Errorf("%w: it adds partial sums in %v", candidates.ErrUnsupported, shape.C().Type)
+	}
+	if k.Alignment, err = f.handle.Alignment(algo); err != nil {
+		return k, err
+	}
+	k.Alignment, k.Close = max(k.Alignment, minAlignment), matmul.Close
+	k.Launch = func(s device.Stream, o device.Operands, workspace device.Buffer) error {
+		stream, err := cuda.AsStream(s)
+		if err != nil {
+			return err
+		}
+		return matmul.Run(stream, algo, o, workspace)
+	}
+	return k, nil
+}
