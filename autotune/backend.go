@@ -1,0 +1,123 @@
+package autotune
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gemmtune/gemmtune/candidates"
+	"github.com/gemmtune/gemmtune/candidates/cpu"
+	"github.com/gemmtune/gemmtune/candidates/cutlass"
+	"github.com/gemmtune/gemmtune/candidates/native"
+	"github.com/gemmtune/gemmtune/candidates/simt"
+	"github.com/gemmtune/gemmtune/cuda"
+	"github.com/gemmtune/gemmtune/cuda/cublaslt"
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/device/host"
+)
+
+// builtIn names the families of this module, whether or not an engine has them.
+var builtIn = []string{"cublaslt", "cutlass", "simt", "cpu"}
+
+// backend is a device and its candidates.
+type backend struct {
+	device device.Device
+	// families are the built-in ones, the source of the default first, and then the caller's.
+	families []candidates.Family
+	// fallback runs every shape at any alignment.
+	fallback candidates.Family
+	closers  []func() error // in the order of opening
+}
+
+func openBackend(o Options) (*backend, error) {
+	b := &backend{}
+	err := b.openDevice(o)
+	if err == nil {
+		err = b.enter(o.Families)
+	}
+	if err != nil {
+		return nil, errors.Join(err, b.close())
+	}
+	return b, nil
+}
+
+func (b *backend) openDevice(o Options) error {
+	if o.RequireCuBLASLt && (o.Device == device.Host || o.CuBLASLt == Off) {
+		return invalidOptions("cuBLASLt is required, but it is off or the device is the host")
+	}
+	if o.Device == device.Host {
+		b.device, b.fallback = host.Open(), cpu.New()
+		b.families = []candidates.Family{b.fallback}
+		return nil
+	}
+	number, isCUDA := strings.CutPrefix(o.Device, "cuda:")
+	ordinal, err := strconv.ParseUint(number, 10, 16)
+	if !isCUDA || err != nil {
+		return invalidOptions("the device %q is neither cuda:N nor host", o.Device)
+	}
+	gpu, err := cuda.Open(int(ordinal))
+	if err != nil {
+		return fmt.Errorf("opening %s: %w", o.Device, err)
+	}
+	b.device, b.closers = gpu, append(b.closers, gpu.Close)
+	return b.openGPUFamilies(gpu, o)
+}
+
+func (b *backend) openGPUFamilies(gpu *cuda.Device, o Options) error {
+	if o.CuBLASLt != Off {
+		switch handle, err := cublaslt.Open(gpu, o.CuBLASLt); {
+		case err == nil:
+			b.families, b.closers = append(b.families, native.New(handle)), append(b.closers, handle.Close)
+		case o.RequireCuBLASLt || o.CuBLASLt != "":
+			return err
+		default:
+			o.Logger.Warn().Err(err).Msg("going on without cuBLASLt; set GEMMTUNE_CUBLASLT to its file or folder")
+		}
+	}
+	if family, err := cutlass.New(gpu); err != nil {
+		o.Logger.Warn().Err(err).Msg("going on without CUTLASS")
+	} else {
+		b.families = append(b.families, family)
+	}
+	fallback, err := simt.New(gpu)
+	if err != nil {
+		return err
+	}
+	b.fallback, b.families, b.closers = fallback, append(b.families, fallback), append(b.closers, fallback.Close)
+	return nil
+}
+
+// enter adds the caller's families.
+func (b *backend) enter(families []candidates.Family) error {
+	for i, f := range families {
+		switch {
+		case f == nil:
+			return invalidOptions("Families[%d] is nil", i)
+		case f.Name() == "" || strings.Contains(f.Name(), "/"):
+			return invalidOptions("the family name %q is empty or has a slash", f.Name())
+		case slices.Contains(builtIn, f.Name()) || b.family(f.Name()) != nil:
+			return invalidOptions("the family name %q is taken", f.Name())
+		}
+		b.families = append(b.families, f)
+	}
+	return nil
+}
+
+// family returns the family of a name, or nil.
+func (b *backend) family(name string) candidates.Family {
+	for _, f := range b.families {
+		if f.Name() == name {
+			return f
+		}
+	}
+	return nil
+}
+
+func (b *backend) close() (err error) {
+	for _, release := range slices.Backward(b.closers) {
+		err = errors.Join(err, release())
+	}
+	return err
+}

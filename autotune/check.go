@@ -1,0 +1,71 @@
+package autotune
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/candidates"
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/race"
+	"github.com/gemmtune/gemmtune/internal/rig"
+)
+
+// Verdict is the result of checking one candidate.
+type Verdict struct {
+	Candidate string // its full name
+	Err       error  // nil if it is right
+}
+
+// specialScalars are the cases, beyond a race's, for which kernels tend to have paths of their own.
+var specialScalars = []rig.Scalars{{Alpha: 1, Beta: 1}, {Alpha: 0.5, Beta: 0}}
+
+// Check runs every candidate that applies to a shape against the reference, however slow.
+// It times nothing and stores nothing. With an error, it returns the verdicts reached before it.
+func (e *Engine) Check(ctx context.Context, shape gemm.Shape) (verdicts []Verdict, err error) {
+	if err := shape.Validate(); err != nil || shape.Empty() {
+		return nil, err
+	}
+	shape = shape.Canonical()
+	err = e.during(ctx, func(ctx context.Context) error {
+		if err := e.turn.acquire(ctx); err != nil {
+			return err
+		}
+		defer e.turn.release()
+		return e.withScratch(shape, rig.Method{WarmCache: true}, func(scratch *rig.Scratch) error {
+			for _, entrant := range e.entrants(shape) {
+				fault, err := checkEntrant(ctx, scratch, entrant)
+				if err != nil {
+					return fmt.Errorf("%s: %w", entrant.FullName(), err)
+				}
+				if !errors.Is(fault, candidates.ErrUnsupported) {
+					verdicts = append(verdicts, Verdict{entrant.FullName(), fault})
+				}
+			}
+			return nil
+		})
+	})
+	if err != nil {
+		err = fmt.Errorf("checking %v: %w", shape, withContextError(ctx, err))
+	}
+	return verdicts, err
+}
+
+// checkEntrant returns the entrant's fault, if any, or an error that stops all checking.
+func checkEntrant(ctx context.Context, scratch *rig.Scratch, entrant race.Entrant) (fault, err error) {
+	if entrant.Outcome == cache.Excluded {
+		return candidates.ErrUnsupported, nil
+	} else if entrant.Outcome != "" {
+		return errors.New(entrant.Reason), nil
+	}
+	kernel, fault := entrant.Build()
+	if fault != nil {
+		return fault, nil
+	}
+	err = scratch.Check(ctx, kernel, specialScalars...)
+	if errors.Is(err, rig.ErrWrong) || errors.Is(err, rig.ErrLaunch) {
+		fault, err = err, nil
+	}
+	return fault, errors.Join(err, kernel.Release())
+}

@@ -1,0 +1,97 @@
+// Package autotune finds the fastest correct kernel for each GEMM shape, and remembers it.
+//
+// [Dispatch] turns a shape into a [Plan], and [Plan.Run] enqueues it. The first Dispatch of a shape
+// races the candidates on the device and stores the decision. Later ones, in this process or
+// another, time nothing.
+package autotune
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/internal/rig"
+)
+
+// Engine dispatches GEMMs on one device. It is safe for concurrent use.
+type Engine struct {
+	options Options
+	backend *backend
+	cache   *cache.Cache
+
+	slots sync.Map // from a canonical gemm.Shape to its *slot
+
+	// turn is held by whoever races or checks on the device, and guards rig, which is loaded then.
+	turn lock
+	rig  *rig.Rig
+
+	calls     calls
+	closing   context.Context
+	interrupt context.CancelFunc
+	close     func() error
+	warnOnce  sync.Once
+}
+
+var errClosed = fmt.Errorf("engine: %w", device.ErrClosed)
+
+// Open returns an engine. It never picks the host device unasked: with no GPU, it fails.
+func Open(options Options) (*Engine, error) {
+	options, err := options.resolve()
+	if err != nil {
+		return nil, err
+	}
+	e := &Engine{options: options}
+	if e.cache, err = options.openCache(); err != nil {
+		return nil, err
+	}
+	if e.backend, err = openBackend(options); err != nil {
+		return nil, err
+	}
+	e.turn = turnOf(e.Device())
+	e.calls.idle = make(chan struct{}, 1)
+	e.closing, e.interrupt = context.WithCancel(context.Background())
+	e.close = sync.OnceValue(e.shutDown)
+	return e, nil
+}
+
+// Device returns the engine's device, from which streams and buffers come.
+// On a GPU it is a *cuda.Device, which can also borrow streams.
+func (e *Engine) Device() device.Device { return e.backend.device }
+
+// Flush writes any decision that could not be stored when it was made. If it returns nil, every
+// settled decision is in the database.
+func (e *Engine) Flush() error { return e.cache.Flush() }
+
+// Close ends any race, flushes, and releases the device. The engine's plans stop working.
+// Close its streams first. Closing again returns the same result.
+func (e *Engine) Close() error { return e.close() }
+
+func (e *Engine) shutDown() error {
+	e.interrupt()
+	e.calls.drain()
+	err := e.Flush()
+	for _, s := range e.slots.Range {
+		if plan := s.(*slot).plan.Load(); plan != nil {
+			err = errors.Join(err, plan.release())
+		}
+	}
+	if e.rig != nil {
+		err = errors.Join(err, e.rig.Close())
+	}
+	return errors.Join(err, e.backend.close())
+}
+
+// during calls f with a context that also ends when the engine closes, which waits for f.
+func (e *Engine) during(ctx context.Context, f func(context.Context) error) error {
+	if !e.calls.enter() {
+		return errClosed
+	}
+	defer e.calls.leave()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	defer context.AfterFunc(e.closing, func() { cancel(errClosed) })()
+	return f(ctx)
+}

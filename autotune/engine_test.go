@@ -1,0 +1,256 @@
+package autotune
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/candidates"
+	"github.com/gemmtune/gemmtune/cuda"
+	"github.com/gemmtune/gemmtune/cuda/cublaslt"
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/device/host"
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/testkit"
+)
+
+func TestAHitLaunchesNothingAndRunsTheSameKernel(t *testing.T) {
+	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
+		options := Options{DB: tempDB(t)}
+		first := dispatch(t, open(t, dev, options), small)
+		later := open(t, dev, options)
+		second := dispatch(t, later, small)
+		if second.Source() != Cached || second.Entrant() != first.Entrant() || later.rig != nil {
+			t.Errorf("got %+v from %s, want %+v with no instruments loaded", second.Entrant(), second.Source(), first.Entrant())
+		}
+		multiply(t, second, 0, 1, 0)
+	})
+}
+
+func TestADecisionHoldsUntilARaceCouldFindMore(t *testing.T) {
+	mine := func(version string) []candidates.Family {
+		return []candidates.Family{candidates.Single("mine", version, func(gemm.Shape) (candidates.Kernel, error) {
+			return candidates.Kernel{}, candidates.ErrUnsupported
+		})}
+	}
+	for name, test := range map[string]struct {
+		then, now Options
+		want      Source
+	}{
+		"less effort":      {Options{}, Options{Effort: Quick}, Cached},
+		"more effort":      {Options{Effort: Quick}, Options{}, Tuned},
+		"forced":           {Options{}, Options{Force: true}, Tuned},
+		"warm cache":       {Options{}, Options{WarmCache: true}, Tuned},
+		"back to back":     {Options{BackToBack: true}, Options{}, Tuned},
+		"a new family":     {Options{}, Options{Families: mine("1")}, Tuned},
+		"a family gone":    {Options{Families: mine("1")}, Options{}, Cached},
+		"the same version": {Options{Families: mine("1")}, Options{Families: mine("1")}, Cached},
+		"a new version":    {Options{Families: mine("1")}, Options{Families: mine("2")}, Tuned},
+		"still excluded":   {Options{Exclude: []string{"dot"}}, Options{Exclude: []string{"cpu/d*"}}, Cached},
+		"now admitted":     {Options{Exclude: []string{"dot"}}, Options{}, Tuned},
+	} {
+		t.Run(name, func(t *testing.T) {
+			test.then.DB = tempDB(t)
+			test.now.DB = test.then.DB
+			dispatch(t, open(t, host.Open(), test.then), small)
+			if got := dispatch(t, open(t, host.Open(), test.now), small).Source(); got != test.want {
+				t.Errorf("the source is %s, want %s", got, test.want)
+			}
+		})
+	}
+}
+
+func TestADecisionCutShortServesNoLargerBudget(t *testing.T) {
+	d := cache.Decision{Method: cache.Method{Effort: "normal", CutShortAt: time.Second}}
+	for budget, holds := range map[time.Duration]bool{time.Millisecond: true, time.Second: true, time.Minute: false, 0: false} {
+		if reason := staleness(d, Options{Budget: budget}, nil); (reason == "") != holds {
+			t.Errorf("with a budget of %v, the staleness is %q", budget, reason)
+		}
+	}
+}
+
+func TestAnExcludedWinnerGivesWayToTheNextInRank(t *testing.T) {
+	db := tempDB(t)
+	ranking := dispatch(t, open(t, host.Open(), Options{DB: db}), small).Decision().Entrants
+	plan := dispatch(t, open(t, host.Open(), Options{DB: db, Exclude: []string{ranking[0].FullName()}}), small)
+	if plan.Source() != Cached || plan.Entrant() != ranking[1] {
+		t.Errorf("got %+v from %s, want %+v", plan.Entrant(), plan.Source(), ranking[1])
+	}
+}
+
+func TestACallersWinnerIsRemembered(t *testing.T) {
+	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
+		right, launches := correct(t, dev, small), 0
+		options := Options{DB: tempDB(t), Exclude: builtIn, Families: []candidates.Family{
+			candidate("slow", right, delay(t, dev, 2*time.Millisecond)),
+			candidate("fast", right, func(device.Stream, device.Operands) error { launches++; return nil }),
+		}}
+		dispatch(t, open(t, dev, options), small)
+		launches = 0
+		plan := dispatch(t, open(t, dev, options), small)
+		if multiply(t, plan, 0, 1, 0); plan.Source() != Cached || plan.Winner() != "fast" || launches != 1 {
+			t.Errorf("got %s from %s, launched %d times", plan.Winner(), plan.Source(), launches)
+		}
+	})
+}
+
+func TestABrokenCandidateIsRecordedAndTheRaceGoesOn(t *testing.T) {
+	launch := func(device.Stream, device.Operands, device.Buffer) error { return errors.New("no such kernel") }
+	for reason, kernel := range map[string]candidates.Kernel{
+		"no such kernel":     {Launch: launch},
+		"no Launch":          {},
+		"-1 bytes":           {Launch: launch, Workspace: -1},
+		"512-byte alignment": {Launch: launch, Alignment: 512},
+	} {
+		family := candidates.Single("mine", "1", func(gemm.Shape) (candidates.Kernel, error) { return kernel, nil })
+		e := open(t, host.Open(), Options{Families: []candidates.Family{family}})
+		if got := entrant(t, dispatch(t, e, small).Decision(), "mine"); got.Outcome != cache.Failed || !strings.Contains(got.Reason, reason) {
+			t.Errorf("got %+v, want it failed because %q", got, reason)
+		}
+		verdicts, err := e.Check(t.Context(), small)
+		if ok(t, err); len(verdicts) != 4 || verdicts[0].Err != nil || verdicts[3].Err == nil {
+			t.Errorf("got the verdicts %v", verdicts)
+		}
+	}
+}
+
+func TestExcludingEverythingIsAnError(t *testing.T) {
+	_, err := open(t, host.Open(), Options{Exclude: []string{"*"}}).Dispatch(small)
+	testkit.Is(t, err, ErrNoCandidate, `cpu/gonum is excluded: it matches "*"`)
+}
+
+func TestOpenNamesTheBadOption(t *testing.T) {
+	for says, o := range map[string]Options{
+		`"gpu" is neither`:     {Device: "gpu"},
+		`"cuda:-1" is neither`: {Device: "cuda:-1"},
+		"Effort is 7":          {Effort: 7},
+		"-1s":                  {Budget: -time.Second},
+		`"[" is malformed`:     {Exclude: []string{"["}},
+		"Families[0] is nil":   {Families: []candidates.Family{nil}},
+		`"simt" is taken`:      {Families: []candidates.Family{candidate("simt")}},
+		`"a" is taken`:         {Families: []candidates.Family{candidate("a"), candidate("a")}},
+		"has a slash":          {Families: []candidates.Family{candidate("a/b")}},
+		"cuBLASLt is required": {RequireCuBLASLt: true},
+	} {
+		t.Setenv("GEMMTUNE_DEVICE", "host")
+		o.DB = InMemory
+		_, err := Open(o)
+		testkit.Is(t, err, ErrInvalidOptions, says)
+	}
+}
+
+func TestTheHostIsNeverChosenUnasked(t *testing.T) {
+	t.Setenv("GEMMTUNE_DEVICE", "")
+	e, err := Open(Options{DB: InMemory})
+	if err != nil {
+		if !errors.Is(err, cuda.ErrNoDriver) && !errors.Is(err, cuda.ErrNoDevice) {
+			t.Fatal(err)
+		}
+		return
+	}
+	defer e.Close()
+	if address := e.Device().Info().Address; address != "cuda:0" {
+		t.Errorf("the device is %s", address)
+	}
+}
+
+func TestWithoutCuBLASLtOurOwnKernelsRun(t *testing.T) {
+	gpu := testkit.OpenGPU(t)
+	plan := dispatch(t, open(t, gpu, Options{CuBLASLt: Off}), small)
+	if _, raced := plan.Decision().Families["cublaslt"]; raced || !plan.Decision().Default().Timed() {
+		t.Errorf("got %+v", plan.Decision())
+	}
+	multiply(t, plan, 0, 1, 0)
+
+	_, err := Open(Options{Device: testkit.GPU, DB: InMemory, CuBLASLt: "/no/such/library.so"})
+	testkit.Is(t, err, cublaslt.ErrNotFound, "/no/such/library.so")
+}
+
+func TestTheSharedEngineFollowsTheEnvironment(t *testing.T) {
+	db := tempDB(t)
+	t.Setenv("GEMMTUNE_DEVICE", "host")
+	t.Setenv("GEMMTUNE_DB", db)
+	for _, want := range []Source{Tuned, Cached} {
+		plan, err := Dispatch(small)
+		if ok(t, err); plan.Source() != want || len(stored(t, db)) != 1 {
+			t.Errorf("the source is %s, want %s", plan.Source(), want)
+		}
+		e, err := Shared()
+		ok(t, err)
+		ok(t, e.Close())
+	}
+}
+
+func TestADatabaseThatCannotBeWrittenLosesNothing(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "dir")
+	db := filepath.Join(dir, "test.db")
+	var log bytes.Buffer
+	e := open(t, host.Open(), Options{DB: db, Logger: new(zerolog.New(&log))})
+	ok(t, os.WriteFile(dir, nil, 0o600)) // in the way of the folder
+	dispatch(t, e, withM(small, 1))
+	dispatch(t, e, withM(small, 2))
+	if warnings := strings.Count(log.String(), "kept in memory"); e.Flush() == nil || warnings != 1 {
+		t.Errorf("Flush passed, or there were %d warnings", warnings)
+	}
+	ok(t, os.Remove(dir))
+	if ok(t, e.Flush()); len(stored(t, db)) != 2 {
+		t.Errorf("stored %v", stored(t, db))
+	}
+}
+
+func TestWithoutMemoryForScratchTheDefaultIsPlanned(t *testing.T) {
+	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
+		e := open(t, dev, Options{})
+		plan := dispatch(t, e, gemm.Shape{M: 1 << 20, N: 1 << 20, K: 8, Type: gemm.BF16})
+		if testkit.Is(t, plan.Unsettled(), device.ErrOutOfMemory); !plan.Entrant().Default {
+			t.Errorf("got %+v", plan.Entrant())
+		}
+		multiply(t, dispatch(t, e, small), 0, 1, 0)
+	})
+}
+
+func TestCloseEndsARaceAndEveryPlan(t *testing.T) {
+	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
+		right, slow, racing := correct(t, dev, small), delay(t, dev, 20*time.Millisecond), make(chan struct{}, 1)
+		e := open(t, dev, Options{Effort: Exhaustive, Exclude: builtIn, Families: []candidates.Family{
+			candidate("mine", right, slow, func(device.Stream, device.Operands) error {
+				select {
+				case racing <- struct{}{}:
+				default:
+				}
+				return nil
+			}),
+		}})
+		empty, raced := dispatch(t, e, withM(small, 0)), make(chan error)
+		go func() { _, err := e.Dispatch(small); raced <- err }()
+		<-racing
+		ok(t, e.Close())
+		testkit.Is(t, <-raced, device.ErrClosed)
+		testkit.Is(t, empty.Run(testkit.Stream(t, dev), device.Operands{}), device.ErrClosed)
+		_, err := e.Dispatch(empty.Shape())
+		testkit.Is(t, err, device.ErrClosed)
+	})
+}
+
+func TestAWaiterTakesOverACancelledRace(t *testing.T) {
+	ctx, cancel := context.WithCancelCause(t.Context())
+	var e *Engine
+	waiter := make(chan error, 1)
+	e = open(t, host.Open(), Options{Families: []candidates.Family{observer(func(gemm.Shape) {
+		if ctx.Err() == nil {
+			go func() { _, err := e.Dispatch(small); waiter <- err }()
+			cancel(errors.New("shutting down"))
+		}
+	})}})
+	_, err := e.DispatchContext(ctx, small)
+	testkit.Is(t, err, context.Canceled, "shutting down")
+	ok(t, <-waiter)
+}

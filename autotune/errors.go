@@ -1,0 +1,15 @@
+package autotune
+
+import "errors"
+
+// Errors of this package. Those of packages gemm, device, cuda, cublaslt and cache pass through it.
+var (
+	// ErrInvalidOptions is returned by [Open] for options that make no sense.
+	ErrInvalidOptions = errors.New("invalid options")
+	// ErrNoCandidate is returned for a shape whose every candidate was excluded, failed or was wrong.
+	ErrNoCandidate = errors.New("no candidate can run the shape")
+	// ErrNoisy is a reason that [Plan.Unsettled] gives: other work disturbed the race.
+	ErrNoisy = errors.New("the device was too busy to time")
+	// ErrBudget is a reason that [Plan.Unsettled] gives: the budget ended before anything was timed.
+	ErrBudget = errors.New("the time budget ran out")
+)

@@ -1,0 +1,103 @@
+package autotune
+
+import (
+	"cmp"
+	"path/filepath"
+	"testing"
+
+	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/candidates"
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/testkit"
+)
+
+var (
+	ok    = testkit.OK
+	small = gemm.Shape{M: 16, N: 64, K: 128, Type: gemm.BF16, TransB: true}
+)
+
+func tempDB(t *testing.T) string { return filepath.Join(t.TempDir(), "test.db") }
+
+// open returns an engine on the device, for the length of the test.
+func open(t testing.TB, dev device.Device, o Options) *Engine {
+	t.Helper()
+	o.Device, o.DB = dev.Info().Address, cmp.Or(o.DB, InMemory)
+	e, err := Open(o)
+	ok(t, err)
+	t.Cleanup(func() { ok(t, e.Close()) })
+	return e
+}
+
+func dispatch(t testing.TB, e *Engine, shape gemm.Shape) *Plan {
+	t.Helper()
+	plan, err := e.Dispatch(shape)
+	ok(t, err)
+	return plan
+}
+
+// stored returns what a new process would find in a database.
+func stored(t *testing.T, db string) []cache.Decision {
+	t.Helper()
+	c, err := cache.Open(db)
+	ok(t, err)
+	all, err := c.All()
+	ok(t, err)
+	return all
+}
+
+func entrant(t *testing.T, d cache.Decision, name string) cache.Entrant {
+	t.Helper()
+	for _, e := range d.Entrants {
+		if e.FullName() == name {
+			return e
+		}
+	}
+	t.Fatalf("%s is not among %+v", name, d.Entrants)
+	return cache.Entrant{}
+}
+
+// multiply runs a plan on fresh data, and checks the result against FP64.
+func multiply(t *testing.T, plan *Plan, skew int, alpha, beta float32) testkit.Result {
+	t.Helper()
+	stream, problem := testkit.Stream(t, plan.engine.Device()), testkit.NewProblem(plan.Shape())
+	operands := problem.Upload(t, stream, skew, alpha, beta)
+	ok(t, plan.Run(stream, operands))
+	result, err := problem.Verify(stream, operands)
+	ok(t, err)
+	return result
+}
+
+type runFunc = func(device.Stream, device.Operands) error
+
+// correct returns a right GEMM, on which to build a caller's candidates.
+func correct(t *testing.T, dev device.Device, shape gemm.Shape) runFunc {
+	return dispatch(t, open(t, dev, Options{Effort: Quick}), shape).Run
+}
+
+// candidate returns a caller's candidate that does each step in turn.
+func candidate(name string, steps ...runFunc) candidates.Family {
+	return candidates.Single(name, "1", func(gemm.Shape) (candidates.Kernel, error) {
+		return candidates.Kernel{Launch: func(s device.Stream, o device.Operands, _ device.Buffer) error {
+			for _, step := range steps {
+				if err := step(s, o); err != nil {
+					return err
+				}
+			}
+			return nil
+		}}, nil
+	})
+}
+
+// observer returns a family that calls f in every race, and takes no part in it.
+func observer(f func(gemm.Shape)) candidates.Family {
+	return candidates.Single("observer", "1", func(s gemm.Shape) (candidates.Kernel, error) {
+		f(s)
+		return candidates.Kernel{}, candidates.ErrUnsupported
+	})
+}
+
+func withM(s gemm.Shape, m int) gemm.Shape {
+	s.M = m
+	return s
+}

@@ -1,0 +1,218 @@
+package autotune
+
+import (
+	"encoding/json"
+	"errors"
+	"math"
+	"os"
+	"slices"
+	"testing"
+
+	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/candidates"
+	"github.com/gemmtune/gemmtune/candidates/native"
+	"github.com/gemmtune/gemmtune/cuda"
+	"github.com/gemmtune/gemmtune/cuda/cublaslt"
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/conformance"
+	"github.com/gemmtune/gemmtune/internal/kernels"
+	"github.com/gemmtune/gemmtune/internal/testkit"
+)
+
+// everyCandidate runs each candidate on operands no more aligned than it asks, checks it against
+// FP64, and returns the results by name.
+func everyCandidate(t *testing.T, e *Engine, problem *testkit.Problem, alpha, beta float32) map[string]testkit.Result {
+	t.Helper()
+	stream, results := testkit.Stream(t, e.Device()), map[string]testkit.Result{}
+	for _, entrant := range e.entrants(problem.Shape.Canonical()) {
+		if entrant.Outcome != "" {
+			t.Fatalf("%+v", entrant.Entrant)
+		}
+		kernel, err := entrant.Build()
+		ok(t, err)
+		operands := problem.Upload(t, stream, max(kernel.Alignment, 1), alpha, beta)
+		if err = launch(&kernel, stream, operands); err == nil {
+			results[entrant.FullName()], err = problem.Verify(stream, operands)
+		}
+		if err != nil {
+			t.Errorf("%s: %v", entrant.FullName(), err)
+		}
+		ok(t, kernel.Release())
+	}
+	return results
+}
+
+// With beta zero, C starts as NaN, so this also shows that no candidate reads it then.
+func TestEveryCandidateMatchesFP64AndRepeatsItsBits(t *testing.T) {
+	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
+		e := open(t, dev, Options{})
+		for _, shape := range conformance.Shapes() {
+			t.Run(shape.String(), func(t *testing.T) {
+				problem := testkit.NewProblem(shape)
+				everyCandidate(t, e, problem, -1.5, 0.5)
+				first, second := everyCandidate(t, e, problem, 1, 0), everyCandidate(t, e, problem, 1, 0)
+				for name := range first {
+					if !slices.Equal(first[name].Values, second[name].Values) {
+						t.Errorf("%s gave different bits the second time", name)
+					}
+				}
+			})
+		}
+	})
+}
+
+func TestTheConformanceShapesReachEveryKernel(t *testing.T) {
+	gpu := testkit.OpenGPU(t)
+	openCuBLASLt(t, gpu)
+	e, reached := open(t, gpu, Options{}), map[string]bool{}
+	for _, shape := range slices.Concat(conformance.Shapes(), conformance.LargeShapes()) {
+		families := map[string]bool{}
+		for _, entrant := range e.entrants(shape.Canonical()) {
+			reached[entrant.Name], families[entrant.Family] = true, true
+		}
+		if !families["simt"] || !families["cublaslt"] && shape.K > 0 {
+			t.Errorf("%v is offered only by %v", shape, families)
+		}
+	}
+	for _, v := range kernels.Variants(gpu.Properties().Capability.Tier()) {
+		if !reached[v.Name()] {
+			t.Errorf("no shape reaches %s", v.Name())
+		}
+	}
+}
+
+func openCuBLASLt(t *testing.T, gpu *cuda.Device) *cublaslt.Handle {
+	t.Helper()
+	handle, err := cublaslt.Open(gpu, os.Getenv("GEMMTUNE_CUBLASLT"))
+	if err != nil {
+		testkit.Missing(t, err)
+	}
+	t.Cleanup(func() { ok(t, handle.Close()) })
+	return handle
+}
+
+func TestLongSumsLoseOnlyTheFinalRounding(t *testing.T) {
+	// Rounding the exact result to BF16 costs 1.7e-3. A second rounding would make that 2.3e-3.
+	const limit = 1.9e-3
+	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
+		problem := testkit.NewProblem(gemm.Shape{M: 8, N: 256, K: 14336, Type: gemm.BF16, TransB: true})
+		for name, result := range everyCandidate(t, open(t, dev, Options{}), problem, 1, 0) {
+			if t.Logf("%s: %.3g", name, result.Error); result.Error > limit {
+				t.Errorf("%s is off by %.3g", name, result.Error)
+			}
+		}
+	})
+}
+
+func TestSixteenBitPartialSumsAreNeitherOfferedNorBuilt(t *testing.T) {
+	handle := openCuBLASLt(t, testkit.OpenGPU(t))
+	family, refused := native.New(handle), 0
+	const lossy = cublaslt.ReduceInPlace | cublaslt.ReduceOutputType
+	for _, size := range [][3]int{{1, 4096, 14336}, {8, 256, 14336}, {16, 1023, 14336}, {64, 64, 14337}, {2048, 768, 50257}} {
+		shape := gemm.Shape{M: size[0], N: size[1], K: size[2], Type: gemm.BF16, TransB: true}.Canonical()
+		offers, err := family.Offer(shape)
+		if err != nil || len(offers) == 0 {
+			t.Fatalf("%v has %d offers: %v", shape, len(offers), err)
+		}
+		for _, offer := range offers {
+			var params struct{ Algo cublaslt.Algo }
+			ok(t, json.Unmarshal([]byte(offer.Params), &params))
+			if config, err := handle.Config(&params.Algo); err != nil || config.Reduction&lossy != 0 {
+				t.Errorf("%v: %s has the configuration %+v (%v)", shape, offer.Name, config, err)
+			}
+		}
+
+		// The library does have such algorithms, and a database might name one.
+		matmul, err := handle.NewMatmul(shape)
+		ok(t, err)
+		algos, err := matmul.Heuristic(32<<20, lossy)
+		ok(t, errors.Join(err, matmul.Close()))
+		for _, algo := range algos {
+			if config, _ := handle.Config(&algo); config.Reduction&lossy != 0 {
+				params, _ := json.Marshal(map[string]any{"algo": algo})
+				_, err := family.Build(shape, candidates.Candidate{Params: string(params)})
+				testkit.Is(t, err, candidates.ErrUnsupported, "partial sums in bf16")
+				refused++
+			}
+		}
+	}
+	if refused == 0 {
+		t.Error("this cuBLASLt has no 16-bit reduction for these shapes, so the test shows nothing")
+	}
+}
+
+func TestFP32IsNotSilentlyTF32(t *testing.T) {
+	problem := testkit.NewProblem(gemm.Shape{M: 512, N: 512, K: 512, Type: gemm.F32, TransB: true})
+	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
+		for name, result := range everyCandidate(t, open(t, dev, Options{}), problem, 1, 0) {
+			if t.Logf("%s: %.3g", name, result.Error); result.Error >= 1e-5 {
+				t.Errorf("%s is off by %.3g", name, result.Error)
+			}
+		}
+	})
+}
+
+func TestTheCheckRefusesTF32ForFP32(t *testing.T) {
+	gpu := testkit.OpenGPU(t)
+	if gpu.Properties().Capability.Major < 8 {
+		t.Skip("this GPU has no TF32")
+	}
+	openCuBLASLt(t, gpu)
+	shape := gemm.Shape{M: 1024, N: 1024, K: 4096, Type: gemm.TF32}
+	cheat := candidate("tf32", correct(t, gpu, shape))
+	shape.Type = gemm.F32
+	if e := entrant(t, dispatch(t, open(t, gpu, Options{Families: []candidates.Family{cheat}}), shape).Decision(), "tf32"); e.Outcome != cache.Wrong {
+		t.Errorf("got %+v", e)
+	}
+}
+
+func TestEmptySums(t *testing.T) {
+	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
+		e := open(t, dev, Options{Effort: Quick})
+		plain := gemm.Shape{M: 3, N: 5, Type: gemm.BF16}
+		biased := plain
+		biased.Epilogue = gemm.Bias
+		for _, test := range []struct {
+			name  string
+			shape gemm.Shape
+			beta  float32
+			want  []float32
+		}{
+			{"beta 1 keeps C", plain, 1, testkit.NewProblem(plain).C},
+			{"beta 0 clears C", plain, 0, make([]float32, 15)},
+			{"a bias is copied", biased, 0, slices.Repeat(testkit.NewProblem(biased).Bias, 3)},
+		} {
+			if got := multiply(t, dispatch(t, e, test.shape), 0, 1, test.beta).Values; !slices.Equal(got, test.want) {
+				t.Errorf("%s: got %v, want %v", test.name, got, test.want)
+			}
+		}
+	})
+}
+
+func TestAnEmptyOutputTouchesNothing(t *testing.T) {
+	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
+		e, stream := open(t, dev, Options{}), testkit.Stream(t, dev)
+		for _, shape := range []gemm.Shape{{N: 4, K: 4, Type: gemm.F32}, {M: 4, K: 4, Type: gemm.F32}} {
+			plan, c := dispatch(t, e, shape), testkit.Alloc(t, stream, 64)
+			ok(t, stream.Fill(c, 7))
+			ok(t, plan.Run(stream, device.Operands{C: c}))
+			ok(t, plan.Run(stream, device.Operands{}))
+			got := make([]byte, 64)
+			if ok(t, stream.Download(got, c)); !slices.Equal(got, slices.Repeat([]byte{7}, 64)) || plan.Source() != Untuned {
+				t.Errorf("%v from %s left %v", shape, plan.Source(), got)
+			}
+		}
+	})
+}
+
+func TestAlphaZeroDoesNotReadTheInputs(t *testing.T) {
+	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
+		plan, stream, problem := dispatch(t, open(t, dev, Options{}), small), testkit.Stream(t, dev), testkit.NewProblem(small)
+		problem.A[0], problem.B[0] = float32(math.NaN()), float32(math.Inf(1))
+		operands := problem.Upload(t, stream, 0, 0, 2)
+		ok(t, plan.Run(stream, operands))
+		_, err := problem.Verify(stream, operands)
+		ok(t, err)
+	})
+}

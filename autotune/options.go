@@ -1,0 +1,121 @@
+package autotune
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/candidates"
+)
+
+const (
+	// InMemory, as [Options.DB], keeps decisions for the engine's life only.
+	InMemory = ":memory:"
+	// Off, as [Options.CuBLASLt], leaves that library out.
+	Off = "off"
+)
+
+// Options configure an engine. The zero value suits most programs.
+type Options struct {
+	// Device is "cuda:N" or "host". It defaults to $GEMMTUNE_DEVICE, and then to "cuda:0".
+	Device string
+	// DB is the database's file, or [InMemory]. It defaults to [DefaultDB].
+	DB string
+
+	// CuBLASLt is that library's file or folder, or [Off]. It defaults to $GEMMTUNE_CUBLASLT, and then
+	// to a search of the usual places. If only a search fails, the engine warns and goes on without it.
+	CuBLASLt string
+	// RequireCuBLASLt makes [Open] fail where the engine would go on without it.
+	RequireCuBLASLt bool
+
+	// Families are the caller's own candidates, which race beside the built-in ones. One may run plans
+	// that exist already, if it asks for no workspace itself. It must not start a race.
+	Families []candidates.Family
+	// Exclude holds patterns, as for [path.Match]. A candidate is left out if one matches its family,
+	// its name, or "family/name".
+	Exclude []string
+
+	// Effort is how carefully a race measures.
+	Effort Effort
+	// Budget, if not zero, ends a race after that long, plus about one launch. The best candidate
+	// so far wins. Time spent waiting for another race does not count.
+	Budget time.Duration
+	// Force races each shape once, whatever the database holds.
+	Force bool
+	// WarmCache times launches on the same operands, and so from a warm L2.
+	WarmCache bool
+	// BackToBack times launches with no other kernel between them.
+	BackToBack bool
+
+	// Logger receives warnings, and each race at debug level. Nil logs nothing.
+	Logger *zerolog.Logger
+}
+
+// DefaultDB returns $GEMMTUNE_DB, or else a file under [os.UserCacheDir].
+func DefaultDB() (string, error) {
+	if path := os.Getenv("GEMMTUNE_DB"); path != "" {
+		return path, nil
+	}
+	dir, err := os.UserCacheDir()
+	if err != nil {
+		return "", fmt.Errorf("there is no place for the database, so set GEMMTUNE_DB: %w", err)
+	}
+	return filepath.Join(dir, "gemmtune", "decisions.db"), nil
+}
+
+// resolve checks the options, and fills in those that the environment gives.
+func (o Options) resolve() (Options, error) {
+	o.Device = cmp.Or(o.Device, os.Getenv("GEMMTUNE_DEVICE"), "cuda:0")
+	o.CuBLASLt = cmp.Or(o.CuBLASLt, os.Getenv("GEMMTUNE_CUBLASLT"))
+	o.Logger = cmp.Or(o.Logger, new(zerolog.Nop()))
+	o.Exclude = append([]string(nil), o.Exclude...)
+	if _, known := efforts[o.Effort]; !known {
+		return o, invalidOptions("Effort is %d, which is none of Quick, Normal and Exhaustive", o.Effort)
+	}
+	if o.Budget < 0 {
+		return o, invalidOptions("the budget is %v, which is negative", o.Budget)
+	}
+	for _, pattern := range o.Exclude {
+		if _, err := path.Match(pattern, ""); err != nil {
+			return o, invalidOptions("the exclude pattern %q is malformed", pattern)
+		}
+	}
+	return o, nil
+}
+
+func invalidOptions(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", ErrInvalidOptions, fmt.Sprintf(format, args...))
+}
+
+// excludedBy returns the first pattern that excludes an entrant, or "".
+func (o Options) excludedBy(e cache.Entrant) string {
+	for _, pattern := range o.Exclude {
+		for _, name := range []string{e.Family, cmp.Or(e.Name, e.Family), e.FullName()} {
+			if matched, _ := path.Match(pattern, name); matched { // resolve has checked the pattern
+				return pattern
+			}
+		}
+	}
+	return ""
+}
+
+func (o Options) openCache() (*cache.Cache, error) {
+	path := o.DB
+	if path == "" {
+		var err error
+		if path, err = DefaultDB(); err != nil {
+			o.Logger.Warn().Err(err).Msg("decisions will not be kept")
+			path = InMemory
+		}
+	}
+	if path == InMemory {
+		return cache.InMemory(), nil
+	}
+	return cache.Open(path)
+}

@@ -1,0 +1,82 @@
+package autotune
+
+import (
+	"errors"
+	"sync"
+	"testing"
+
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/device/host"
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/testkit"
+)
+
+func TestOperandsOffByOneElementStillMultiply(t *testing.T) {
+	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
+		multiply(t, dispatch(t, open(t, dev, Options{}), small), 2, 0.5, 2)
+	})
+}
+
+func TestRunRefusesBadOperandsAndShapes(t *testing.T) {
+	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
+		e, stream := open(t, dev, Options{}), testkit.Stream(t, dev)
+		plan, good := dispatch(t, e, small), testkit.NewProblem(small).Upload(t, stream, 0, 1, 0)
+		short := good
+		short.B = good.B.Slice(0, 100)
+		testkit.Is(t, plan.Run(stream, short), device.ErrInvalidOperand, "16x64x128:bf16:nt", "B has 100 bytes and needs 16384")
+		testkit.Is(t, plan.Run(nil, good), device.ErrInvalidOperand, "nil")
+
+		closed := testkit.Stream(t, dev)
+		ok(t, closed.Close())
+		testkit.Is(t, plan.Run(closed, good), device.ErrClosed)
+
+		_, err := e.Dispatch(withM(small, -1))
+		testkit.Is(t, err, gemm.ErrInvalidShape, "M is -1")
+	})
+}
+
+func TestRunRefusesAnotherDevicesStream(t *testing.T) {
+	plan := dispatch(t, open(t, testkit.OpenGPU(t), Options{}), small)
+	testkit.Is(t, plan.Run(testkit.Stream(t, host.Open()), device.Operands{}), device.ErrInvalidOperand, "on host")
+}
+
+func TestConcurrentRunsKeepTheirOwnBiasAndWorkspace(t *testing.T) {
+	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
+		shape := gemm.Shape{M: 8, N: 64, K: 8192, Type: gemm.BF16, TransB: true, Epilogue: gemm.Bias}.Canonical()
+		streams := []device.Stream{testkit.Stream(t, dev), testkit.Stream(t, dev)}
+		var problems [4]*testkit.Problem
+		for i := range problems {
+			problems[i] = testkit.NewProblem(shape)
+			problems[i].Bias[0] = float32(100 * i)
+		}
+		for _, entrant := range open(t, dev, Options{}).entrants(shape) {
+			kernel, err := entrant.Build()
+			ok(t, err)
+			var wg sync.WaitGroup
+			for i, problem := range problems {
+				stream := streams[i%2]
+				operands := problem.Upload(t, stream, 0, 1, 0)
+				wg.Go(func() {
+					for range 5 {
+						err := launch(&kernel, stream, operands)
+						if _, wrong := problem.Verify(stream, operands); err != nil || wrong != nil {
+							t.Errorf("%s: %v", entrant.FullName(), errors.Join(err, wrong))
+						}
+					}
+				})
+			}
+			wg.Wait()
+			ok(t, kernel.Release())
+		}
+	})
+}
+
+func BenchmarkDispatchHit(b *testing.B) {
+	e := open(b, host.Open(), Options{})
+	dispatch(b, e, small)
+	for b.Loop() {
+		if _, err := e.Dispatch(small); err != nil {
+			b.Fatal(err)
+		}
+	}
+}

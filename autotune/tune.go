@@ -1,0 +1,129 @@
+package autotune
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/race"
+	"github.com/gemmtune/gemmtune/internal/rig"
+)
+
+// tune races a shape, and stores the decision if it can be trusted. The caller holds the turn.
+func (e *Engine) tune(ctx context.Context, shape gemm.Shape) (*Plan, error) {
+	start := time.Now()
+	budgeted := ctx
+	if e.options.Budget > 0 {
+		var cancel context.CancelFunc
+		budgeted, cancel = context.WithTimeoutCause(ctx, e.options.Budget, ErrBudget)
+		defer cancel()
+	}
+	result, err := e.race(budgeted, shape)
+	decision := e.decision(shape, result.Ranking, start)
+
+	var unsettled error
+	switch {
+	case err == nil && result.Noise != nil:
+		unsettled = fmt.Errorf("%w: %w", ErrNoisy, result.Noise)
+	case err == nil:
+	case ctx.Err() != nil:
+		return nil, context.Cause(ctx)
+	case errors.Is(err, ErrBudget) && decision.Winner().Timed():
+		decision.Method.CutShortAt = e.options.Budget
+	case errors.Is(err, ErrBudget), errors.Is(err, device.ErrOutOfMemory):
+		unsettled = err
+	case errors.Is(err, rig.ErrBlocks):
+		unsettled = fmt.Errorf("%w: %w (is CUDA_LAUNCH_BLOCKING set?)", ErrNoisy, err)
+	default:
+		return nil, err
+	}
+
+	plan, err := e.planFromRace(decision)
+	if err != nil {
+		return nil, err
+	}
+	if plan.unsettled = unsettled; unsettled != nil {
+		e.options.Logger.Warn().Err(unsettled).Stringer("shape", shape).Str("using", plan.Winner()).Msg("no decision is stored")
+		return plan, nil
+	}
+	e.options.Logger.Debug().Stringer("shape", shape).Str("winner", plan.Winner()).Float64("seconds", decision.Seconds).Msg("raced")
+	if err := e.cache.Put(decision); err != nil {
+		e.warnOnce.Do(func() { e.options.Logger.Warn().Err(err).Msg("decisions are kept in memory until they can be written") })
+	}
+	return plan, nil
+}
+
+// race returns a ranking of every entrant, even with an error.
+func (e *Engine) race(ctx context.Context, shape gemm.Shape) (race.Result, error) {
+	entrants := e.entrants(shape)
+	result := race.Abandon(entrants)
+	err := e.withScratch(shape, rig.Method{WarmCache: e.options.WarmCache, BackToBack: e.options.BackToBack}, func(scratch *rig.Scratch) (err error) {
+		rules := efforts[e.options.Effort].rules
+		rules.NoiseLimit = e.rig.NoiseLimit()
+		result, err = race.Run(ctx, scratch, rules, entrants)
+		return err
+	})
+	return result, err
+}
+
+// withScratch calls f with scratch operands. The caller holds the turn.
+func (e *Engine) withScratch(shape gemm.Shape, method rig.Method, f func(*rig.Scratch) error) (err error) {
+	if e.rig == nil {
+		if e.rig, err = rig.New(e.Device()); err != nil {
+			return err
+		}
+	}
+	scratch, err := e.rig.NewScratch(shape, method)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		// A device that fails here matters more than a budget that ran out before.
+		if failure := scratch.Close(); failure != nil && (err == nil || errors.Is(err, ErrBudget)) {
+			err = failure
+		}
+	}()
+	return f(scratch)
+}
+
+func (e *Engine) decision(shape gemm.Shape, ranking []cache.Entrant, start time.Time) cache.Decision {
+	d := cache.Decision{
+		Device:   e.Device().Info().Model,
+		Shape:    shape,
+		Entrants: ranking,
+		Families: map[string]string{},
+		Method:   cache.Method{Effort: e.options.Effort.String(), WarmCache: e.options.WarmCache, BackToBack: e.options.BackToBack},
+		Date:     time.Now().UTC().Truncate(time.Second),
+		Seconds:  time.Since(start).Seconds(),
+	}
+	for _, f := range e.backend.families {
+		d.Families[f.Name()] = f.Version()
+	}
+	return d
+}
+
+// planFromRace returns the winner's plan. If the race ended before there was one, it takes the first
+// built-in candidate that was not ruled out: a caller's own never runs unchecked.
+func (e *Engine) planFromRace(d cache.Decision) (*Plan, error) {
+	if d.Winner().Timed() {
+		return e.newPlan(d, d.Winner(), Tuned)
+	}
+	var reasons []string
+	for _, entrant := range d.Entrants {
+		if entrant.Outcome == cache.Unreached && slices.Contains(builtIn, entrant.Family) {
+			plan, err := e.newPlan(d, entrant, Untuned)
+			if err == nil {
+				return plan, nil
+			}
+			entrant.Outcome, entrant.Reason = cache.Failed, err.Error()
+		}
+		reasons = append(reasons, strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", entrant.FullName(), entrant.Outcome, entrant.Reason), ": "))
+	}
+	return nil, fmt.Errorf("%w: %s", ErrNoCandidate, strings.Join(reasons, "; "))
+}

@@ -1,0 +1,261 @@
+// Package race finds the fastest correct candidate for a shape.
+//
+// Each entrant is checked and then screened with a few samples. The best of them and the default
+// meet in a final, whose samples are interleaved so that drifting clocks touch all alike.
+package race
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/candidates"
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/internal/rig"
+)
+
+const (
+	// maxLaunches keeps a sample well within the driver's queue of pending launches.
+	maxLaunches = 48
+	// A first, lone launch is a rough guide: only an entrant this many times slower than the leader,
+	// plus roughSlack, is dropped on it.
+	roughFactor, roughSlack = 2, 10 * time.Microsecond
+	// screenSamples is the fewest whose median survives one outlier.
+	screenSamples = 3
+	// finalWindow is how many times slower than the leader a screened entrant may be, and still win.
+	finalWindow = 1.3
+	// minRounds is the fewest rounds of a final, however long its launches.
+	minRounds = 5
+)
+
+// Rules size a race.
+type Rules struct {
+	Finalists int           // at most, besides the default
+	Rounds    int           // of the final, at most
+	Final     time.Duration // what a final of long launches cuts its rounds to fit
+	Sample    time.Duration // what a sample repeats a short launch to fill
+	// NoiseLimit is the finalists' typical spread, relative to their median, that makes a race noisy.
+	NoiseLimit float64
+}
+
+// Track is where kernels run. Its errors are those of [rig.Scratch].
+type Track interface {
+	Check(context.Context, candidates.Kernel, ...rig.Scalars) error
+	Time(ctx context.Context, k candidates.Kernel, launches int) (time.Duration, error)
+}
+
+// Entrant is a candidate in a race. One that comes with an outcome is only carried into the result.
+type Entrant struct {
+	cache.Entrant
+	AtLeast time.Duration
+	Build   func() (candidates.Kernel, error)
+}
+
+// Result is how a race went.
+type Result struct {
+	// Ranking is as in [cache.Decision]. If its first entrant is not timed, there is no winner.
+	Ranking []cache.Entrant
+	// Noise, if not nil, says why the times cannot be trusted.
+	Noise error
+}
+
+type runner struct {
+	Entrant
+	kernel   candidates.Kernel
+	launches int // in a sample
+	samples  samples
+}
+
+type race struct {
+	track   Track
+	rules   Rules
+	runners []*runner
+	noise   error
+}
+
+// Run races the entrants, of which the default should come first. If the context ends or the device
+// fails, it returns the cause, along with a ranking by what had been measured.
+func Run(ctx context.Context, track Track, rules Rules, entrants []Entrant) (result Result, err error) {
+	r := &race{track: track, rules: rules, runners: lineUp(entrants)}
+	defer func() {
+		for _, runner := range r.runners {
+			if failure := runner.kernel.Release(); failure != nil && err == nil {
+				err = fmt.Errorf("releasing %s: %w", runner.FullName(), failure)
+			}
+		}
+	}()
+	if err = r.screen(ctx); err == nil {
+		err = r.final(ctx)
+	}
+	return Result{rank(r.runners), r.noise}, err
+}
+
+// Abandon returns the result of a race that could not start.
+func Abandon(entrants []Entrant) Result { return Result{Ranking: rank(lineUp(entrants))} }
+
+func lineUp(entrants []Entrant) []*runner {
+	var runners []*runner
+	for _, e := range entrants {
+		runners = append(runners, &runner{Entrant: e, launches: 1})
+	}
+	return runners
+}
+
+func (r *race) screen(ctx context.Context) error {
+	var leader time.Duration // zero until there is one
+	for _, runner := range r.runners {
+		switch {
+		case runner.Outcome != "":
+			continue
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case leader > 0 && !runner.Default && float64(runner.AtLeast) > finalWindow*float64(leader):
+			runner.retire(cache.Hopeless, fmt.Sprintf("it needs at least %v", runner.AtLeast))
+			continue
+		}
+		if err := r.settle(runner, r.admit(ctx, runner, leader)); err != nil {
+			return err
+		}
+		if len(runner.samples) > 0 && (leader == 0 || runner.samples.median() < leader) {
+			leader = runner.samples.median()
+		}
+	}
+	return nil
+}
+
+// errBuild marks an entrant's failure to build.
+var errBuild = errors.New("build failed")
+
+// admit builds, checks and screens a runner.
+func (r *race) admit(ctx context.Context, runner *runner, leader time.Duration) error {
+	kernel, err := runner.Build()
+	if err != nil {
+		return fmt.Errorf("%w: %w", errBuild, err)
+	}
+	runner.kernel = kernel
+	if err := r.track.Check(ctx, kernel); err != nil {
+		return err
+	}
+	if err := r.sample(ctx, runner, &runner.samples); err != nil {
+		return err
+	}
+	runner.Outcome = cache.Screened
+	rough := runner.samples[0]
+	if leader > 0 && rough > roughFactor*leader+roughSlack {
+		// A second look, lest one interruption cost a good entrant its place.
+		if err := r.sample(ctx, runner, &runner.samples); err != nil {
+			return err
+		}
+		if rough = slices.Min(runner.samples); rough > roughFactor*leader+roughSlack {
+			return nil
+		}
+	}
+	runner.launches = int(min(max(r.rules.Sample/rough, 1), maxLaunches))
+	var screened samples
+	if runner.launches == 1 {
+		screened = samples{rough}
+	}
+	for len(screened) < screenSamples {
+		if err := r.sample(ctx, runner, &screened); err != nil {
+			return err
+		}
+	}
+	runner.samples = screened
+	return nil
+}
+
+func (r *race) sample(ctx context.Context, runner *runner, into *samples) error {
+	each, err := r.track.Time(ctx, runner.kernel, runner.launches)
+	if err == nil {
+		*into = append(*into, each)
+	}
+	return err
+}
+
+// settle retires a runner for an error that is its own fault, and returns any other.
+func (r *race) settle(runner *runner, err error) error {
+	switch {
+	case err == nil:
+	case errors.Is(err, device.ErrOutOfMemory): // says nothing of the runner
+		return fmt.Errorf("%s: %w", runner.FullName(), err)
+	case errors.Is(err, candidates.ErrUnsupported):
+		runner.retire(cache.Unsupported, "")
+	case errors.Is(err, rig.ErrWrong):
+		runner.retire(cache.Wrong, err.Error())
+	case errors.Is(err, rig.ErrBlocks) && runner.Default:
+		return fmt.Errorf("%s cannot be timed: %w", runner.FullName(), err)
+	case errors.Is(err, errBuild), errors.Is(err, rig.ErrLaunch), errors.Is(err, rig.ErrBlocks):
+		runner.retire(cache.Failed, err.Error())
+	default:
+		return fmt.Errorf("%s: %w", runner.FullName(), err)
+	}
+	return nil
+}
+
+func (r *runner) retire(outcome cache.Outcome, reason string) {
+	r.Outcome, r.Reason, r.samples = outcome, reason, nil
+}
+
+// final times the finalists afresh. A noisy final gets one more try, as the noise may have passed.
+func (r *race) final(ctx context.Context) error {
+	for range 2 {
+		finalists := chooseFinalists(r.runners, r.rules.Finalists)
+		if len(finalists) == 0 {
+			return nil
+		}
+		if err := r.interleave(ctx, finalists); err != nil {
+			return err
+		}
+		if r.noise = noise(finalists, r.rules.NoiseLimit); r.noise == nil {
+			break
+		}
+	}
+	return nil
+}
+
+func (r *race) interleave(ctx context.Context, finalists []*runner) error {
+	var round time.Duration
+	for _, runner := range finalists {
+		round += runner.samples.median() * time.Duration(runner.launches)
+	}
+	fresh := make([]samples, len(finalists))
+	defer func() {
+		// A final that was cut short counts only if it says more than the screening did.
+		for i, runner := range finalists {
+			if len(runner.samples) > 0 && len(fresh[i]) < screenSamples {
+				return
+			}
+		}
+		for _, runner := range r.runners {
+			if i := slices.Index(finalists, runner); i >= 0 && len(runner.samples) > 0 {
+				runner.Outcome, runner.samples = cache.Finalist, fresh[i]
+			} else if runner.Outcome == cache.Finalist {
+				runner.Outcome = cache.Screened
+			}
+		}
+	}()
+	for n := range min(r.rules.Rounds, max(minRounds, int(r.rules.Final/round))) {
+		for turn := range finalists {
+			i := order(n, turn, len(finalists))
+			if len(finalists[i].samples) == 0 {
+				continue // retired
+			}
+			if err := r.settle(finalists[i], r.sample(ctx, finalists[i], &fresh[i])); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// order returns who takes a turn of a round. Rounds rotate, and every other one runs backwards, so
+// that no finalist always inherits the heat of the same rival.
+func order(round, turn, finalists int) int {
+	if round%2 == 1 {
+		turn = finalists - 1 - turn
+	}
+	return (round/2 + turn) % finalists
+}

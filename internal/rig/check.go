@@ -1,0 +1,81 @@
+package rig
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/gemmtune/gemmtune/candidates"
+	"github.com/gemmtune/gemmtune/device"
+)
+
+// Scalars are the alpha and beta of one check.
+type Scalars struct{ Alpha, Beta float32 }
+
+// Check runs a kernel with beta zero, on a C full of NaN, then with beta not zero, and then with
+// each further pair of scalars. It returns an [ErrWrong] unless every element is within tolerance
+// each time, and all other memory near the operands is untouched.
+func (s *Scratch) Check(ctx context.Context, k candidates.Kernel, further ...Scalars) error {
+	if !s.referenced {
+		if err := s.rig.reference(ctx, s.shape, s.operands(0), s.product); err != nil {
+			return err
+		}
+		s.referenced = true
+	}
+	var err error
+	for _, scalars := range append([]Scalars{{1, 0}, {-0.75, 1.25}}, further...) {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if err = s.checkWith(k, scalars); err != nil {
+			break
+		}
+	}
+	if err != nil && !errors.Is(err, ErrWrong) && !errors.Is(err, ErrLaunch) {
+		return err
+	}
+	if digest, err := s.digestInputs(); err != nil {
+		return err
+	} else if digest != s.inputs {
+		// The next kernel must not take the blame.
+		if err := s.fillInputs(); err != nil {
+			return err
+		}
+		return fmt.Errorf("%w: it writes to its inputs", ErrWrong)
+	}
+	return err
+}
+
+func (s *Scratch) checkWith(k candidates.Kernel, scalars Scalars) error {
+	stream, o := s.rig.stream, s.operands(0).Scaled(scalars.Alpha, scalars.Beta)
+	if err := stream.Fill(s.c.guarded(), poison); err != nil {
+		return err
+	}
+	if scalars.Beta != 0 {
+		if err := s.rig.randomize(o.C, s.c.layout, seedC, 1); err != nil {
+			return err
+		}
+	}
+	err := s.workspace.Use(stream, k.Workspace, func(workspace device.Buffer) error {
+		if err := stream.Fill(workspace.Slice(0, k.Workspace), poison); err != nil {
+			return err
+		}
+		return s.launch(k, o, workspace)
+	})
+	if err != nil {
+		return err
+	}
+
+	found, err := s.rig.compare(comparison{s.shape, o, s.product, s.c.guarded(), toleranceFor(s.shape)})
+	switch m, n := uint64(s.shape.M), uint64(s.shape.N); {
+	case err != nil:
+		return err
+	case found.Wrong > 0:
+		return fmt.Errorf("%w: %d of %d elements are off with alpha %g and beta %g; batch %d, row %d, column %d is %g and should be %g",
+			ErrWrong, found.Wrong, uint64(s.c.layout.Batch)*m*n, scalars.Alpha, scalars.Beta,
+			found.Example/n/m, found.Example/n%m, found.Example%n, found.Got, found.Want)
+	case found.Strays > 0:
+		return fmt.Errorf("%w: it writes outside C, in %d places", ErrWrong, found.Strays)
+	}
+	return nil
+}

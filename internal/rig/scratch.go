@@ -1,0 +1,188 @@
+package rig
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/gemmtune/gemmtune/candidates"
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/gemm"
+)
+
+const (
+	// poison, repeated, is a NaN in every element type.
+	poison = 0xff
+	// guardBytes of poison, and a row more, lie on each side of a checked operand.
+	guardBytes = 64 << 10
+	// cacheMultiple is how many times the cache's size is read before an operand is used again.
+	// Once would do only if the cache evicted strictly the oldest line.
+	cacheMultiple = 3
+	// maxRotationBytes bounds the copies of operands that are mostly padding.
+	maxRotationBytes = 1 << 30
+)
+
+// The seeds of the operands' data.
+const (
+	seedA = iota + 1
+	seedB
+	seedBias
+	seedC
+)
+
+// Method is how launches are timed. Its zero value is how programs run a GEMM.
+type Method struct {
+	WarmCache  bool // use the same operands for every launch
+	BackToBack bool // put no other kernel between launches
+}
+
+// Scratch is the private operands of one shape.
+type Scratch struct {
+	rig    *Rig
+	shape  gemm.Shape
+	method Method
+
+	a, b, bias, c ring
+	copies, turn  int
+	calibrated    bool
+
+	// workspace is not the stream's, which a candidate that runs a plan may need.
+	workspace device.Workspace
+
+	product    device.Buffer
+	referenced bool
+	inputs     uint64 // their digest
+}
+
+// ring is the copies of one operand. The first, on which kernels are checked, lies between guards:
+//
+//	guard | copy 0 | guard | copy 1 | copy 2 | …
+type ring struct {
+	layout       gemm.Layout
+	memory       device.Buffer
+	guard, pitch int
+}
+
+func alignUp(bytes int) int { return (bytes + device.Alignment - 1) &^ (device.Alignment - 1) }
+
+func (r ring) guarded() device.Buffer { return r.memory.Slice(0, 2*r.guard+r.pitch) }
+func (r ring) rest() device.Buffer    { return r.memory.Slice(2*r.guard+r.pitch, r.memory.Len()) }
+
+func (r ring) copy(i int) device.Buffer {
+	start := r.guard + i*r.pitch
+	if i > 0 {
+		start += r.guard
+	}
+	return r.memory.Slice(start, start+r.layout.Bytes())
+}
+
+// copiesFor returns how many sets of operands a cold measurement rotates through.
+func copiesFor(s gemm.Shape, cacheBytes int) int {
+	var touched, spanned int
+	for _, l := range []gemm.Layout{s.A(), s.B(), s.Bias(), s.C()} {
+		elements := min(float64(l.Span()), float64(l.Batch)*float64(l.Rows)*float64(l.Cols))
+		touched += alignUp(int(elements) * l.Type.Size())
+		spanned += alignUp(l.Bytes())
+	}
+	return max(1, min((cacheMultiple*cacheBytes+touched-1)/touched, maxRotationBytes/spanned))
+}
+
+// NewScratch allocates and fills the operands of a valid shape that is not empty.
+func (r *Rig) NewScratch(shape gemm.Shape, method Method) (*Scratch, error) {
+	s := &Scratch{rig: r, shape: shape, method: method, copies: 1}
+	if !method.WarmCache {
+		s.copies = copiesFor(shape, r.stream.Device().Info().CacheBytes)
+	}
+	s.a.layout, s.b.layout, s.bias.layout, s.c.layout = shape.A(), shape.B(), shape.Bias(), shape.C()
+	err := s.allocate()
+	if err == nil {
+		err = s.fillInputs()
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("making scratch operands: %w", err), s.Close())
+	}
+	return s, nil
+}
+
+func (s *Scratch) allocate() (err error) {
+	for _, r := range []*ring{&s.a, &s.b, &s.bias, &s.c} {
+		r.pitch = alignUp(r.layout.Bytes())
+		r.guard = guardBytes + min(r.pitch, alignUp(r.layout.LD*r.layout.Type.Size()))
+		if r.memory, err = s.rig.stream.Alloc(2*r.guard + s.copies*r.pitch); err != nil {
+			return err
+		}
+	}
+	s.product, err = s.rig.stream.Alloc(s.c.layout.Batch * s.shape.M * s.shape.N * gemm.F32.Size())
+	return err
+}
+
+// fillInputs makes A, B and the bias random, with B scaled so that their product is about 1.
+// The padding of the checked copies is NaN, so a kernel that uses it is found out.
+func (s *Scratch) fillInputs() (err error) {
+	for _, in := range []struct {
+		ring
+		seed      uint64
+		deviation float32
+	}{{s.a, seedA, 1}, {s.b, seedB, float32(1 / math.Sqrt(float64(max(s.shape.K, 1))))}, {s.bias, seedBias, 1}} {
+		flat := gemm.Layout{Type: in.layout.Type, Batch: 1, Rows: 1, Cols: in.rest().Len() / in.layout.Type.Size()}
+		err = errors.Join(
+			s.rig.stream.Fill(in.guarded(), poison),
+			s.rig.randomize(in.copy(0), in.layout, in.seed, in.deviation),
+			s.rig.randomize(in.rest(), flat, in.seed, in.deviation),
+		)
+		if err != nil {
+			return err
+		}
+	}
+	s.inputs, err = s.digestInputs()
+	return err
+}
+
+func (s *Scratch) digestInputs() (uint64, error) {
+	return s.rig.digest(s.a.guarded(), s.b.guarded(), s.bias.guarded())
+}
+
+func (s *Scratch) operands(i int) device.Operands {
+	return device.Operands{A: s.a.copy(i), B: s.b.copy(i), C: s.c.copy(i), Bias: s.bias.copy(i)}
+}
+
+// Time returns the device's time for one of n launches of a kernel that has passed [Scratch.Check],
+// which is also its warm-up.
+func (s *Scratch) Time(ctx context.Context, k candidates.Kernel, n int) (each time.Duration, err error) {
+	if !s.calibrated {
+		if err := s.rig.calibrate(); err != nil {
+			return 0, err
+		}
+		s.calibrated = true
+	}
+	err = s.workspace.Use(s.rig.stream, k.Workspace, func(workspace device.Buffer) error {
+		each, err = s.rig.time(n, s.method.BackToBack, func() error {
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			s.turn = (s.turn + 1) % s.copies
+			return s.launch(k, s.operands(s.turn), workspace)
+		})
+		return err
+	})
+	return each, err
+}
+
+func (s *Scratch) launch(k candidates.Kernel, o device.Operands, workspace device.Buffer) error {
+	if err := k.Launch(s.rig.stream, o, workspace.Slice(0, k.Workspace)); err != nil {
+		return fmt.Errorf("%w: %w", ErrLaunch, err)
+	}
+	return nil
+}
+
+// Close gives the memory back to the device.
+func (s *Scratch) Close() error {
+	stream := s.rig.stream
+	err := errors.Join(s.workspace.Free(stream), stream.Workspace().Free(stream))
+	for _, b := range []device.Buffer{s.a.memory, s.b.memory, s.bias.memory, s.c.memory, s.product} {
+		err = errors.Join(err, stream.Free(b))
+	}
+	return errors.Join(err, stream.Synchronize())
+}
