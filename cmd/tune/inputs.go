@@ -1,0 +1,62 @@
+package main
+
+import (
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/workload"
+)
+
+func shapeFlag(cmd *cobra.Command, keys *[]string) {
+	cmd.Flags().StringArrayVar(keys, "shape", nil, "a shape as `MxNxK`, or in full, as 16x4096x4096:bf16:nt")
+}
+
+// readInputs returns the shapes of CSV files and --shape flags, each once, in the order given.
+// It reads them all before any work starts, so a mistake costs no time.
+func readInputs(c console, files, keys []string) ([]workload.Item, error) {
+	var items []workload.Item
+	for _, file := range files {
+		more, err := readFile(c, file)
+		if err != nil {
+			return nil, err
+		}
+		items = append(items, more...)
+	}
+	for _, key := range keys {
+		shape, err := gemm.Parse(key)
+		if err != nil {
+			return nil, usagef("--shape %s: %w", key, err)
+		}
+		items = append(items, workload.Item{Shape: shape.Canonical(), Count: 1})
+	}
+	seen := map[gemm.Shape]bool{}
+	return slices.DeleteFunc(items, func(it workload.Item) bool {
+		repeated := seen[it.Shape]
+		seen[it.Shape] = true
+		return repeated
+	}), nil
+}
+
+// readFile reads a CSV file, or standard input for "-".
+func readFile(c console, name string) ([]workload.Item, error) {
+	input := c.in
+	if name != "-" {
+		file, err := os.Open(name)
+		if err != nil {
+			return nil, usageError{err}
+		}
+		defer file.Close()
+		input = file
+	}
+	items, err := workload.ReadCSV(input)
+	if err != nil {
+		return nil, usagef("%s: %w", name, err)
+	}
+	if len(items) == 0 {
+		return nil, usagef("%s has a header but no shapes", name)
+	}
+	return items, nil
+}
