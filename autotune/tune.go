@@ -29,11 +29,11 @@ func (e *Engine) tune(ctx context.Context, shape gemm.Shape) (*Plan, error) {
 
 	var unsettled error
 	switch {
-	case err == nil && result.Noise != nil:
+	case err != nil && ctx.Err() != nil:
+		return nil, context.Cause(ctx)
+	case result.Noise != nil && (err == nil || errors.Is(err, ErrBudget)):
 		unsettled = fmt.Errorf("%w: %w", ErrNoisy, result.Noise)
 	case err == nil:
-	case ctx.Err() != nil:
-		return nil, context.Cause(ctx)
 	case errors.Is(err, ErrBudget) && decision.Winner().Timed():
 		decision.Method.CutShortAt = e.options.Budget
 	case errors.Is(err, ErrBudget), errors.Is(err, device.ErrOutOfMemory):

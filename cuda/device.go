@@ -22,6 +22,7 @@ type Properties struct {
 	Name            string
 	Capability      sm.Capability
 	Multiprocessors int
+	ThreadsEach     int // that a multiprocessor holds at once
 	L2Bytes         int
 	ClockKHz        int // the highest
 }
@@ -71,6 +72,7 @@ func (d *Device) describe(ordinal int) error {
 		Name:            string(text),
 		Capability:      sm.Capability{Major: attribute(attributeMajor), Minor: attribute(attributeMinor)},
 		Multiprocessors: attribute(attributeMultiprocessors),
+		ThreadsEach:     attribute(attributeThreadsEach),
 		L2Bytes:         attribute(attributeL2Bytes),
 		ClockKHz:        attribute(attributeClockRate),
 	}

@@ -64,6 +64,7 @@ const (
 	attributeClockRate       = 13
 	attributeMultiprocessors = 16
 	attributeL2Bytes         = 38
+	attributeThreadsEach     = 39
 	attributeMajor           = 75
 	attributeMinor           = 76
 	attributeMemoryPools     = 115

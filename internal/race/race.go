@@ -5,6 +5,7 @@
 package race
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,6 +30,9 @@ const (
 	finalWindow = 1.3
 	// minRounds is the fewest rounds of a final, however long its launches.
 	minRounds = 5
+	// quietLooks is how often a race looks for an idle device before it starts regardless. The work
+	// that its caller had queued usually ends within them.
+	quietLooks = 30
 )
 
 // Rules size a race.
@@ -45,6 +49,7 @@ type Rules struct {
 type Track interface {
 	Check(context.Context, candidates.Kernel, ...rig.Scalars) error
 	Time(ctx context.Context, k candidates.Kernel, launches int) (time.Duration, error)
+	Quiet() error
 }
 
 // Entrant is a candidate in a race. One that comes with an outcome is only carried into the result.
@@ -73,7 +78,8 @@ type race struct {
 	track   Track
 	rules   Rules
 	runners []*runner
-	noise   error
+	// crowded is the other work that was there at the start, and noise what spoilt the last final.
+	crowded, noise error
 }
 
 // Run races the entrants, of which the default should come first. If the context ends or the device
@@ -87,10 +93,12 @@ func Run(ctx context.Context, track Track, rules Rules, entrants []Entrant) (res
 			}
 		}
 	}()
-	if err = r.screen(ctx); err == nil {
-		err = r.final(ctx)
+	for _, stage := range []func(context.Context) error{r.awaitQuiet, r.screen, r.final} {
+		if err = stage(ctx); err != nil {
+			break
+		}
 	}
-	return Result{rank(r.runners), r.noise}, err
+	return Result{rank(r.runners), cmp.Or(r.crowded, r.noise)}, err
 }
 
 // Abandon returns the result of a race that could not start.
@@ -102,6 +110,26 @@ func lineUp(entrants []Entrant) []*runner {
 		runners = append(runners, &runner{Entrant: e, launches: 1})
 	}
 	return runners
+}
+
+func (r *race) awaitQuiet(ctx context.Context) (err error) {
+	for range quietLooks {
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if r.crowded, err = r.look(); r.crowded == nil {
+			break
+		}
+	}
+	return err
+}
+
+// look tells other work on the device from its failure.
+func (r *race) look() (busy, err error) {
+	if err = r.track.Quiet(); errors.Is(err, rig.ErrBusy) {
+		return err, nil
+	}
+	return nil, err
 }
 
 func (r *race) screen(ctx context.Context) error {
@@ -209,8 +237,9 @@ func (r *race) final(ctx context.Context) error {
 		if err := r.interleave(ctx, finalists); err != nil {
 			return err
 		}
-		if r.noise = noise(finalists, r.rules.NoiseLimit); r.noise == nil {
-			break
+		busy, err := r.look()
+		if r.noise = cmp.Or(busy, noise(finalists, r.rules.NoiseLimit)); r.noise == nil || r.crowded != nil {
+			return err
 		}
 	}
 	return nil

@@ -35,10 +35,12 @@ type track struct {
 	horses []horse
 	noise  float64 // relative
 	drift  float64 // the slowdown with each sample taken
+	busy   func(look int) bool
 	random *rand.Rand
 
 	timed map[string]int
 	taken int
+	looks int
 	open  int
 }
 
@@ -54,6 +56,13 @@ func (t *track) Time(_ context.Context, k candidates.Kernel, _ int) (_ time.Dura
 		h.us, err = h.timing(t.timed[h.name])
 	}
 	return time.Duration(1000 * h.us * (1 + t.noise*t.random.NormFloat64() + t.drift*float64(t.taken))), err
+}
+
+func (t *track) Quiet() error {
+	if t.looks++; t.busy != nil && t.busy(t.looks) {
+		return rig.ErrBusy
+	}
+	return nil
 }
 
 // run races the horses. The default is the one of that name.
@@ -165,6 +174,23 @@ func TestNoiseIsReportedUnlessItPasses(t *testing.T) {
 		}}}}
 		if result, err := tr.run(1); err != nil || (result.Noise != nil) != noisy {
 			t.Errorf("with noise until sample %d: %v, %v", until, result.Noise, err)
+		}
+	}
+}
+
+func TestOtherWorkIsReportedUnlessItWasWaitedOut(t *testing.T) {
+	for name, test := range map[string]struct {
+		from, to int // the looks that find it
+		noisy    bool
+	}{
+		"the caller's own queue": {1, 5, false},
+		"during the screening":   {1, quietLooks, true},
+		"during the first final": {2, 2, false},
+		"from the final onwards": {2, 99, true},
+	} {
+		tr := &track{horses: []horse{{name: "default", us: 100}}, busy: func(n int) bool { return test.from <= n && n <= test.to }}
+		if result, err := tr.run(1); err != nil || errors.Is(result.Noise, rig.ErrBusy) != test.noisy {
+			t.Errorf("%s: %v, %v", name, result.Noise, err)
 		}
 	}
 }

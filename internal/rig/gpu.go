@@ -56,6 +56,7 @@ type (
 // gpu is the instruments of a GPU: the kernels of rig.cu.
 type gpu struct {
 	*stopwatch
+	*lookout
 	stream          *cuda.Stream
 	multiprocessors int
 	findings        device.Buffer
@@ -97,7 +98,10 @@ func (g *gpu) load(dev *cuda.Device) error {
 		return err
 	}
 	g.own(func() error { return g.stream.Free(g.findings) })
-	g.stopwatch, err = newStopwatch(dev, g.stream, module, g.own)
+	if g.stopwatch, err = newStopwatch(dev, g.stream, module, g.own); err != nil {
+		return err
+	}
+	g.lookout, err = newLookout(dev, g.stopwatch, module, g.own)
 	return err
 }
 

@@ -19,6 +19,7 @@ type host struct{}
 // A CPU always has other work, so only a gross spread says anything.
 func (host) NoiseLimit() float64 { return 2 }
 func (host) calibrate() error    { return nil }
+func (host) quiet() error        { return nil }
 func (host) close() error        { return nil }
 
 // elements yields the packed index and the offset of each element.

@@ -20,6 +20,9 @@ var (
 	ErrBlocks = errors.New("its launches wait for the device")
 )
 
+// ErrBusy says that other work is running on the device.
+var ErrBusy = errors.New("other work is running")
+
 // Rig is a device's instruments, and a stream of their own. One goroutine uses it at a time.
 type Rig struct {
 	stream device.Stream
@@ -41,6 +44,8 @@ type instruments interface {
 	calibrate() error
 	// time returns the device's time for one of n launches.
 	time(n int, backToBack bool, launch func() error) (time.Duration, error)
+	// quiet returns an [ErrBusy] if it finds other work on the device.
+	quiet() error
 	// NoiseLimit is the spread of samples, relative to their median, beyond which something else must
 	// be using the device.
 	NoiseLimit() float64

@@ -115,3 +115,11 @@ func TestCopiesCoverTheCacheWithinBoundedMemory(t *testing.T) {
 		}
 	}
 }
+
+func TestAnIdleGPUIsQuiet(t *testing.T) {
+	g := newRig(t, testkit.OpenGPU(t)).instruments.(*gpu)
+	testkit.OK(t, g.quiet())
+	wait, err := g.waitForRoom()
+	t.Logf("a census takes %v", wait)
+	testkit.OK(t, err)
+}

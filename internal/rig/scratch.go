@@ -170,6 +170,10 @@ func (s *Scratch) Time(ctx context.Context, k candidates.Kernel, n int) (each ti
 	return each, err
 }
 
+// Quiet looks for other work on the device for a few milliseconds, and returns an [ErrBusy] if it
+// finds any.
+func (s *Scratch) Quiet() error { return s.rig.quiet() }
+
 func (s *Scratch) launch(k candidates.Kernel, o device.Operands, workspace device.Buffer) error {
 	if err := k.Launch(s.rig.stream, o, workspace.Slice(0, k.Workspace)); err != nil {
 		return fmt.Errorf("%w: %w", ErrLaunch, err)

@@ -78,9 +78,6 @@ func newStopwatch(dev *cuda.Device, stream *cuda.Stream, module *cuda.Module, ow
 	return w, errors.Join(stream.Fill(w.spacerData, 0), w.space())
 }
 
-// An idle GPU's samples spread by a few percent, even at its power limit.
-func (*stopwatch) NoiseLimit() float64 { return 0.25 }
-
 func (w *stopwatch) space() error {
 	return w.spacer.Launch(w.stream, cuda.Grid{Blocks: spacerBlocks, Threads: threads}, spacerParam{w.spacerData.Addr()})
 }

@@ -28,6 +28,10 @@ func toleranceFor(s gemm.Shape) tolerance {
 		// Each input may lose all but 10 bits of its mantissa.
 		relative, absolute = relative+0x1p-9, absolute+0x1p-6
 	}
+	if s.Epilogue.Activation() == gemm.GELU {
+		// cuBLASLt takes tanh from the hardware, which is good to about 17 bits.
+		relative += 0x1p-16
+	}
 	// Two roundings to the output type: of the product, and of the whole.
 	switch s.C().Type {
 	case gemm.BF16:

@@ -110,6 +110,9 @@ func (p *Problem) Verify(stream device.Stream, o device.Operands) (Result, error
 	}
 	rounding := map[gemm.Type]float64{gemm.BF16: 0x1p-7, gemm.F16: 0x1p-10, gemm.F32: 0x1p-20}[s.C().Type]
 	summing := map[gemm.Type]float64{gemm.BF16: 0x1p-18, gemm.F16: 0x1p-18, gemm.F32: 0x1p-20, gemm.TF32: 0x1p-9}[s.Type]
+	if s.Epilogue.Activation() == gemm.GELU {
+		rounding += 0x1p-16 // the hardware's tanh
+	}
 	alpha, beta := float64(o.Alpha()), float64(o.Beta())
 
 	var off, size float64

@@ -208,3 +208,39 @@ struct Spacer {
 extern "C" __global__ void spacer(Spacer p) {
   p.data[thread_index()] = 0.5f * p.data[thread_index()] + 1;
 }
+
+struct Census {
+  Counter* arrived;
+  Counter quorum;
+  uint64_t patience_ns;
+};
+
+// Launched with blocks enough to fill the GPU, waits until a quorum of them are running at once.
+// That takes microseconds, unless other streams' kernels hold the room.
+extern "C" __global__ void census(Census p) {
+  if (threadIdx.x == 0) {
+    const uint64_t start = nanoseconds();
+    atomicAdd(p.arrived, 1);
+    while (*static_cast<volatile Counter*>(p.arrived) < p.quorum &&
+           nanoseconds() - start < p.patience_ns) {
+    }
+  }
+  __syncthreads();
+}
+
+struct Vigil {
+  Counter* lost_ns;
+  uint64_t length_ns, gap_ns;
+};
+
+// Watches the clock, and adds up its jumps: the time slices that other processes were given.
+extern "C" __global__ void vigil(Vigil p) {
+  const uint64_t start = nanoseconds();
+  Counter lost = 0;
+  for (uint64_t last = start; last - start < p.length_ns;) {
+    const uint64_t now = nanoseconds();
+    if (now - last > p.gap_ns) lost += now - last;
+    last = now;
+  }
+  *p.lost_ns = lost;
+}
