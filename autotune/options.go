@@ -15,9 +15,9 @@ import (
 )
 
 const (
-	// InMemory, as [Options.DB], keeps decisions for the engine's life only.
+	// InMemory is the [Options.DB] that keeps decisions for the engine's life only.
 	InMemory = ":memory:"
-	// Off, as [Options.CuBLASLt], leaves that library out.
+	// Off is the [Options.CuBLASLt] that leaves that library out.
 	Off = "off"
 )
 

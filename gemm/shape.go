@@ -20,7 +20,7 @@ func invalid(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrInvalidShape, fmt.Sprintf(format, args...))
 }
 
-// Broadcast, as StrideA or StrideB, gives every product of a batch the same matrix.
+// Broadcast is the StrideA or StrideB that gives every product of a batch the same matrix.
 const Broadcast = -1
 
 // Shape is everything about a GEMM that decides which kernel is fastest.

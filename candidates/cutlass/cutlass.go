@@ -59,7 +59,7 @@ func (f *family) Offer(shape gemm.Shape) ([]candidates.Candidate, error) {
 
 // runs reports whether a variant computes a shape correctly.
 func runs(v kernels.Variant, s gemm.Shape) bool {
-	return v.Type == s.Type && v.Type == s.Out && v.TransA == s.TransA && v.TransB == s.TransB &&
+	return v.Type == s.Type && s.Out == s.Type && v.TransA == s.TransA && v.TransB == s.TransB &&
 		s.Epilogue.Activation() == gemm.None &&
 		s.K > 0 && max(s.M, s.N, s.K, s.Batch) <= maxDimension &&
 		aligned(s.A()) && aligned(s.B()) && aligned(s.C())

@@ -56,8 +56,8 @@ func newLookout(dev *cuda.Device, watch *stopwatch, module *cuda.Module, own fun
 	return l, errors.Join(find(module, "census", &l.census), find(module, "vigil", &l.vigil))
 }
 
-// An idle GPU's samples spread by a few percent, even at its power limit.
-func (*lookout) NoiseLimit() float64 { return 0.15 }
+// An idle GPU's samples spread by a percent or two, and by a tenth as it reaches its power limit.
+func (*lookout) NoiseLimit() float64 { return 0.25 }
 
 func (l *lookout) quiet() error {
 	if lost, err := l.timeLost(); err != nil {

@@ -140,7 +140,7 @@ func (p *Problem) Verify(stream device.Stream, o device.Operands) (Result, error
 
 func activate(e gemm.Epilogue, x float64) float64 {
 	if e.Activation() == gemm.GELU {
-		return x / 2 * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*math.Pow(x, 3))))
+		return x / 2 * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x)))
 	}
 	if e.Activation() == gemm.ReLU && x < 0 {
 		return 0

@@ -87,7 +87,7 @@ func (t toolchain) compile(dir string, r kernels.Recipe, phase string) ([]string
 		objects = append(objects, object)
 		jobs.Go(func() error {
 			if _, err := os.Stat(object); err == nil || failed.Err() != nil {
-				return nil
+				return failed.Err()
 			}
 			log.Printf("compiling %s", unit)
 			args := []string{phase, "-I", filepath.Join(t.prefix, "include"), unit, "-o", unit + ".o"}
