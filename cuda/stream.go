@@ -63,8 +63,13 @@ func (s *Stream) call(f *dl.Func, args ...uintptr) error {
 // Handle returns the CUstream.
 func (s *Stream) Handle() uintptr { return s.handle }
 
-// Device implements [device.Stream].
-func (s *Stream) Device() device.Device { return s.device }
+// Device implements [device.Stream]. A nil or zero Stream has none.
+func (s *Stream) Device() device.Device {
+	if s == nil || s.device == nil {
+		return nil
+	}
+	return s.device
+}
 
 // Workspace implements [device.Stream].
 func (s *Stream) Workspace() *device.Workspace { return &s.workspace }

@@ -51,7 +51,19 @@ func TestAWorkspaceGrowsAndIsReused(t *testing.T) {
 	for _, bytes := range []int{100, 50, 200} {
 		testkit.OK(t, stream.Workspace().Use(stream, bytes, func(b device.Buffer) error { got = append(got, b); return nil }))
 	}
-	if got[0].Len() != 100 || got[1] != got[0] || got[2].Len() != 200 {
+	if got[0].Len() != 100 || got[1] != got[0].Slice(0, 50) || got[2].Len() != 200 {
 		t.Errorf("got %v", got)
 	}
+}
+
+func TestNestedUsesOfAWorkspaceGetDifferentMemory(t *testing.T) {
+	stream := testkit.Stream(t, host.Open())
+	testkit.OK(t, stream.Workspace().Use(stream, 8, func(outer device.Buffer) error {
+		return stream.Workspace().Use(stream, 8, func(inner device.Buffer) error {
+			if inner == outer {
+				t.Error("both got the same")
+			}
+			return nil
+		})
+	}))
 }
