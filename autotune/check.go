@@ -18,9 +18,6 @@ type Verdict struct {
 	Err       error  // nil if it is right
 }
 
-// specialScalars are the cases, beyond a race's, for which kernels tend to have paths of their own.
-var specialScalars = []rig.Scalars{{Alpha: 1, Beta: 1}, {Alpha: 0.5, Beta: 0}}
-
 // Check runs every candidate that applies to a shape against the reference, however slow.
 // It times nothing and stores nothing. With an error, it returns the verdicts reached before it.
 func (e *Engine) Check(ctx context.Context, shape gemm.Shape) (verdicts []Verdict, err error) {
@@ -33,7 +30,7 @@ func (e *Engine) Check(ctx context.Context, shape gemm.Shape) (verdicts []Verdic
 			return err
 		}
 		defer e.turn.release()
-		return e.withScratch(shape, rig.Method{WarmCache: true}, func(scratch *rig.Scratch) error {
+		return e.withScratch(ctx, shape, rig.Method{WarmCache: true}, func(scratch *rig.Scratch) error {
 			for _, entrant := range e.entrants(shape) {
 				fault, err := checkEntrant(ctx, scratch, entrant)
 				if err != nil {
@@ -63,7 +60,7 @@ func checkEntrant(ctx context.Context, scratch *rig.Scratch, entrant race.Entran
 	if fault != nil {
 		return fault, nil
 	}
-	err = scratch.Check(ctx, kernel, specialScalars...)
+	err = scratch.Check(ctx, kernel)
 	if errors.Is(err, rig.ErrWrong) || errors.Is(err, rig.ErrLaunch) {
 		fault, err = err, nil
 	}

@@ -68,10 +68,10 @@ func (e *Engine) makePlan(ctx context.Context, shape gemm.Shape) (*Plan, error) 
 	if shape.Empty() {
 		return &Plan{engine: e, shape: shape, source: Untuned}, nil
 	}
-	if plan := e.recall(shape); plan != nil {
+	if plan := e.recall(shape, e.options); plan != nil {
 		return plan, nil
 	}
-	if plan := e.recallFromDisk(shape); plan != nil {
+	if plan := e.recallFromDisk(ctx, shape); plan != nil {
 		return plan, nil
 	}
 	if err := e.turn.acquire(ctx); err != nil {
@@ -79,7 +79,7 @@ func (e *Engine) makePlan(ctx context.Context, shape gemm.Shape) (*Plan, error) 
 	}
 	defer e.turn.release()
 	// Another engine may have raced this shape while it had the turn.
-	if plan := e.recallFromDisk(shape); plan != nil {
+	if plan := e.recallFromDisk(ctx, shape); plan != nil {
 		return plan, nil
 	}
 	return e.tune(ctx, shape)

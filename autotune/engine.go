@@ -63,7 +63,7 @@ func (e *Engine) Device() device.Device { return e.backend.device }
 
 // Flush writes any decision that could not be stored when it was made. If it returns nil, every
 // settled decision is in the database.
-func (e *Engine) Flush() error { return e.cache.Flush() }
+func (e *Engine) Flush() error { return e.cache.Flush(context.Background()) }
 
 // Close ends any race, flushes, and releases the device. The engine's plans stop working.
 // Close its streams first. Closing again returns the same result.

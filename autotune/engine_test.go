@@ -51,7 +51,7 @@ func TestADecisionHoldsUntilARaceCouldFindMore(t *testing.T) {
 		"warm cache":       {Options{}, Options{WarmCache: true}, Tuned},
 		"back to back":     {Options{BackToBack: true}, Options{}, Tuned},
 		"a new family":     {Options{}, Options{Families: mine("1")}, Tuned},
-		"a family gone":    {Options{Families: mine("1")}, Options{}, Cached},
+		"no time for more": {Options{}, Options{Effort: Exhaustive, Budget: time.Nanosecond}, Cached},
 		"the same version": {Options{Families: mine("1")}, Options{Families: mine("1")}, Cached},
 		"a new version":    {Options{Families: mine("1")}, Options{Families: mine("2")}, Tuned},
 		"still excluded":   {Options{Exclude: []string{"dot"}}, Options{Exclude: []string{"cpu/d*"}}, Cached},
@@ -77,12 +77,50 @@ func TestADecisionCutShortServesNoLargerBudget(t *testing.T) {
 	}
 }
 
-func TestAnExcludedWinnerGivesWayToTheNextInRank(t *testing.T) {
+func TestAFamilyThatDidNotRaceMakesADecisionStale(t *testing.T) {
+	d := cache.Decision{Method: cache.Method{Effort: "normal"}, Families: map[string]string{"gone": "1"}}
+	if reason := staleness(d, Options{}, []candidates.Family{candidate("new")}); reason != "new did not race" {
+		t.Errorf("the staleness is %q", reason)
+	}
+}
+
+func TestProgramsThatShareADatabaseKeepTheirOwnDecisions(t *testing.T) {
 	db := tempDB(t)
-	ranking := dispatch(t, open(t, host.Open(), Options{DB: db}), small).Decision().Entrants
-	plan := dispatch(t, open(t, host.Open(), Options{DB: db, Exclude: []string{ranking[0].FullName()}}), small)
-	if plan.Source() != Cached || plan.Entrant() != ranking[1] {
-		t.Errorf("got %+v from %s, want %+v", plan.Entrant(), plan.Source(), ranking[1])
+	for _, want := range []Source{Tuned, Cached} {
+		for _, o := range []Options{{}, {WarmCache: true}, {Families: []candidates.Family{candidate("a")}}, {Families: []candidates.Family{candidate("b")}}} {
+			o.DB = db
+			if plan := dispatch(t, open(t, host.Open(), o), small); plan.Source() != want {
+				t.Errorf("%q is %s, want %s", plan.Decision().Variant, plan.Source(), want)
+			}
+		}
+	}
+}
+
+func TestAnExcludedWinnerGivesWayToTheNextFastest(t *testing.T) {
+	e := open(t, host.Open(), Options{Exclude: []string{"dot"}})
+	ok(t, e.cache.Put(t.Context(), cache.Decision{
+		Key: e.key(small.Canonical()), Families: map[string]string{"cpu": "1"}, Method: cache.Method{Effort: "normal"},
+		Entrants: []cache.Entrant{
+			{Family: "cpu", Name: "dot", Outcome: cache.Finalist, Micros: 1, Samples: 15},
+			{Family: "cpu", Name: "gonum", Outcome: cache.Finalist, Micros: 10, Samples: 15, Default: true},
+			{Family: "cpu", Name: "axpy", Outcome: cache.Screened, Micros: 2, Samples: 3},
+		},
+	}))
+	if plan := dispatch(t, e, small); plan.Source() != Cached || plan.Winner() != "cpu/axpy" {
+		t.Errorf("got %s from %s", plan.Winner(), plan.Source())
+	}
+}
+
+// starved is a family that lacks the memory to make its offers.
+type starved struct{ candidates.Family }
+
+func (starved) Offer(gemm.Shape) ([]candidates.Candidate, error) { return nil, device.ErrOutOfMemory }
+
+func TestARaceThatAFamilyMissedForLackOfMemoryIsNotStored(t *testing.T) {
+	db := tempDB(t)
+	plan := dispatch(t, open(t, host.Open(), Options{DB: db, Families: []candidates.Family{starved{candidate("mine")}}}), small)
+	if testkit.Is(t, plan.Unsettled(), device.ErrOutOfMemory, "mine"); len(stored(t, db)) > 0 {
+		t.Error("it was stored")
 	}
 }
 

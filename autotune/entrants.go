@@ -22,7 +22,7 @@ func (e *Engine) entrants(shape gemm.Shape) []race.Entrant {
 		offers, err := offersOf(family, shape)
 		if err != nil {
 			failed := cache.Entrant{Family: family.Name(), Outcome: cache.Failed, Reason: err.Error()}
-			all = append(all, race.Entrant{Entrant: failed})
+			all = append(all, race.Entrant{Entrant: failed, Err: err})
 		}
 		for _, offer := range offers {
 			entrant := cache.Entrant{Family: family.Name(), Name: offer.Name, Params: offer.Params}
@@ -34,6 +34,7 @@ func (e *Engine) entrants(shape gemm.Shape) []race.Entrant {
 			all = append(all, race.Entrant{
 				Entrant: entrant,
 				AtLeast: offer.AtLeast,
+				Async:   slices.Contains(builtIn, family.Name()),
 				Build:   func() (candidates.Kernel, error) { return build(family, shape, entrant) },
 			})
 		}

@@ -35,7 +35,7 @@ type Options struct {
 	RequireCuBLASLt bool
 
 	// Families are the caller's own candidates, which race beside the built-in ones. One may run plans
-	// that exist already, if it asks for no workspace itself. It must not start a race.
+	// that exist already, but must not start a race.
 	Families []candidates.Family
 	// Exclude holds patterns, as for [path.Match]. A candidate is left out if one matches its family,
 	// its name, or "family/name".

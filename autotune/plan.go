@@ -81,7 +81,7 @@ func (p *Plan) Run(stream device.Stream, operands device.Operands) error {
 
 func (p *Plan) validate(stream device.Stream, operands device.Operands) error {
 	dev := p.engine.Device()
-	if stream == nil {
+	if stream == nil || stream.Device() == nil {
 		return fmt.Errorf("%w: the stream is nil", device.ErrInvalidOperand)
 	}
 	if got, want := stream.Device().Info().Address, dev.Info().Address; got != want {
@@ -101,11 +101,8 @@ func (p *Plan) kernelFor(operands device.Operands) *candidates.Kernel {
 }
 
 func launch(k *candidates.Kernel, stream device.Stream, operands device.Operands) error {
-	if k.Workspace == 0 {
-		return k.Launch(stream, operands, device.Buffer{})
-	}
 	return stream.Workspace().Use(stream, k.Workspace, func(workspace device.Buffer) error {
-		return k.Launch(stream, operands, workspace.Slice(0, k.Workspace))
+		return k.Launch(stream, operands, workspace)
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/gemmtune/gemmtune/cuda"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/device/host"
 	"github.com/gemmtune/gemmtune/gemm"
@@ -25,6 +26,7 @@ func TestRunRefusesBadOperandsAndShapes(t *testing.T) {
 		short.B = good.B.Slice(0, 100)
 		testkit.Is(t, plan.Run(stream, short), device.ErrInvalidOperand, "16x64x128:bf16:nt", "B has 100 bytes and needs 16384")
 		testkit.Is(t, plan.Run(nil, good), device.ErrInvalidOperand, "nil")
+		testkit.Is(t, plan.Run((*cuda.Stream)(nil), good), device.ErrInvalidOperand, "nil")
 
 		closed := testkit.Stream(t, dev)
 		ok(t, closed.Close())

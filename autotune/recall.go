@@ -1,33 +1,54 @@
 package autotune
 
 import (
+	"cmp"
+	"context"
 	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/gemm"
 )
 
-// recall returns a plan from a stored decision that still holds, or nil.
-func (e *Engine) recall(shape gemm.Shape) *Plan {
-	if e.options.Force {
+// key returns where this engine's decision for a shape is kept.
+func (e *Engine) key(shape gemm.Shape) cache.Key {
+	var variant []string
+	for _, f := range e.backend.families {
+		if !slices.Contains(builtIn, f.Name()) {
+			variant = append(variant, "+"+f.Name())
+		}
+	}
+	slices.Sort(variant)
+	if e.options.WarmCache {
+		variant = append(variant, "warm-cache")
+	}
+	if e.options.BackToBack {
+		variant = append(variant, "back-to-back")
+	}
+	return cache.Key{Device: e.Device().Info().Model, Shape: shape, Variant: strings.Join(variant, "/")}
+}
+
+// recall returns a plan from a stored decision that satisfies the options, or nil.
+func (e *Engine) recall(shape gemm.Shape, o Options) *Plan {
+	if o.Force {
 		return nil
 	}
-	log := e.options.Logger.With().Stringer("shape", shape).Logger()
-	decision, found, err := e.cache.Get(e.Device().Info().Model, shape)
+	log := o.Logger.With().Stringer("shape", shape).Logger()
+	decision, found, err := e.cache.Get(e.key(shape))
 	if err != nil {
 		log.Warn().Err(err).Msg("a stored decision cannot be read")
 	}
 	if !found {
 		return nil
 	}
-	if reason := staleness(decision, e.options, e.backend.families); reason != "" {
+	if reason := staleness(decision, o, e.backend.families); reason != "" {
 		log.Debug().Str("reason", reason).Msg("a stored decision is stale")
 		return nil
 	}
-	// The winner's family may be missing here, or excluded. Every timed entrant has been checked.
-	for _, entrant := range decision.Entrants {
-		if !entrant.Timed() || e.backend.family(entrant.Family) == nil || e.options.excludedBy(entrant) != "" {
+	for _, entrant := range succession(decision) {
+		if e.backend.family(entrant.Family) == nil || o.excludedBy(entrant) != "" {
 			continue
 		}
 		plan, err := e.newPlan(decision, entrant, Cached)
@@ -39,12 +60,19 @@ func (e *Engine) recall(shape gemm.Shape) *Plan {
 	return nil
 }
 
+// succession returns the winner, and then the other checked entrants, the fastest first.
+func succession(d cache.Decision) []cache.Entrant {
+	timed := slices.DeleteFunc(slices.Clone(d.Entrants), func(e cache.Entrant) bool { return !e.Timed() })
+	slices.SortStableFunc(timed[1:], func(a, b cache.Entrant) int { return cmp.Compare(a.Micros, b.Micros) })
+	return timed
+}
+
 // recallFromDisk is recall for what has been stored since the engine opened.
-func (e *Engine) recallFromDisk(shape gemm.Shape) *Plan {
-	if err := e.cache.Refresh(e.Device().Info().Model, shape); err != nil {
+func (e *Engine) recallFromDisk(ctx context.Context, shape gemm.Shape) *Plan {
+	if err := e.cache.Refresh(ctx, e.key(shape)); err != nil && ctx.Err() == nil {
 		e.options.Logger.Warn().Err(err).Msg("cannot look for other processes' decisions")
 	}
-	return e.recall(shape)
+	return e.recall(shape, e.options)
 }
 
 // staleness says why a new race might find something that a decision's could not, or returns "".
@@ -64,8 +92,6 @@ func staleness(d cache.Decision, o Options, families []candidates.Family) string
 	switch effort, err := ParseEffort(d.Method.Effort); {
 	case err != nil || effort < o.Effort:
 		return "its effort was " + d.Method.Effort
-	case d.Method.WarmCache != o.WarmCache || d.Method.BackToBack != o.BackToBack:
-		return "it was timed by another method"
 	case d.Method.CutShortAt != 0 && (o.Budget == 0 || o.Budget > d.Method.CutShortAt):
 		return fmt.Sprintf("a budget of %v cut it short", d.Method.CutShortAt)
 	}

@@ -27,20 +27,20 @@ func (e *Engine) tune(ctx context.Context, shape gemm.Shape) (*Plan, error) {
 	result, err := e.race(budgeted, shape)
 	decision := e.decision(shape, result.Ranking, start)
 
-	var unsettled error
-	switch {
-	case err != nil && ctx.Err() != nil:
+	if err != nil && ctx.Err() != nil {
 		return nil, context.Cause(ctx)
-	case result.Noise != nil && (err == nil || errors.Is(err, ErrBudget)):
-		unsettled = fmt.Errorf("%w: %w", ErrNoisy, result.Noise)
-	case err == nil:
-	case errors.Is(err, ErrBudget) && decision.Winner().Timed():
-		decision.Method.CutShortAt = e.options.Budget
-	case errors.Is(err, ErrBudget), errors.Is(err, device.ErrOutOfMemory):
-		unsettled = err
-	case errors.Is(err, rig.ErrBlocks):
-		unsettled = fmt.Errorf("%w: %w (is CUDA_LAUNCH_BLOCKING set?)", ErrNoisy, err)
-	default:
+	}
+	if errors.Is(err, ErrBudget) {
+		// A finished race of any effort knows more than this one.
+		if plan := e.recall(shape, Options{Effort: Quick, Force: e.options.Force, Exclude: e.options.Exclude, Logger: e.options.Logger}); plan != nil {
+			return plan, nil
+		}
+		if decision.Method.CutShortAt = e.options.Budget; decision.Winner().Timed() {
+			err = nil
+		}
+	}
+	unsettled, err := distrust(result, err)
+	if err != nil {
 		return nil, err
 	}
 
@@ -53,17 +53,32 @@ func (e *Engine) tune(ctx context.Context, shape gemm.Shape) (*Plan, error) {
 		return plan, nil
 	}
 	e.options.Logger.Debug().Stringer("shape", shape).Str("winner", plan.Winner()).Float64("seconds", decision.Seconds).Msg("raced")
-	if err := e.cache.Put(decision); err != nil {
+	if err := e.cache.Put(ctx, decision); err != nil {
 		e.warnOnce.Do(func() { e.options.Logger.Warn().Err(err).Msg("decisions are kept in memory until they can be written") })
 	}
 	return plan, nil
+}
+
+// distrust sorts the end of a race into a reason not to store it, or a failure.
+func distrust(result race.Result, err error) (unsettled, failure error) {
+	switch {
+	case errors.Is(err, ErrBudget), errors.Is(err, device.ErrOutOfMemory):
+		return err, nil
+	case errors.Is(err, rig.ErrBlocks):
+		return fmt.Errorf("%w: %w (is CUDA_LAUNCH_BLOCKING set?)", ErrNoisy, err), nil
+	case err != nil:
+		return nil, err
+	case result.Noise != nil:
+		return fmt.Errorf("%w: %w", ErrNoisy, result.Noise), nil
+	}
+	return result.Shortage, nil
 }
 
 // race returns a ranking of every entrant, even with an error.
 func (e *Engine) race(ctx context.Context, shape gemm.Shape) (race.Result, error) {
 	entrants := e.entrants(shape)
 	result := race.Abandon(entrants)
-	err := e.withScratch(shape, rig.Method{WarmCache: e.options.WarmCache, BackToBack: e.options.BackToBack}, func(scratch *rig.Scratch) (err error) {
+	err := e.withScratch(ctx, shape, rig.Method{WarmCache: e.options.WarmCache, BackToBack: e.options.BackToBack}, func(scratch *rig.Scratch) (err error) {
 		rules := efforts[e.options.Effort].rules
 		rules.NoiseLimit = e.rig.NoiseLimit()
 		result, err = race.Run(ctx, scratch, rules, entrants)
@@ -73,13 +88,13 @@ func (e *Engine) race(ctx context.Context, shape gemm.Shape) (race.Result, error
 }
 
 // withScratch calls f with scratch operands. The caller holds the turn.
-func (e *Engine) withScratch(shape gemm.Shape, method rig.Method, f func(*rig.Scratch) error) (err error) {
+func (e *Engine) withScratch(ctx context.Context, shape gemm.Shape, method rig.Method, f func(*rig.Scratch) error) (err error) {
 	if e.rig == nil {
 		if e.rig, err = rig.New(e.Device()); err != nil {
 			return err
 		}
 	}
-	scratch, err := e.rig.NewScratch(shape, method)
+	scratch, err := e.rig.NewScratch(ctx, shape, method)
 	if err != nil {
 		return err
 	}
@@ -94,8 +109,7 @@ func (e *Engine) withScratch(shape gemm.Shape, method rig.Method, f func(*rig.Sc
 
 func (e *Engine) decision(shape gemm.Shape, ranking []cache.Entrant, start time.Time) cache.Decision {
 	d := cache.Decision{
-		Device:   e.Device().Info().Model,
-		Shape:    shape,
+		Key:      e.key(shape),
 		Entrants: ranking,
 		Families: map[string]string{},
 		Method:   cache.Method{Effort: e.options.Effort.String(), WarmCache: e.options.WarmCache, BackToBack: e.options.BackToBack},

@@ -27,6 +27,15 @@ func delay(t *testing.T, dev device.Device, d time.Duration) runFunc {
 	return func(s device.Stream, _ device.Operands) error { return wait(s, d) }
 }
 
+// erratic returns a step that takes the device far longer every third time.
+func erratic(t *testing.T, dev device.Device) runFunc {
+	wait, launches := testkit.Delayer(t, dev), 0
+	return func(s device.Stream, _ device.Operands) error {
+		launches++
+		return wait(s, []time.Duration{1, 1, 60}[launches%3]*time.Millisecond)
+	}
+}
+
 // beside returns the memory at an offset from a buffer, as a faulty kernel would reach it.
 func beside(b device.Buffer, offset, size int) device.Buffer {
 	if data := b.Bytes(); data != nil {
@@ -83,6 +92,7 @@ func TestAWrongCandidateNeverWins(t *testing.T) {
 			{candidate("scribbler", right, zero(func(o device.Operands) device.Buffer { return o.B })), "writes to its inputs"},
 			{candidate("no-beta", scaled(func(a, _ float32) (float32, float32) { return a, 0 })), "beta 1.25"},
 			{candidate("no-alpha", scaled(func(_, b float32) (float32, float32) { return 1, b })), "alpha -0.75"},
+			{candidate("fast-path", scaled(func(a, b float32) (float32, float32) { return map[bool]float32{true: 1, false: a}[b == 0], b })), "alpha 0.5 and beta 0"},
 			{candidate("reads-c", scaled(func(a, b float32) (float32, float32) { return a, max(b, 1e-30) })), "is NaN"},
 		}
 		// Each of them would beat the honest candidate, as the control does.
@@ -191,26 +201,39 @@ func TestTheBudgetIsOverrunByAboutOneLaunch(t *testing.T) {
 		launches := 0
 		tally := func(device.Stream, device.Operands) error { launches++; return nil }
 		right, slow := correct(t, dev, small), delay(t, dev, 20*time.Millisecond)
-		db := tempDB(t)
-		e := open(t, dev, Options{DB: db, Budget: 50 * time.Millisecond, Effort: Exhaustive, Families: []candidates.Family{
+		e := open(t, dev, Options{Budget: 50 * time.Millisecond, Exclude: builtIn, Families: []candidates.Family{
 			candidate("first", tally, right, slow), candidate("second", tally, right, slow),
-		}, Exclude: []string{"cublaslt", "cutlass"}})
+		}})
 		_, err := e.Check(t.Context(), small) // loads the kernels, so that the budget goes on launches
 		ok(t, err)
+		if launches < 8 {
+			t.Fatalf("with no budget, checking took only %d launches", launches)
+		}
 		launches = 0
 
-		plan := dispatch(t, e, small)
+		_, err = e.Dispatch(small)
+		testkit.Is(t, err, ErrNoCandidate, "first is unreached", "second is unreached")
 		// The third launch crosses the deadline. A late timer may let one more start.
 		if launches > 4 {
 			t.Errorf("%d launches of 20 ms ran on a budget of 50 ms", launches)
 		}
-		if e := entrant(t, plan.Decision(), "second"); e.Outcome != cache.Unreached {
-			t.Errorf("got %+v, want it unreached", e)
-		}
-		multiply(t, plan, 0, 1, 0)
-		for _, d := range stored(t, db) {
-			if d.Method.CutShortAt != 50*time.Millisecond {
-				t.Errorf("the decision does not say that it was cut short: %+v", d.Method)
+	})
+}
+
+func TestARaceCutShortIsStoredAsSuchUnlessItWasNoisy(t *testing.T) {
+	const budget = time.Second
+	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
+		right := correct(t, dev, small)
+		overrun := func(device.Stream, device.Operands) error { time.Sleep(budget); return nil }
+		for noisy, pace := range map[bool]runFunc{false: delay(t, dev, 10*time.Millisecond), true: erratic(t, dev)} {
+			db := tempDB(t)
+			plan := dispatch(t, open(t, dev, Options{DB: db, Budget: budget, Exclude: builtIn, Families: []candidates.Family{
+				candidate("first", right, pace), candidate("second", overrun, right),
+			}}), small)
+			multiply(t, plan, 0, 1, 0)
+			all := stored(t, db)
+			if noisy != errors.Is(plan.Unsettled(), ErrNoisy) || noisy != (len(all) == 0) || plan.Decision().Method.CutShortAt != budget {
+				t.Errorf("%+v is unsettled by %v, and %d decisions are stored", plan.Decision(), plan.Unsettled(), len(all))
 			}
 		}
 	})
@@ -236,7 +259,7 @@ func TestWithNoTimeAtAllTheDefaultRunsAndNothingIsStored(t *testing.T) {
 func TestNothingIsLaunchedAfterCancellation(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		right, slow := correct(t, dev, small), delay(t, dev, 2*time.Millisecond)
-		for _, last := range []int{1, 2, 3, 5, 8} { // in the checks, the screening and the final
+		for _, last := range []int{1, 4, 5, 7, 10} { // in the checks, the screening and the final
 			ctx, cancel := context.WithCancel(t.Context())
 			launches, db := 0, tempDB(t)
 			e := open(t, dev, Options{DB: db, Exclude: builtIn, Families: []candidates.Family{
@@ -322,14 +345,9 @@ func TestRepeatedRacesAgreeOrTie(t *testing.T) {
 
 func TestANoisyRaceIsNotStored(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
-		wait, launches := testkit.Delayer(t, dev), 0
-		erratic := func(s device.Stream, _ device.Operands) error {
-			launches++
-			return wait(s, []time.Duration{1, 1, 30}[launches%3]*time.Millisecond)
-		}
 		db := tempDB(t)
 		plan := dispatch(t, open(t, dev, Options{DB: db, Exclude: builtIn, Families: []candidates.Family{
-			candidate("erratic", correct(t, dev, small), erratic),
+			candidate("erratic", correct(t, dev, small), erratic(t, dev)),
 		}}), small)
 		testkit.Is(t, plan.Unsettled(), ErrNoisy)
 		if all := stored(t, db); len(all) > 0 {

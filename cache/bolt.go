@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -15,16 +16,18 @@ import (
 // lockWait bounds the wait for other processes, each of which holds the file for milliseconds.
 var lockWait = 5 * time.Second
 
-func view(path string, f func(*bolt.Tx) error) error {
-	return withFile(path, true, func(db *bolt.DB) error { return db.View(whole(path, f)) })
+const lockPoll = 5 * time.Millisecond
+
+func view(ctx context.Context, path string, f func(*bolt.Tx) error) error {
+	return withFile(ctx, path, true, func(db *bolt.DB) error { return db.View(whole(path, f)) })
 }
 
-func update(path string, f func(*bolt.Tx) error) error {
+func update(ctx context.Context, path string, f func(*bolt.Tx) error) error {
 	// Opening for writing reads the free list, and may write one: first see that the file is ours.
-	if err := view(path, func(tx *bolt.Tx) error { _, _, err := buckets(tx); return err }); err != nil {
+	if err := view(ctx, path, func(tx *bolt.Tx) error { _, _, err := buckets(tx); return err }); err != nil {
 		return err
 	}
-	return withFile(path, false, func(db *bolt.DB) error { return db.Update(whole(path, f)) })
+	return withFile(ctx, path, false, func(db *bolt.DB) error { return db.Update(whole(path, f)) })
 }
 
 // whole makes f refuse a file that has been cut short, whose missing pages bbolt would touch.
@@ -42,7 +45,7 @@ func whole(path string, f func(*bolt.Tx) error) func(*bolt.Tx) error {
 }
 
 // withFile opens an existing database for the length of f.
-func withFile(path string, readOnly bool, f func(*bolt.DB) error) (err error) {
+func withFile(ctx context.Context, path string, readOnly bool, f func(*bolt.DB) error) (err error) {
 	// bbolt would wait for ever on a FIFO, and write a new database into an empty file.
 	switch info, err := os.Stat(path); {
 	case err != nil:
@@ -61,29 +64,45 @@ func withFile(path string, readOnly bool, f func(*bolt.DB) error) (err error) {
 		}
 	}()
 
-	db, err := bolt.Open(path, 0, &bolt.Options{
-		ReadOnly: readOnly,
-		Timeout:  lockWait,
-		OpenFile: func(name string, flag int, mode os.FileMode) (*os.File, error) {
-			return os.OpenFile(name, flag&^os.O_CREATE, mode)
-		},
-	})
+	db, err := openLocked(ctx, path, readOnly)
 	if err != nil {
-		return classify(err)
+		return err
 	}
 	defer func() { err = errors.Join(err, db.Close()) }()
 	return f(db)
 }
 
+// openLocked waits for the file's lock. It polls, because bbolt's own wait cannot be cancelled.
+func openLocked(ctx context.Context, path string, readOnly bool) (*bolt.DB, error) {
+	options := &bolt.Options{
+		ReadOnly: readOnly,
+		Timeout:  time.Nanosecond, // one try: zero would mean for ever
+		OpenFile: func(name string, flag int, mode os.FileMode) (*os.File, error) {
+			return os.OpenFile(name, flag&^os.O_CREATE, mode)
+		},
+	}
+	ctx, cancel := context.WithTimeoutCause(ctx, lockWait, fmt.Errorf("gave up after %v", lockWait))
+	defer cancel()
+	for {
+		db, err := bolt.Open(path, 0, options)
+		if !errors.Is(err, bolterrors.ErrTimeout) {
+			return db, classify(err)
+		}
+		select {
+		case <-ctx.Done():
+			return nil, fmt.Errorf("%w: %w", ErrBusy, context.Cause(ctx))
+		case <-time.After(lockPoll):
+		}
+	}
+}
+
 // classify says what an error of bolt.Open means.
 func classify(err error) error {
 	switch {
-	case errors.Is(err, bolterrors.ErrTimeout):
-		return fmt.Errorf("%w for over %v", ErrBusy, lockWait)
+	case err == nil, errors.As(err, new(syscall.Errno)):
+		return err
 	case errors.Is(err, bolterrors.ErrInvalid), errors.Is(err, bolterrors.ErrVersionMismatch):
 		return fmt.Errorf("%w: it has no bbolt header", ErrForeign)
-	case errors.As(err, new(syscall.Errno)):
-		return err
 	}
 	return fmt.Errorf("%w: %w", ErrCorrupt, err)
 }

@@ -5,6 +5,8 @@
 package cache
 
 import (
+	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,7 +14,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/gemmtune/gemmtune/gemm"
+	"golang.org/x/sync/semaphore"
 )
 
 var (
@@ -30,18 +32,18 @@ var (
 type Cache struct {
 	path string
 
-	// disk is held around each use of the file, and guards unsaved.
-	disk    sync.Mutex
-	unsaved map[string][]byte
+	// disk is held around each use of the file.
+	disk *semaphore.Weighted
 
 	// mu is never held around a use of the file, so Get does not wait for the disk.
 	mu      sync.RWMutex
 	records map[string][]byte
+	unsaved map[string][]byte // those of records that the file lacks
 }
 
 // InMemory returns an empty cache with no file.
 func InMemory() *Cache {
-	return &Cache{records: map[string][]byte{}, unsaved: map[string][]byte{}}
+	return &Cache{disk: semaphore.NewWeighted(1), records: map[string][]byte{}, unsaved: map[string][]byte{}}
 }
 
 // Open loads a database. One that does not exist is empty, and is created by the first write.
@@ -52,7 +54,7 @@ func Open(path string) (*Cache, error) {
 	c := InMemory()
 	var err error
 	if c.path, err = filepath.Abs(path); err == nil { // the process may change directory
-		c.records, err = readAll(c.path)
+		c.records, err = readAll(context.Background(), c.path)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("database %s: %w", path, err)
@@ -70,9 +72,9 @@ func (c *Cache) wrap(err error) error {
 	return fmt.Errorf("database %s: %w", c.path, err)
 }
 
-// Get returns the decision for a shape on a device model, from memory.
-func (c *Cache) Get(device string, shape gemm.Shape) (d Decision, found bool, err error) {
-	key := keyOf(device, shape)
+// Get returns a decision from memory.
+func (c *Cache) Get(k Key) (d Decision, found bool, err error) {
+	key := k.encode()
 	c.mu.RLock()
 	record, found := c.records[key]
 	c.mu.RUnlock()
@@ -100,51 +102,61 @@ func (c *Cache) All() ([]Decision, error) {
 }
 
 // Refresh reads one decision from the file again, since another process may have made it.
-func (c *Cache) Refresh(device string, shape gemm.Shape) error {
-	if c.path == "" {
-		return nil
-	}
-	c.disk.Lock()
-	defer c.disk.Unlock()
-	key := keyOf(device, shape)
-	record, err := readOne(c.path, key)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if record != nil && c.unsaved[key] == nil {
-		c.records[key] = record
-	}
-	return c.wrap(err)
+func (c *Cache) Refresh(ctx context.Context, k Key) error {
+	return c.onDisk(ctx, func() error {
+		key := k.encode()
+		record, err := readOne(ctx, c.path, key)
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		if record != nil && c.unsaved[key] == nil {
+			c.records[key] = record
+		}
+		return err
+	})
 }
 
-// Put replaces the decision for its device and shape, and writes it to the file. If the write
-// fails, the decision is still served from memory, and the next Put or Flush tries again.
-func (c *Cache) Put(d Decision) error {
+// Put replaces the decision for its key, and writes it to the file. If the write fails, the decision
+// is still served from memory, and the next Put or Flush tries again.
+func (c *Cache) Put(ctx context.Context, d Decision) error {
 	key, record, err := encode(d)
 	if err != nil {
 		return err
 	}
-	c.disk.Lock()
-	defer c.disk.Unlock()
 	c.mu.Lock()
-	c.records[key] = record
+	c.records[key], c.unsaved[key] = record, record
 	c.mu.Unlock()
-	c.unsaved[key] = record
-	return c.flush()
+	return c.Flush(ctx)
 }
 
 // Flush writes the decisions that [Cache.Put] could not. If it returns nil, all are on disk.
-func (c *Cache) Flush() error {
-	c.disk.Lock()
-	defer c.disk.Unlock()
-	return c.flush()
+func (c *Cache) Flush(ctx context.Context) error {
+	return c.onDisk(ctx, func() error {
+		c.mu.RLock()
+		batch := maps.Clone(c.unsaved)
+		c.mu.RUnlock()
+		if len(batch) == 0 {
+			return nil
+		}
+		if err := write(ctx, c.path, batch); err != nil {
+			return err
+		}
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		maps.DeleteFunc(c.unsaved, func(key string, record []byte) bool { return bytes.Equal(record, batch[key]) })
+		return nil
+	})
 }
 
-func (c *Cache) flush() error {
-	if c.path != "" && len(c.unsaved) > 0 {
-		if err := write(c.path, c.unsaved); err != nil {
+// onDisk calls f, if there is a file. The context ends only waits: a free file is always used.
+func (c *Cache) onDisk(ctx context.Context, f func() error) error {
+	if c.path == "" {
+		return nil
+	}
+	if !c.disk.TryAcquire(1) {
+		if err := c.disk.Acquire(ctx, 1); err != nil {
 			return c.wrap(err)
 		}
 	}
-	clear(c.unsaved)
-	return nil
+	defer c.disk.Release(1)
+	return c.wrap(f())
 }

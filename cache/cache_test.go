@@ -2,6 +2,7 @@ package cache
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -21,8 +22,7 @@ var ok = testkit.OK
 
 func decision(m int) Decision {
 	return Decision{
-		Device: "Test GPU/sm90/132",
-		Shape:  gemm.Shape{M: m, N: 2, K: 3, Type: gemm.BF16}.Canonical(),
+		Key: Key{Device: "Test GPU/sm90/132", Shape: gemm.Shape{M: m, N: 2, K: 3, Type: gemm.BF16}.Canonical()},
 		Entrants: []Entrant{
 			{Family: "a", Name: "x", Params: `{"p":1}`, Outcome: Finalist, Micros: 1.5, Spread: 0.1, Samples: 15},
 			{Family: "b", Default: true, Outcome: Wrong, Reason: "it is off"},
@@ -35,12 +35,12 @@ func decision(m int) Decision {
 
 func Example() {
 	c := InMemory()
-	shape := gemm.Shape{M: 1, N: 2, K: 3, Type: gemm.BF16}
+	key := Key{Device: "a GPU", Shape: gemm.Shape{M: 1, N: 2, K: 3, Type: gemm.BF16}}
 	winner := Entrant{Family: "simt", Name: "32x32", Outcome: Finalist, Micros: 2, Samples: 15}
-	if err := c.Put(Decision{Device: "a GPU", Shape: shape, Entrants: []Entrant{winner}}); err != nil {
+	if err := c.Put(context.Background(), Decision{Key: key, Entrants: []Entrant{winner}}); err != nil {
 		panic(err)
 	}
-	d, found, err := c.Get("a GPU", shape)
+	d, found, err := c.Get(key)
 	fmt.Println(d.Winner().FullName(), found, err)
 	// Output: simt/32x32 true <nil>
 }
@@ -57,7 +57,7 @@ func filled(t *testing.T, n int) string {
 	path := filepath.Join(t.TempDir(), "new", "test.db")
 	c := open(t, path)
 	for m := range n {
-		ok(t, c.Put(decision(m+1)))
+		ok(t, c.Put(t.Context(), decision(m+1)))
 	}
 	return path
 }
@@ -71,14 +71,14 @@ func tamper(t *testing.T, path string, f func(*bolt.Tx) error) {
 func TestADecisionSurvivesWholeAndIsReplacedInPlace(t *testing.T) {
 	path, want := filled(t, 2), decision(2)
 	want.Entrants[0].Micros = 9
-	ok(t, open(t, path).Put(want))
+	ok(t, open(t, path).Put(t.Context(), want))
 
 	c := open(t, path)
 	all, err := c.All()
 	if ok(t, err); !cmp.Equal(all, []Decision{decision(1), want}) {
 		t.Errorf("got %+v", all)
 	}
-	if _, found, _ := c.Get("Another GPU/sm90/132", want.Shape); found {
+	if _, found, _ := c.Get(Key{Device: "Another GPU/sm90/132", Shape: want.Shape}); found {
 		t.Error("another model's decision was served")
 	}
 }
@@ -86,7 +86,7 @@ func TestADecisionSurvivesWholeAndIsReplacedInPlace(t *testing.T) {
 func TestReadingCreatesNothing(t *testing.T) {
 	dir := t.TempDir()
 	c := open(t, filepath.Join(dir, "sub", "test.db"))
-	ok(t, errors.Join(c.Refresh("gpu", decision(1).Shape), c.Flush()))
+	ok(t, errors.Join(c.Refresh(t.Context(), decision(1).Key), c.Flush(t.Context())))
 	if made, _ := os.ReadDir(dir); len(made) > 0 {
 		t.Errorf("found %v", made)
 	}
@@ -95,9 +95,9 @@ func TestReadingCreatesNothing(t *testing.T) {
 func TestRefreshFindsAnotherWritersDecision(t *testing.T) {
 	path, d := filled(t, 0), decision(1)
 	reader := open(t, path)
-	ok(t, open(t, path).Put(d))
-	ok(t, reader.Refresh(d.Device, d.Shape))
-	if _, found, err := reader.Get(d.Device, d.Shape); !found {
+	ok(t, open(t, path).Put(t.Context(), d))
+	ok(t, reader.Refresh(t.Context(), d.Key))
+	if _, found, err := reader.Get(d.Key); !found {
 		t.Errorf("not found: %v", err)
 	}
 }
@@ -108,7 +108,7 @@ func TestWritersThatCreateTheFileAtOnceLoseNothing(t *testing.T) {
 	var wg sync.WaitGroup
 	for i := range errs {
 		c := open(t, path)
-		wg.Go(func() { errs[i] = c.Put(decision(i + 1)) })
+		wg.Go(func() { errs[i] = c.Put(t.Context(), decision(i+1)) })
 	}
 	wg.Wait()
 	ok(t, errors.Join(errs...))
@@ -125,9 +125,13 @@ func TestALockedFileIsWaitedForBrieflyAndTheWriteKept(t *testing.T) {
 	c := open(t, path)
 	holder, err := bolt.Open(path, 0o600, nil)
 	ok(t, err)
-	testkit.Is(t, c.Put(decision(2)), ErrBusy, path)
+	testkit.Is(t, c.Put(t.Context(), decision(2)), ErrBusy, path)
+	lockWait = time.Hour
+	cancelled, cancel := context.WithCancel(t.Context())
+	cancel()
+	testkit.Is(t, c.Flush(cancelled), context.Canceled)
 	ok(t, holder.Close())
-	ok(t, c.Flush())
+	ok(t, c.Flush(t.Context()))
 	if all, _ := open(t, path).All(); len(all) != 2 {
 		t.Errorf("got %v", all)
 	}
@@ -157,7 +161,7 @@ func TestABadFileIsRefusedAndLeftAlone(t *testing.T) {
 		"foreign": {inside(func(tx *bolt.Tx) error { return tx.DeleteBucket(metaBucket) }), ErrForeign, "another program's"},
 		"newer":   {inside(func(tx *bolt.Tx) error { return tx.Bucket(metaBucket).Put(formatKey, []byte("2")) }), ErrForeign, `format is "2"`},
 		"a record lost": {inside(func(tx *bolt.Tx) error {
-			return tx.Bucket(decisionBucket).Delete([]byte(keyOf(decision(1).Device, decision(1).Shape)))
+			return tx.Bucket(decisionBucket).Delete([]byte(decision(1).encode()))
 		}), ErrCorrupt, "holds 19 decisions"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -168,7 +172,7 @@ func TestABadFileIsRefusedAndLeftAlone(t *testing.T) {
 			_, err := Open(path)
 			testkit.Is(t, err, test.want, path, test.says)
 			if errors.Is(err, ErrForeign) {
-				testkit.Is(t, earlier.Put(decision(21)), ErrForeign)
+				testkit.Is(t, earlier.Put(t.Context(), decision(21)), ErrForeign)
 			}
 			if after, _ := os.ReadFile(path); !bytes.Equal(before, after) {
 				t.Error("the file changed")
@@ -189,5 +193,16 @@ func TestACutAnywhereIsAnErrorOrLosesNothing(t *testing.T) {
 		if err != nil && !errors.Is(err, ErrCorrupt) && !errors.Is(err, ErrForeign) || err == nil && len(c.records) != 20 {
 			t.Errorf("cut to %d bytes: %v", size, err)
 		}
+	}
+}
+
+func TestALinkToAMissingFileCreatesIt(t *testing.T) {
+	dir := t.TempDir()
+	if err := os.Symlink(filepath.Join("far", "real.db"), filepath.Join(dir, "link.db")); err != nil {
+		t.Skip(err)
+	}
+	ok(t, open(t, filepath.Join(dir, "link.db")).Put(t.Context(), decision(1)))
+	if all, err := open(t, filepath.Join(dir, "far", "real.db")).All(); len(all) != 1 {
+		t.Errorf("got %v, %v", all, err)
 	}
 }

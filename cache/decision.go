@@ -8,11 +8,21 @@ import (
 	"github.com/gemmtune/gemmtune/gemm"
 )
 
-// Decision is the record of one race.
-type Decision struct {
+// Key says what a decision is for.
+type Key struct {
 	// Device is the model of the device, never its ordinal.
 	Device string     `json:"device"`
 	Shape  gemm.Shape `json:"shape"`
+	// Variant is empty for an ordinary race. It sets apart one that was timed another way, or that a
+	// caller's own candidates entered, so that programs which share a database keep their decisions.
+	Variant string `json:"variant,omitempty"`
+}
+
+func (k Key) encode() string { return k.Device + "|" + k.Shape.String() + "|" + k.Variant }
+
+// Decision is the record of one race.
+type Decision struct {
+	Key
 	// Entrants are all the candidates: the winner, the other timed ones by rank, and then the rest.
 	Entrants []Entrant `json:"entrants"`
 	// Families holds the version of each family that was asked for candidates.

@@ -2,6 +2,7 @@ package cache
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -36,8 +37,8 @@ func buckets(tx *bolt.Tx) (meta, decisions *bolt.Bucket, err error) {
 }
 
 // read calls f on the file, if there is one.
-func read(path string, f func(meta, decisions *bolt.Bucket) error) error {
-	err := view(path, func(tx *bolt.Tx) error {
+func read(ctx context.Context, path string, f func(meta, decisions *bolt.Bucket) error) error {
+	err := view(ctx, path, func(tx *bolt.Tx) error {
 		meta, decisions, err := buckets(tx)
 		if err != nil {
 			return err
@@ -50,9 +51,9 @@ func read(path string, f func(meta, decisions *bolt.Bucket) error) error {
 	return err
 }
 
-func readAll(path string) (map[string][]byte, error) {
+func readAll(ctx context.Context, path string) (map[string][]byte, error) {
 	records := map[string][]byte{}
-	return records, read(path, func(meta, decisions *bolt.Bucket) error {
+	return records, read(ctx, path, func(meta, decisions *bolt.Bucket) error {
 		err := decisions.ForEach(func(key, record []byte) error {
 			records[string(key)] = bytes.Clone(record)
 			return verify(string(key), record)
@@ -65,8 +66,8 @@ func readAll(path string) (map[string][]byte, error) {
 }
 
 // readOne returns a record, or nil if there is none.
-func readOne(path, key string) (record []byte, err error) {
-	err = read(path, func(_, decisions *bolt.Bucket) error {
+func readOne(ctx context.Context, path, key string) (record []byte, err error) {
+	err = read(ctx, path, func(_, decisions *bolt.Bucket) error {
 		if record = bytes.Clone(decisions.Get([]byte(key))); record != nil {
 			return verify(key, record)
 		}
@@ -79,13 +80,13 @@ func readOne(path, key string) (record []byte, err error) {
 }
 
 // write adds records to the file in one transaction.
-func write(path string, records map[string][]byte) error {
+func write(ctx context.Context, path string, records map[string][]byte) error {
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		if err := create(path); err != nil {
+		if err := create(linkTarget(path)); err != nil {
 			return err
 		}
 	}
-	return update(path, func(tx *bolt.Tx) error {
+	return update(ctx, path, func(tx *bolt.Tx) error {
 		meta, decisions, err := buckets(tx)
 		if err != nil {
 			return err
@@ -137,4 +138,21 @@ func create(path string) error {
 		return err
 	}
 	return nil
+}
+
+// linkTarget follows symbolic links to a file that need not exist, which [filepath.EvalSymlinks] cannot.
+func linkTarget(path string) string {
+	const maxLinks = 40
+	for range maxLinks {
+		target, err := os.Readlink(path)
+		if err != nil {
+			break
+		}
+		if !filepath.IsAbs(target) {
+			dir, _ := filepath.EvalSymlinks(filepath.Dir(path)) // it exists, since the link does
+			target = filepath.Join(dir, target)
+		}
+		path = target
+	}
+	return path
 }

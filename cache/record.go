@@ -6,16 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-
-	"github.com/gemmtune/gemmtune/gemm"
 )
 
 // A record is a decision as JSON, after a checksum of it and its key. bbolt has none for data.
 const checksumBytes = 4
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-func keyOf(device string, shape gemm.Shape) string { return device + "|" + shape.String() }
 
 func checksum(key string, body []byte) uint32 {
 	return crc32.Update(crc32.Checksum([]byte(key), castagnoli), castagnoli, body)
@@ -29,7 +25,7 @@ func encode(d Decision) (key string, record []byte, err error) {
 	if err != nil {
 		return "", nil, err
 	}
-	key = keyOf(d.Device, d.Shape)
+	key = d.Key.encode()
 	return key, append(binary.BigEndian.AppendUint32(nil, checksum(key, body)), body...), nil
 }
 
@@ -46,7 +42,7 @@ func decode(key string, record []byte) (Decision, error) {
 	if err := json.Unmarshal(record[checksumBytes:], &d); err != nil {
 		return Decision{}, fmt.Errorf("%w: the record %q: %w", ErrCorrupt, key, err)
 	}
-	if keyOf(d.Device, d.Shape) != key || !d.Winner().Timed() {
+	if d.Key.encode() != key || !d.Winner().Timed() {
 		return Decision{}, fmt.Errorf("%w: the record %q is no decision for that key", ErrCorrupt, key)
 	}
 	return d, nil

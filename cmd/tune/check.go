@@ -28,7 +28,7 @@ func checkCommand(c console) *cobra.Command {
 		Long: "Check every candidate against the reference, and exit with 1 if any is wrong.\n\n" +
 			"With no shapes given, it uses a set that covers every type, layout and epilogue.",
 		RunE: func(cmd *cobra.Command, files []string) error {
-			items, err := readInputs(c, files, keys)
+			items, err := readInputs(cmd.Context(), c, files, keys)
 			if err != nil {
 				return err
 			}

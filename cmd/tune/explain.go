@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
 )
 
@@ -77,8 +78,8 @@ func explain(c console, decisions []cache.Decision) error {
 		for _, name := range slices.Sorted(maps.Keys(d.Families)) {
 			families = append(families, name+" "+d.Families[name])
 		}
-		fmt.Fprintf(c.out, "%v on %s\nRaced %s in %.2f s: %s\nFamilies: %s\n\n", d.Shape, d.Device,
-			d.Date.Format(time.RFC3339), d.Seconds, describeMethod(d.Method), strings.Join(families, ", "))
+		fmt.Fprintf(c.out, "%v on %s\nRaced %s in %.2f s: %s\nFamilies: %s\n\n", title(d), d.Device,
+			d.Date.Format(time.RFC3339), d.Seconds, describeMethod(d), strings.Join(families, ", "))
 
 		rows := [][]string{{"CANDIDATE", "OUTCOME", "µs", "SPREAD", "SAMPLES", "NOTE"}}
 		for place, e := range d.Entrants {
@@ -94,15 +95,13 @@ func explain(c console, decisions []cache.Decision) error {
 	return nil
 }
 
-func describeMethod(m cache.Method) string {
-	cache, spacing := "cold cache", "a kernel between launches"
-	if m.WarmCache {
-		cache = "warm cache"
+func describeMethod(d cache.Decision) string {
+	m := d.Method
+	text := m.Effort + " effort"
+	if !strings.HasPrefix(d.Device, device.Host+"/") { // the host has one way of timing
+		text += map[bool]string{false: ", cold cache", true: ", warm cache"}[m.WarmCache]
+		text += map[bool]string{false: ", a kernel between launches", true: ", back to back"}[m.BackToBack]
 	}
-	if m.BackToBack {
-		spacing = "back to back"
-	}
-	text := fmt.Sprintf("%s effort, %s, %s", m.Effort, cache, spacing)
 	if m.CutShortAt != 0 {
 		text += fmt.Sprintf(", cut short by a budget of %v", m.CutShortAt)
 	}

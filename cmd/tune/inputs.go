@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"os"
 	"slices"
 
@@ -16,10 +18,10 @@ func shapeFlag(cmd *cobra.Command, keys *[]string) {
 
 // readInputs returns the shapes of CSV files and --shape flags, each once, in the order given.
 // It reads them all before any work starts, so a mistake costs no time.
-func readInputs(c console, files, keys []string) ([]workload.Item, error) {
+func readInputs(ctx context.Context, c console, files, keys []string) ([]workload.Item, error) {
 	var items []workload.Item
 	for _, file := range files {
-		more, err := readFile(c, file)
+		more, err := interruptibly(ctx, func() ([]workload.Item, error) { return readFile(c, file) })
 		if err != nil {
 			return nil, err
 		}
@@ -38,6 +40,23 @@ func readInputs(c console, files, keys []string) ([]workload.Item, error) {
 		seen[it.Shape] = true
 		return repeated
 	}), nil
+}
+
+// interruptibly gives up on a read at an interrupt, since a pipe may never end.
+func interruptibly(ctx context.Context, read func() ([]workload.Item, error)) ([]workload.Item, error) {
+	var items []workload.Item
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		items, err = read()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return items, err
+	case <-ctx.Done():
+		return nil, errors.New("interrupted")
+	}
 }
 
 // readFile reads a CSV file, or standard input for "-".

@@ -41,7 +41,7 @@ func list(c console, decisions []cache.Decision, asJSON bool) error {
 	rows := [][]string{slices.Concat([]string{"DEVICE", "SHAPE", "WINNER"}, figureHeads)}
 	for _, d := range decisions {
 		row := choiceOf(d.Shape, d, d.Winner())
-		choices, rows = append(choices, row), append(rows, append([]string{row.Device, row.Shape, row.Winner}, row.figures()...))
+		choices, rows = append(choices, row), append(rows, append([]string{row.Device, title(d), row.Winner}, row.figures()...))
 	}
 	if asJSON {
 		return printJSON(c.out, choices...)

@@ -104,3 +104,13 @@ func TestCheckFailsOnAWrongCandidate(t *testing.T) {
 		t.Errorf("got %v:\n%s", err, &out)
 	}
 }
+
+func TestAnInterruptEndsAWaitForInput(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	interrupt()
+	silent, writer := io.Pipe()
+	defer writer.Close()
+	if status := execute(ctx, []string{"run", "-"}, console{silent, io.Discard, io.Discard}); status != exitFailed {
+		t.Errorf("exit status %d", status)
+	}
+}

@@ -26,6 +26,7 @@ type choice struct {
 	Name string `json:"name,omitempty"`
 	shapeFields
 	Device    string  `json:"device"`
+	Variant   string  `json:"variant,omitempty"`
 	Winner    string  `json:"winner"`
 	Source    string  `json:"source,omitempty"`
 	Micros    float64 `json:"us"`
@@ -36,7 +37,7 @@ type choice struct {
 }
 
 func choiceOf(shape gemm.Shape, d cache.Decision, winner cache.Entrant) choice {
-	c := choice{shapeFields: fieldsOf(shape), Device: d.Device, Winner: winner.FullName(), Micros: winner.Micros, DefaultUS: d.Default().Micros}
+	c := choice{shapeFields: fieldsOf(shape), Device: d.Device, Variant: d.Variant, Winner: winner.FullName(), Micros: winner.Micros, DefaultUS: d.Default().Micros}
 	if c.Micros > 0 {
 		c.TFLOPS, c.SpeedUp = shape.FLOPs()/c.Micros/1e6, c.DefaultUS/c.Micros
 	}
@@ -45,6 +46,14 @@ func choiceOf(shape gemm.Shape, d cache.Decision, winner cache.Entrant) choice {
 
 func (c choice) figures() []string {
 	return []string{figure("%.1f", c.Micros), figure("%.4g", c.TFLOPS), figure("%.2f×", c.SpeedUp)}
+}
+
+// title returns a decision's shape, and its variant if it has one.
+func title(d cache.Decision) string {
+	if d.Variant == "" {
+		return d.Shape.String()
+	}
+	return fmt.Sprintf("%v (%s)", d.Shape, d.Variant)
 }
 
 var figureHeads = []string{"µs", "TFLOP/s", "SPEED-UP"}

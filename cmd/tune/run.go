@@ -29,7 +29,7 @@ func runCommand(c console) *cobra.Command {
 			if options.Effort, err = autotune.ParseEffort(effort); err != nil {
 				return err
 			}
-			items, err := readInputs(c, files, keys)
+			items, err := readInputs(cmd.Context(), c, files, keys)
 			if err != nil {
 				return err
 			}

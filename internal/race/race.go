@@ -47,7 +47,7 @@ type Rules struct {
 
 // Track is where kernels run. Its errors are those of [rig.Scratch].
 type Track interface {
-	Check(context.Context, candidates.Kernel, ...rig.Scalars) error
+	Check(context.Context, candidates.Kernel) error
 	Time(ctx context.Context, k candidates.Kernel, launches int) (time.Duration, error)
 	Quiet() error
 }
@@ -56,7 +56,12 @@ type Track interface {
 type Entrant struct {
 	cache.Entrant
 	AtLeast time.Duration
-	Build   func() (candidates.Kernel, error)
+	// Async is for a candidate that is known not to wait for the device. If it seems to, the fault is
+	// the machine's.
+	Async bool
+	// Err is what kept an entrant's family from offering anything.
+	Err   error
+	Build func() (candidates.Kernel, error)
 }
 
 // Result is how a race went.
@@ -65,6 +70,8 @@ type Result struct {
 	Ranking []cache.Entrant
 	// Noise, if not nil, says why the times cannot be trusted.
 	Noise error
+	// Shortage, if not nil, says who was left out for lack of memory, and might win another time.
+	Shortage error
 }
 
 type runner struct {
@@ -80,6 +87,7 @@ type race struct {
 	runners []*runner
 	// crowded is the other work that was there at the start, and noise what spoilt the last final.
 	crowded, noise error
+	shortage       error
 }
 
 // Run races the entrants, of which the default should come first. If the context ends or the device
@@ -98,7 +106,11 @@ func Run(ctx context.Context, track Track, rules Rules, entrants []Entrant) (res
 			break
 		}
 	}
-	return Result{rank(r.runners), cmp.Or(r.crowded, r.noise)}, err
+	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) && len(byTime(r.runners)) > 0 {
+		// What was measured may yet be used, so it must pass the same test as a final.
+		err = cmp.Or(r.judge(chooseFinalists(r.runners, rules.Finalists)), err)
+	}
+	return Result{rank(r.runners), cmp.Or(r.crowded, r.noise), r.shortage}, err
 }
 
 // Abandon returns the result of a race that could not start.
@@ -137,6 +149,7 @@ func (r *race) screen(ctx context.Context) error {
 	for _, runner := range r.runners {
 		switch {
 		case runner.Outcome != "":
+			r.noteShortage(runner, runner.Err)
 			continue
 		case ctx.Err() != nil:
 			return context.Cause(ctx)
@@ -207,13 +220,14 @@ func (r *race) sample(ctx context.Context, runner *runner, into *samples) error 
 func (r *race) settle(runner *runner, err error) error {
 	switch {
 	case err == nil:
-	case errors.Is(err, device.ErrOutOfMemory): // says nothing of the runner
-		return fmt.Errorf("%s: %w", runner.FullName(), err)
+	case errors.Is(err, device.ErrOutOfMemory):
+		r.noteShortage(runner, err)
+		runner.retire(cache.Failed, err.Error())
 	case errors.Is(err, candidates.ErrUnsupported):
 		runner.retire(cache.Unsupported, "")
 	case errors.Is(err, rig.ErrWrong):
 		runner.retire(cache.Wrong, err.Error())
-	case errors.Is(err, rig.ErrBlocks) && runner.Default:
+	case errors.Is(err, rig.ErrBlocks) && runner.Async:
 		return fmt.Errorf("%s cannot be timed: %w", runner.FullName(), err)
 	case errors.Is(err, errBuild), errors.Is(err, rig.ErrLaunch), errors.Is(err, rig.ErrBlocks):
 		runner.retire(cache.Failed, err.Error())
@@ -223,13 +237,20 @@ func (r *race) settle(runner *runner, err error) error {
 	return nil
 }
 
+func (r *race) noteShortage(runner *runner, err error) {
+	if r.shortage == nil && errors.Is(err, device.ErrOutOfMemory) {
+		r.shortage = fmt.Errorf("%s could not race: %w", runner.FullName(), err)
+	}
+}
+
 func (r *runner) retire(outcome cache.Outcome, reason string) {
 	r.Outcome, r.Reason, r.samples = outcome, reason, nil
 }
 
-// final times the finalists afresh. A noisy final gets one more try, as the noise may have passed.
+// final times the finalists afresh. It is held again if one of them fails, whose place another may
+// deserve, and once if it is noisy, as the noise may have passed.
 func (r *race) final(ctx context.Context) error {
-	for range 2 {
+	for retried := r.crowded != nil; ; {
 		finalists := chooseFinalists(r.runners, r.rules.Finalists)
 		if len(finalists) == 0 {
 			return nil
@@ -237,12 +258,21 @@ func (r *race) final(ctx context.Context) error {
 		if err := r.interleave(ctx, finalists); err != nil {
 			return err
 		}
-		busy, err := r.look()
-		if r.noise = cmp.Or(busy, noise(finalists, r.rules.NoiseLimit)); r.noise == nil || r.crowded != nil {
+		if len(byTime(finalists)) < len(finalists) {
+			continue
+		}
+		if err := r.judge(finalists); err != nil || r.noise == nil || retried {
 			return err
 		}
+		retried = true
 	}
-	return nil
+}
+
+// judge records whether the finalists' times can be trusted.
+func (r *race) judge(finalists []*runner) error {
+	busy, err := r.look()
+	r.noise = cmp.Or(busy, noise(finalists, r.rules.NoiseLimit))
+	return err
 }
 
 func (r *race) interleave(ctx context.Context, finalists []*runner) error {

@@ -44,7 +44,7 @@ type track struct {
 	open  int
 }
 
-func (t *track) Check(_ context.Context, k candidates.Kernel, _ ...rig.Scalars) error {
+func (t *track) Check(_ context.Context, k candidates.Kernel) error {
 	return t.horses[k.Workspace].checkErr
 }
 
@@ -195,22 +195,29 @@ func TestOtherWorkIsReportedUnlessItWasWaitedOut(t *testing.T) {
 	}
 }
 
-func TestAFinalistThatFailsIsOut(t *testing.T) {
-	tr := &track{horses: []horse{{name: "default", us: 100}, {name: "a", timing: func(n int) (float64, error) {
+func TestAFinalistThatFailsGivesUpItsPlace(t *testing.T) {
+	tr := &track{horses: []horse{{name: "default", us: 100}, {name: "b", us: 80}, {name: "a", timing: func(n int) (float64, error) {
 		return 50, map[bool]error{true: rig.ErrLaunch}[n == 10]
 	}}}}
-	if result, err := tr.run(1); err != nil || !slices.Equal(outcomes(result), []string{"default finalist", "a failed"}) {
+	if result, err := tr.run(1); err != nil || !slices.Equal(outcomes(result), []string{"b finalist", "default finalist", "a failed"}) {
 		t.Errorf("got %v, %v", outcomes(result), err)
 	}
 }
 
 func TestARaceCutShortRanksWhatItMeasured(t *testing.T) {
-	for _, cause := range []error{context.DeadlineExceeded, fmt.Errorf("%w: %w", rig.ErrLaunch, device.ErrOutOfMemory)} {
-		tr := &track{horses: []horse{{name: "default", us: 100}, {name: "a", us: 50}, {name: "b", checkErr: cause}, {name: "c", us: 1}}}
-		result, err := tr.run(1)
-		testkit.Is(t, err, cause)
-		if want := []string{"a screened", "default screened", "b unreached", "c unreached"}; !slices.Equal(outcomes(result), want) || tr.open != 0 {
-			t.Errorf("got %v, with %d kernels open", outcomes(result), tr.open)
-		}
+	tr := &track{horses: []horse{{name: "default", us: 100}, {name: "a", us: 50}, {name: "b", checkErr: context.Canceled}, {name: "c", us: 1}}}
+	result, err := tr.run(1)
+	testkit.Is(t, err, context.Canceled)
+	if want := []string{"a screened", "default screened", "b unreached", "c unreached"}; !slices.Equal(outcomes(result), want) || tr.open != 0 {
+		t.Errorf("got %v, with %d kernels open", outcomes(result), tr.open)
+	}
+}
+
+func TestAnEntrantThatLacksMemoryStopsNobodyButIsReported(t *testing.T) {
+	tr := &track{horses: []horse{{name: "default", us: 100}, {name: "greedy", checkErr: device.ErrOutOfMemory}, {name: "a", us: 50}}}
+	result, err := tr.run(1)
+	testkit.Is(t, result.Shortage, device.ErrOutOfMemory, "greedy")
+	if want := []string{"a finalist", "default finalist", "greedy failed"}; err != nil || !slices.Equal(outcomes(result), want) {
+		t.Errorf("got %v, %v", outcomes(result), err)
 	}
 }

@@ -9,13 +9,16 @@ import (
 	"github.com/gemmtune/gemmtune/device"
 )
 
-// Scalars are the alpha and beta of one check.
-type Scalars struct{ Alpha, Beta float32 }
+// scalars are the alpha and beta of one check.
+type scalars struct{ alpha, beta float32 }
 
-// Check runs a kernel with beta zero, on a C full of NaN, then with beta not zero, and then with
-// each further pair of scalars. It returns an [ErrWrong] unless every element is within tolerance
-// each time, and all other memory near the operands is untouched.
-func (s *Scratch) Check(ctx context.Context, k candidates.Kernel, further ...Scalars) error {
+// checks has each pair for which kernels tend to have a path of their own, and a general one.
+var checks = []scalars{{1, 0}, {-0.75, 1.25}, {0.5, 0}, {1, 1}}
+
+// Check runs a kernel with several alphas and betas, on a C full of NaN where beta is zero.
+// It returns an [ErrWrong] unless every element is within tolerance each time, and all other memory
+// near the operands is untouched.
+func (s *Scratch) Check(ctx context.Context, k candidates.Kernel) error {
 	if !s.referenced {
 		if err := s.rig.reference(ctx, s.shape, s.operands(0), s.product); err != nil {
 			return err
@@ -23,11 +26,11 @@ func (s *Scratch) Check(ctx context.Context, k candidates.Kernel, further ...Sca
 		s.referenced = true
 	}
 	var err error
-	for _, scalars := range append([]Scalars{{1, 0}, {-0.75, 1.25}}, further...) {
+	for _, scalars := range checks {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		if err = s.checkWith(k, scalars); err != nil {
+		if err = s.checkWith(ctx, k, scalars); err != nil {
 			break
 		}
 	}
@@ -38,7 +41,7 @@ func (s *Scratch) Check(ctx context.Context, k candidates.Kernel, further ...Sca
 		return err
 	} else if digest != s.inputs {
 		// The next kernel must not take the blame.
-		if err := s.fillInputs(); err != nil {
+		if err := s.fillInputs(ctx); err != nil {
 			return err
 		}
 		return fmt.Errorf("%w: it writes to its inputs", ErrWrong)
@@ -46,18 +49,18 @@ func (s *Scratch) Check(ctx context.Context, k candidates.Kernel, further ...Sca
 	return err
 }
 
-func (s *Scratch) checkWith(k candidates.Kernel, scalars Scalars) error {
-	stream, o := s.rig.stream, s.operands(0).Scaled(scalars.Alpha, scalars.Beta)
+func (s *Scratch) checkWith(ctx context.Context, k candidates.Kernel, scalars scalars) error {
+	stream, o := s.rig.stream, s.operands(0).Scaled(scalars.alpha, scalars.beta)
 	if err := stream.Fill(s.c.guarded(), poison); err != nil {
 		return err
 	}
-	if scalars.Beta != 0 {
-		if err := s.rig.randomize(o.C, s.c.layout, seedC, 1); err != nil {
+	if scalars.beta != 0 {
+		if err := s.rig.randomize(ctx, o.C, s.c.layout, seedC, 1); err != nil {
 			return err
 		}
 	}
-	err := s.workspace.Use(stream, k.Workspace, func(workspace device.Buffer) error {
-		if err := stream.Fill(workspace.Slice(0, k.Workspace), poison); err != nil {
+	err := stream.Workspace().Use(stream, k.Workspace, func(workspace device.Buffer) error {
+		if err := stream.Fill(workspace, poison); err != nil {
 			return err
 		}
 		return s.launch(k, o, workspace)
@@ -72,7 +75,7 @@ func (s *Scratch) checkWith(k candidates.Kernel, scalars Scalars) error {
 		return err
 	case found.Wrong > 0:
 		return fmt.Errorf("%w: %d of %d elements are off with alpha %g and beta %g; batch %d, row %d, column %d is %g and should be %g",
-			ErrWrong, found.Wrong, uint64(s.c.layout.Batch)*m*n, scalars.Alpha, scalars.Beta,
+			ErrWrong, found.Wrong, uint64(s.c.layout.Batch)*m*n, scalars.alpha, scalars.beta,
 			found.Example/n/m, found.Example/n%m, found.Example%n, found.Got, found.Want)
 	case found.Strays > 0:
 		return fmt.Errorf("%w: it writes outside C, in %d places", ErrWrong, found.Strays)

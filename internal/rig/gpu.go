@@ -124,7 +124,7 @@ func (g *gpu) grid(items int) cuda.Grid {
 	return cuda.Grid{Blocks: min(items/threads+1, blocksEach*g.multiprocessors), Threads: threads}
 }
 
-func (g *gpu) randomize(b device.Buffer, l gemm.Layout, seed uint64, deviation float32) error {
+func (g *gpu) randomize(_ context.Context, b device.Buffer, l gemm.Layout, seed uint64, deviation float32) error {
 	return g.randomizeKernel.Launch(g.stream, g.grid(l.Span()), randomizeParam{kernels.NewMatrix(b, l, false), seed, deviation})
 }
 

@@ -45,9 +45,12 @@ func normals(seed uint64) func(offset int) float32 {
 	}
 }
 
-func (host) randomize(b device.Buffer, l gemm.Layout, seed uint64, deviation float32) error {
+func (host) randomize(ctx context.Context, b device.Buffer, l gemm.Layout, seed uint64, deviation float32) error {
 	normal, data := normals(seed), b.Bytes()
-	for _, offset := range elements(l) {
+	for i, offset := range elements(l) {
+		if i%(1<<16) == 0 && ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
 		element.Store(l.Type, data, offset, deviation*normal(offset))
 	}
 	return nil

@@ -33,7 +33,7 @@ type Rig struct {
 type instruments interface {
 	// randomize sets each element of an operand to a normal value that depends only on the seed and
 	// the element's offset.
-	randomize(b device.Buffer, l gemm.Layout, seed uint64, deviation float32) error
+	randomize(ctx context.Context, b device.Buffer, l gemm.Layout, seed uint64, deviation float32) error
 	// reference writes op(A)·op(B) to product, as packed FP32.
 	reference(ctx context.Context, s gemm.Shape, o device.Operands, product device.Buffer) error
 	// compare checks C, and leaves its elements poisoned.

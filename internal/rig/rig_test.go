@@ -44,7 +44,7 @@ func TestTheReferenceMatchesFP64(t *testing.T) {
 
 func TestTheReferenceStopsWhenCancelled(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
-		s, err := newRig(t, dev).NewScratch(gemm.Shape{M: 8, N: 8, K: 8, Type: gemm.F32}.Canonical(), Method{})
+		s, err := newRig(t, dev).NewScratch(t.Context(), gemm.Shape{M: 8, N: 8, K: 8, Type: gemm.F32}.Canonical(), Method{})
 		testkit.OK(t, err)
 		defer s.Close()
 		ctx, cancel := context.WithCancel(t.Context())
@@ -58,7 +58,7 @@ func TestTheReferenceStopsWhenCancelled(t *testing.T) {
 func TestScratchDataIsNormalAndItsPaddingNaN(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		r := newRig(t, dev)
-		s, err := r.NewScratch(gemm.Shape{M: 300, N: 8, K: 300, LDA: 301, Type: gemm.F32}.Canonical(), Method{})
+		s, err := r.NewScratch(t.Context(), gemm.Shape{M: 300, N: 8, K: 300, LDA: 301, Type: gemm.F32}.Canonical(), Method{})
 		testkit.OK(t, err)
 		defer s.Close()
 		values, err := device.DownloadFloats(r.stream, gemm.F32, s.operands(0).A)
@@ -85,7 +85,7 @@ func TestColdTimingRotatesThroughThriceTheCache(t *testing.T) {
 	gpu := testkit.OpenGPU(t)
 	shape := gemm.Shape{M: 16, N: 2048, K: 2048, Type: gemm.BF16}.Canonical()
 	for _, method := range []Method{{}, {WarmCache: true}} {
-		s, err := newRig(t, gpu).NewScratch(shape, method)
+		s, err := newRig(t, gpu).NewScratch(t.Context(), shape, method)
 		testkit.OK(t, err)
 		used := map[uintptr]bool{}
 		_, err = s.Time(t.Context(), candidates.Kernel{Launch: func(_ device.Stream, o device.Operands, _ device.Buffer) error {

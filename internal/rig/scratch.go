@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -48,9 +49,6 @@ type Scratch struct {
 	copies, turn  int
 	calibrated    bool
 
-	// workspace is not the stream's, which a candidate that runs a plan may need.
-	workspace device.Workspace
-
 	product    device.Buffer
 	referenced bool
 	inputs     uint64 // their digest
@@ -90,7 +88,7 @@ func copiesFor(s gemm.Shape, cacheBytes int) int {
 }
 
 // NewScratch allocates and fills the operands of a valid shape that is not empty.
-func (r *Rig) NewScratch(shape gemm.Shape, method Method) (*Scratch, error) {
+func (r *Rig) NewScratch(ctx context.Context, shape gemm.Shape, method Method) (*Scratch, error) {
 	s := &Scratch{rig: r, shape: shape, method: method, copies: 1}
 	if !method.WarmCache {
 		s.copies = copiesFor(shape, r.stream.Device().Info().CacheBytes)
@@ -98,7 +96,7 @@ func (r *Rig) NewScratch(shape gemm.Shape, method Method) (*Scratch, error) {
 	s.a.layout, s.b.layout, s.bias.layout, s.c.layout = shape.A(), shape.B(), shape.Bias(), shape.C()
 	err := s.allocate()
 	if err == nil {
-		err = s.fillInputs()
+		err = s.fillInputs(ctx)
 	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("making scratch operands: %w", err), s.Close())
@@ -120,17 +118,17 @@ func (s *Scratch) allocate() (err error) {
 
 // fillInputs makes A, B and the bias random, with B scaled so that their product is about 1.
 // The padding of the checked copies is NaN, so a kernel that uses it is found out.
-func (s *Scratch) fillInputs() (err error) {
+func (s *Scratch) fillInputs(ctx context.Context) (err error) {
 	for _, in := range []struct {
 		ring
 		seed      uint64
 		deviation float32
 	}{{s.a, seedA, 1}, {s.b, seedB, float32(1 / math.Sqrt(float64(max(s.shape.K, 1))))}, {s.bias, seedBias, 1}} {
 		flat := gemm.Layout{Type: in.layout.Type, Batch: 1, Rows: 1, Cols: in.rest().Len() / in.layout.Type.Size()}
-		err = errors.Join(
+		err = cmp.Or(
 			s.rig.stream.Fill(in.guarded(), poison),
-			s.rig.randomize(in.copy(0), in.layout, in.seed, in.deviation),
-			s.rig.randomize(in.rest(), flat, in.seed, in.deviation),
+			s.rig.randomize(ctx, in.copy(0), in.layout, in.seed, in.deviation),
+			s.rig.randomize(ctx, in.rest(), flat, in.seed, in.deviation),
 		)
 		if err != nil {
 			return err
@@ -157,7 +155,7 @@ func (s *Scratch) Time(ctx context.Context, k candidates.Kernel, n int) (each ti
 		}
 		s.calibrated = true
 	}
-	err = s.workspace.Use(s.rig.stream, k.Workspace, func(workspace device.Buffer) error {
+	err = s.rig.stream.Workspace().Use(s.rig.stream, k.Workspace, func(workspace device.Buffer) error {
 		each, err = s.rig.time(n, s.method.BackToBack, func() error {
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
@@ -175,7 +173,7 @@ func (s *Scratch) Time(ctx context.Context, k candidates.Kernel, n int) (each ti
 func (s *Scratch) Quiet() error { return s.rig.quiet() }
 
 func (s *Scratch) launch(k candidates.Kernel, o device.Operands, workspace device.Buffer) error {
-	if err := k.Launch(s.rig.stream, o, workspace.Slice(0, k.Workspace)); err != nil {
+	if err := k.Launch(s.rig.stream, o, workspace); err != nil {
 		return fmt.Errorf("%w: %w", ErrLaunch, err)
 	}
 	return nil
@@ -184,7 +182,7 @@ func (s *Scratch) launch(k candidates.Kernel, o device.Operands, workspace devic
 // Close gives the memory back to the device.
 func (s *Scratch) Close() error {
 	stream := s.rig.stream
-	err := errors.Join(s.workspace.Free(stream), stream.Workspace().Free(stream))
+	err := stream.Workspace().Free(stream)
 	for _, b := range []device.Buffer{s.a.memory, s.b.memory, s.bias.memory, s.c.memory, s.product} {
 		err = errors.Join(err, stream.Free(b))
 	}
