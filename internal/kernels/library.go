@@ -19,7 +19,7 @@ type Problem struct {
 	M, N, K, Batch            int64
 	LDA, LDB, LDC             int64
 	StrideA, StrideB, StrideC int64
-	Multiprocessors           int64
+	Multiprocessors, Splits   int64
 }
 
 // Operands mirrors the struct in pack.h.
@@ -33,7 +33,7 @@ type Library struct {
 	// Version is that of the [Recipe] that it was built from.
 	Version string
 
-	tier, find, stages, smemBytes, prepare, launch, statusText *dl.Func
+	tier, probe, find, stages, smemBytes, prepare, launch, statusText *dl.Func
 }
 
 // loaded holds a function a tier that loads it once: a library cannot be unloaded.
@@ -64,6 +64,7 @@ func LoadImage(tier sm.Tier, version string, image []byte) (*Library, error) {
 	l := &Library{
 		Version:    version,
 		tier:       table.Func("gemmtune_tier"),
+		probe:      table.Func("gemmtune_probe"),
 		find:       table.Func("gemmtune_find"),
 		stages:     table.Func("gemmtune_stages"),
 		smemBytes:  table.Func("gemmtune_smem_bytes"),
@@ -79,6 +80,10 @@ func LoadImage(tier sm.Tier, version string, image []byte) (*Library, error) {
 	}
 	return l, nil
 }
+
+// Probe returns an error if the library's code cannot run in the current context, as when the
+// driver is too old for its PTX.
+func (l *Library) Probe() error { return l.check(l.probe.Call()) }
 
 // Entry is a variant within a loaded library.
 type Entry struct {

@@ -31,12 +31,15 @@ type Manifest struct {
 // File describes one file of the pack.
 type File struct {
 	// Hash and Version are those of the [Recipe] that it was built from.
-	Hash     string               `json:"hash"`
-	Version  string               `json:"version"`
+	Hash    string   `json:"hash"`
+	Version string   `json:"version"`
+	Archs   []string `json:"archs"`
+	PTX     string   `json:"ptx,omitempty"`
+	// Variants has a library's kernels by their variants' names, and a fatbin's by their own.
 	Variants map[string]Resources `json:"variants,omitempty"`
 }
 
-// Resources is what a variant turned out to use.
+// Resources is what a kernel turned out to use.
 type Resources struct {
 	Stages    int `json:"stages"`
 	SmemBytes int `json:"smem_bytes"`

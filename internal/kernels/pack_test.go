@@ -1,7 +1,10 @@
 package kernels
 
 import (
+	"fmt"
 	"io/fs"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/gemmtune/gemmtune/sm"
@@ -14,7 +17,7 @@ func TestThePackIsBuiltFromTheseSources(t *testing.T) {
 			t.Errorf("%s is stale, so run go generate ./internal/kernels (%v)", recipe.Name, err)
 		}
 		// A name given twice would make the manifest the shorter.
-		if variants := Variants(recipe.Tier); len(variants) != len(file.Variants) {
+		if variants := Variants(recipe.Tier); recipe.Tier != sm.Fallback && len(variants) != len(file.Variants) {
 			t.Errorf("%s has %d variants, and its manifest %d", recipe.Name, len(variants), len(file.Variants))
 		}
 	}
@@ -34,24 +37,80 @@ func TestThePackStaysUnder12MB(t *testing.T) {
 
 func TestANewRowChangesThePackButNoKernelsVersion(t *testing.T) {
 	before := library(sm.SM90)
-	defer func(was []row) { table = was }(table)
-	table = append([]row{{sm.SM90, PingPong, Tile{64, 64, 64}, Cluster{1, 1}, direct, tt}}, table...)
+	defer func(was []row) { table[sm.SM90] = was }(table[sm.SM90])
+	table[sm.SM90] = append([]row{{PingPong, Tile{64, 64, 64}, cluster(1, 1), tt}}, table[sm.SM90]...)
 	after := library(sm.SM90)
 	if after.Hash() == before.Hash() || after.Version != before.Version {
 		t.Errorf("the hash went from %s to %s, and the version from %s to %s", before.Hash(), after.Hash(), before.Version, after.Version)
 	}
-	if unit := "sm90_bf16_nt.cu"; before.Units[unit] == "" || after.Units[unit] != before.Units[unit] {
-		t.Errorf("%s would be compiled again", unit)
+	for _, unit := range before.Units {
+		kept := slices.ContainsFunc(after.Units, func(u Unit) bool { return after.ObjectName(u) == before.ObjectName(unit) })
+		if kept != (unit.Name != "index.cu") {
+			t.Errorf("%s is kept: %t", unit.Name, kept)
+		}
+	}
+}
+
+func TestEveryTierHasEachTypeInEachLayoutOfTraining(t *testing.T) {
+	for _, tier := range Tiers() {
+		has := map[string]bool{}
+		for _, v := range Variants(tier) {
+			has[v.group()] = true
+		}
+		for _, element := range []string{"bf16", "f16", "f32"} {
+			for _, layout := range []string{"nn", "nt", "tn"} {
+				if group := fmt.Sprint(tier, "_", element, "_", layout); !has[group] {
+					t.Errorf("there is no %s", group)
+				}
+			}
+		}
+	}
+}
+
+func TestEachAmpereClassTierIsShapedForItsChip(t *testing.T) {
+	const kiB = 1 << 10
+	for _, want := range []struct {
+		tier               sm.Tier
+		stages, over, upTo int
+	}{
+		{sm.SM80, 4, 0, 48 * kiB}, {sm.SM80, 3, 99 * kiB, 163 * kiB}, {sm.SM86, 5, 48 * kiB, 99 * kiB}, {sm.SM89, 6, 48 * kiB, 99 * kiB},
+	} {
+		catalog, err := Catalog(want.tier)
+		if err != nil || !slices.ContainsFunc(catalog, func(k Kernel) bool {
+			return k.Template == MMA && k.Resources.Stages == want.stages && !k.Resources.Fits(want.over) && k.Resources.Fits(want.upTo)
+		}) {
+			t.Errorf("there is no kernel like %+v (%v)", want, err)
+		}
+	}
+}
+
+func TestEveryKernelFitsItsOwnTiersChip(t *testing.T) {
+	for _, tier := range Tiers() {
+		catalog, _ := Catalog(tier)
+		for _, k := range catalog {
+			if own := (sm.Capability{Major: int(tier) / 10, Minor: int(tier) % 10}); own.Tier() != tier || !k.Resources.Fits(own.SharedBytes()) {
+				t.Errorf("%s takes %d bytes", k.Name(), k.Resources.SmemBytes)
+			}
+		}
+	}
+}
+
+func TestADamagedLibraryIsAnError(t *testing.T) {
+	if _, err := LoadImage(sm.SM80, "", []byte("no library")); err == nil || !strings.Contains(err.Error(), "sm80") {
+		t.Errorf("got %v", err)
 	}
 }
 
 // Names are stored, so these must never change.
 func TestNamesAreStable(t *testing.T) {
 	names := map[string]bool{}
-	for _, v := range Variants(sm.SM90) {
+	for _, v := range slices.Concat(Variants(sm.SM86), Variants(sm.SM90)) {
 		names[v.Name()] = true
 	}
-	for _, name := range []string{"sm90_bf16_nt_coop_128x256x64_c2x1", "sm90_f16_tn_streamk_128x128x64", "sm90_bf16_nt_swap_pingpong_64x16x256"} {
+	for _, name := range []string{
+		"sm86_bf16_nt_mma_128x128x32_w64x32_s5", "sm90_f32_nn_simt_256x128x8_w64x64_s4",
+		"sm90_bf16_nt_coop_128x256x64_c2x1", "sm90_f16_tn_streamk_128x128x64", "sm90_bf16_nt_swap_pingpong_64x16x256",
+	} {
 		if !names[name] {
 			t.Errorf("%s is gone", name)
 		}

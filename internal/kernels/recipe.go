@@ -27,17 +27,38 @@ const CUTLASS = "cutlass=4.3.5"
 type Recipe struct {
 	Name string
 	// Tier is that of a shared library. A recipe without one makes a fatbin from its one unit.
-	Tier      sm.Tier
-	Flags     []string
-	LinkFlags []string
-	// Headers are the files that every unit may read, and Units those to compile, by name.
-	Headers, Units map[string]string
+	Tier sm.Tier
+	// Archs get machine code, and PTX is the one that gets PTX, if any. They are named as "sm_80".
+	Archs            []string
+	PTX              string
+	Flags, LinkFlags []string
+	Units            []Unit
 	// Version changes whenever a kernel of a given name may have, but not with the variant table.
 	Version string
 }
 
+// Unit is one run of the compiler.
+type Unit struct {
+	Name string
+	// Files are Name, and what else it needs.
+	Files map[string]string
+	// The result must have that many Kernels whose names contain Symbol, and each must have an
+	// instruction that matches the pattern Instruction.
+	Kernels             int
+	Symbol, Instruction string
+}
+
 // Hash changes whenever the recipe's result may.
-func (r Recipe) Hash() string { return Hash(r.Version, r.Units, r.LinkFlags) }
+func (r Recipe) Hash() string {
+	parts := []any{r.Version, r.LinkFlags}
+	for _, u := range r.Units {
+		parts = append(parts, r.ObjectName(u))
+	}
+	return Hash(parts...)
+}
+
+// ObjectName changes whenever a unit's result may.
+func (r Recipe) ObjectName(u Unit) string { return Hash(Toolchain, CUTLASS, r.Flags, u.Files) }
 
 // Hash returns a short digest of its arguments.
 func Hash(parts ...any) string {
@@ -46,61 +67,79 @@ func Hash(parts ...any) string {
 
 // Recipes returns how to build each file of the pack.
 func Recipes() []Recipe {
-	recipes := []Recipe{fatbin(SIMT), fatbin(Rig)}
+	const types = 3
+	recipes := []Recipe{fatbin(SIMT, types*len(SIMTTiles), "simt_"), fatbin(Rig, 1, "reference")}
 	for _, tier := range Tiers() {
 		recipes = append(recipes, library(tier))
 	}
 	return recipes
 }
 
-// The pack is compressed as a whole, which does better than nvcc's compression of each kernel.
-var commonFlags = []string{"-std=c++17", "-O3", "-DNDEBUG", "--no-compress"}
-
-func fatbin(name string) Recipe {
-	// Machine code runs on every later GPU of its major version. The PTX is for all the others.
-	flags := slices.Concat(commonFlags, []string{"-Wno-deprecated-gpu-targets", "-gencode=arch=compute_50,code=compute_50"})
-	for _, arch := range []int{50, 60, 70, 80, 90, 100, 120} {
-		flags = append(flags, fmt.Sprintf("-gencode=arch=compute_%d,code=sm_%[1]d", arch))
+// flags returns the compiler's flags for the recipe's architectures.
+func (r Recipe) flags(more ...string) []string {
+	// The pack is compressed as a whole, which does better than nvcc's compression of each kernel.
+	flags := append([]string{"-std=c++17", "-O3", "-DNDEBUG", "--no-compress"}, more...)
+	virtual := func(arch string) string { return strings.Replace(arch, "sm_", "compute_", 1) }
+	for _, arch := range r.Archs {
+		flags = append(flags, fmt.Sprintf("-gencode=arch=%s,code=%s", virtual(arch), arch))
 	}
-	r := Recipe{Name: name, Flags: flags, Headers: read("matrix.cuh"), Units: read(name + ".cu")}
-	r.Version = Hash(Toolchain, r.Flags, r.Headers, r.Units)
-	return r
+	if r.PTX != "" {
+		flags = append(flags, fmt.Sprintf("-gencode=arch=%s,code=%[1]s", virtual(r.PTX)))
+	}
+	return flags
 }
 
-var tierFlags = map[sm.Tier][]string{
-	sm.SM90: {"-gencode=arch=compute_90a,code=sm_90a"},
+func fatbin(name string, kernels int, symbol string) Recipe {
+	unit := Unit{name + ".cu", read(name+".cu", "matrix.cuh"), kernels, symbol, "FFMA "}
+	r := Recipe{Name: name, Units: []Unit{unit}}
+	// Machine code runs on every later GPU of its major version. The PTX is for all the others.
+	r.Archs, r.PTX = []string{"sm_50", "sm_60", "sm_70", "sm_80", "sm_90", "sm_100", "sm_120"}, "sm_50"
+	r.Flags = r.flags("-Wno-deprecated-gpu-targets")
+	r.Version = Hash(Toolchain, r.Flags, unit.Files)
+	return r
 }
 
 func library(tier sm.Tier) Recipe {
-	r := Recipe{
-		Name:  tier.String(),
-		Tier:  tier,
-		Flags: slices.Concat(commonFlags, []string{"--expt-relaxed-constexpr", "-Xcompiler=-fPIC"}, tierFlags[tier]),
-		LinkFlags: []string{
-			"-shared", "-cudart=static", "-lcuda", "-Xcompiler=-static-libstdc++,-static-libgcc",
-			"-Xlinker=-z,defs,--strip-all,--version-script=pack.map",
-		},
-		Headers: read("pack.h", "pack.map", tier.String()+".cuh"),
-		Units:   read("pack.cu"),
+	r := Recipe{Name: tier.String(), Tier: tier, Archs: []string{tier.Arch()}}
+	if tier.Portable() {
+		r.PTX = tier.Arch()
 	}
-	r.Version = Hash(Toolchain, CUTLASS, r.Flags, r.Headers)
+	r.Flags = r.flags("--expt-relaxed-constexpr", "-Xcompiler=-fPIC")
+	r.LinkFlags = []string{
+		"-shared", "-cudart=static", "-lcuda", "-Xcompiler=-static-libstdc++,-static-libgcc",
+		"-Xlinker=-z,defs,--strip-all,--version-script=pack.map",
+	}
 
 	// CUTLASS's headers take as long to parse as several kernels to compile, so kernels share units.
-	groups := map[string]string{}
+	groups, headers := map[string][]Variant{}, read("pack.h")
 	for _, v := range Variants(tier) {
-		groups[v.group()] += fmt.Sprintf("variant<%s>(%q),\n", v.instance(), v.Name())
-	}
-	for group, rows := range groups {
-		r.Units[group+".cu"] = fmt.Sprintf(groupSource, tier, group, rows)
+		groups[v.group()] = append(groups[v.group()], v)
+		maps.Copy(headers, read(v.Template.source+".cuh"))
 	}
 	names := slices.Sorted(maps.Keys(groups))
-	r.Units["index.cu"] = fmt.Sprintf(indexSource, int(tier), strings.Join(names, "[], "), strings.Join(names, ", "))
+	for _, name := range names {
+		r.Units = append(r.Units, groupUnit(name, groups[name]))
+	}
+	index := Unit{Name: "index.cu", Files: read("pack.h")}
+	index.Files[index.Name] = fmt.Sprintf(indexSource, int(tier), strings.Join(names, "[], "), strings.Join(names, ", "))
+	r.Units = append(r.Units, index, Unit{Name: "pack.cu", Files: read("pack.cu", "pack.h", "pack.map")})
+	r.Version = Hash(Toolchain, CUTLASS, r.Flags, headers)
 	return r
 }
 
-const groupSource = `#include "%[1]v.cuh"
+func groupUnit(name string, variants []Variant) Unit {
+	template, rows := variants[0].Template, ""
+	for _, v := range variants {
+		rows += fmt.Sprintf("variant<%s>(%q),\n", v.instance(), v.Name())
+	}
+	u := Unit{name + ".cu", read("pack.h", template.source+".cuh"), len(variants), template.symbol, template.instruction[variants[0].Type]}
+	u.Files[u.Name] = fmt.Sprintf(groupSource, template.source, name, rows)
+	return u
+}
+
+const groupSource = `#include "%[1]s.cuh"
 namespace gemmtune {
-using namespace %[1]v;
+using namespace %[1]s;
 extern const Variant %s[] = {
 %s{}};
 }

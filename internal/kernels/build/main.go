@@ -64,14 +64,17 @@ func run() error {
 
 // build writes one file of the pack, and returns its description.
 func build(recipe kernels.Recipe) (kernels.File, error) {
-	file := kernels.File{Hash: recipe.Hash(), Version: recipe.Version}
+	file := kernels.File{Hash: recipe.Hash(), Version: recipe.Version, Archs: recipe.Archs, PTX: recipe.PTX, Variants: map[string]kernels.Resources{}}
 	tools, err := installToolchain()
 	if err != nil {
 		return file, err
 	}
-	image, err := tools.make(recipe)
+	image, declared, err := tools.make(recipe)
 	if err != nil {
 		return file, err
+	}
+	for name, bytes := range declared {
+		file.Variants[name] = kernels.Resources{Stages: 1, SmemBytes: bytes}
 	}
 	if recipe.Tier != sm.Fallback {
 		if file.Variants, err = describe(tools, recipe, image); err != nil {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log"
-	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -28,14 +27,14 @@ func installToolchain() (toolchain, error) {
 	if err != nil {
 		return toolchain{}, err
 	}
-	root := filepath.Join(cache, "gemmtune", "build-"+kernels.Hash(kernels.Toolchain, kernels.CUTLASS))
+	root := filepath.Join(cache, "gemmtune", "build-"+kernels.Hash(kernels.Toolchain, kernels.CUTLASS, inspectors))
 	t := toolchain{filepath.Join(root, "env"), filepath.Join(root, "objects")}
 	if _, err := os.Stat(t.objects); err == nil { // made last, so the environment is whole
 		return t, nil
 	}
 	log.Printf("installing the toolchain in %s", t.prefix)
 	common := []string{"--yes", "--quiet", "--override-channels", "--channel=conda-forge", "--prefix=" + t.prefix}
-	if err := command("", "micromamba", slices.Concat([]string{"create"}, common, kernels.Toolchain)...); err != nil {
+	if err := command("", "micromamba", slices.Concat([]string{"create"}, common, kernels.Toolchain, inspectors)...); err != nil {
 		return t, err
 	}
 	if err := command("", "micromamba", slices.Concat([]string{"install", "--no-deps"}, common, []string{kernels.CUTLASS})...); err != nil {
@@ -46,58 +45,72 @@ func installToolchain() (toolchain, error) {
 
 func (t toolchain) stubs() string { return filepath.Join(t.prefix, "targets/x86_64-linux/lib/stubs") }
 
-// make returns the fatbin or shared library of a recipe.
-func (t toolchain) make(r kernels.Recipe) ([]byte, error) {
+// make returns the fatbin or shared library of a recipe, and the shared memory that each of its GEMM
+// kernels declares.
+func (t toolchain) make(r kernels.Recipe) (image []byte, declared map[string]int, err error) {
 	dir, err := os.MkdirTemp(t.objects, "work")
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer os.RemoveAll(dir)
-	for _, files := range []map[string]string{r.Headers, r.Units} {
-		for name, text := range files {
+	objects, err := t.compileAll(dir, r)
+	if err != nil {
+		return nil, nil, err
+	}
+	if r.Tier == sm.Fallback {
+		listing, err := t.inspect(objects[0])
+		if err != nil {
+			return nil, nil, err
+		}
+		image, err = os.ReadFile(objects[0])
+		return image, listing.sharedBytes(r.Units[0]), err
+	}
+	library := filepath.Join(dir, "library.so")
+	if err := t.nvcc(dir, slices.Concat(r.Flags, objects, r.LinkFlags, []string{"-L", t.stubs(), "-o", library})...); err != nil {
+		return nil, nil, err
+	}
+	image, err = os.ReadFile(library)
+	return image, nil, err
+}
+
+// compileAll returns an object for each unit, compiling those that it has not kept.
+func (t toolchain) compileAll(dir string, r kernels.Recipe) ([]string, error) {
+	var objects []string
+	for _, unit := range r.Units {
+		objects = append(objects, filepath.Join(t.objects, r.ObjectName(unit)+".o"))
+		for name, text := range unit.Files {
 			if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o644); err != nil {
 				return nil, err
 			}
 		}
 	}
-	if r.Tier == sm.Fallback {
-		objects, err := t.compile(dir, r, "--fatbin")
-		if err != nil {
-			return nil, err
-		}
-		return os.ReadFile(objects[0])
-	}
-	objects, err := t.compile(dir, r, "--compile")
-	if err != nil {
-		return nil, err
-	}
-	if err := t.nvcc(dir, slices.Concat(r.Flags, objects, r.LinkFlags, []string{"-L", t.stubs(), "-o", "library.so"})...); err != nil {
-		return nil, err
-	}
-	return os.ReadFile(filepath.Join(dir, "library.so"))
-}
-
-// compile returns an object for each unit. Objects are named by all that goes into them.
-func (t toolchain) compile(dir string, r kernels.Recipe, phase string) ([]string, error) {
-	var objects []string
 	jobs, failed := errgroup.WithContext(context.Background())
 	jobs.SetLimit(min(runtime.GOMAXPROCS(0), maxJobs))
-	for _, unit := range slices.Sorted(maps.Keys(r.Units)) {
-		object := filepath.Join(t.objects, kernels.Hash(r.Version, r.Units[unit])+".o")
-		objects = append(objects, object)
+	for i, unit := range r.Units {
 		jobs.Go(func() error {
-			if _, err := os.Stat(object); err == nil || failed.Err() != nil {
-				return failed.Err()
+			err := failed.Err()
+			if _, missing := os.Stat(objects[i]); err == nil && missing != nil {
+				err = t.compile(dir, r, unit, objects[i])
 			}
-			log.Printf("compiling %s", unit)
-			args := []string{phase, "-I", filepath.Join(t.prefix, "include"), unit, "-o", unit + ".o"}
-			if err := t.nvcc(dir, slices.Concat(r.Flags, args)...); err != nil {
-				return err
+			if err == nil {
+				err = t.verify(objects[i], r, unit)
 			}
-			return os.Rename(filepath.Join(dir, unit+".o"), object)
+			return err
 		})
 	}
 	return objects, jobs.Wait()
+}
+
+func (t toolchain) compile(dir string, r kernels.Recipe, unit kernels.Unit, object string) error {
+	log.Printf("compiling %s", unit.Name)
+	phase, draft := "--compile", filepath.Join(dir, unit.Name+".o")
+	if r.Tier == sm.Fallback {
+		phase = "--fatbin"
+	}
+	if err := t.nvcc(dir, slices.Concat(r.Flags, []string{phase, "-I", filepath.Join(t.prefix, "include"), unit.Name, "-o", draft})...); err != nil {
+		return err
+	}
+	return os.Rename(draft, object)
 }
 
 func (t toolchain) nvcc(dir string, args ...string) error {

@@ -7,7 +7,14 @@
 
 using namespace gemmtune;
 
+__global__ void probe() {}
+
 int gemmtune_tier() { return kTier; }
+
+int gemmtune_probe() {
+  cudaFuncAttributes attributes;
+  return cudaFuncGetAttributes(&attributes, probe);
+}
 
 const Variant* gemmtune_find(const char* name) {
   for (auto list = kLists; *list; ++list) {

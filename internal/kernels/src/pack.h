@@ -11,6 +11,7 @@ struct Problem {
   int64_t lda, ldb, ldc;
   int64_t stride_a, stride_b, stride_c;
   int64_t multiprocessors;
+  int64_t splits;  // of K, at least 1; only Ampere-class kernels take more
 };
 
 struct Operands {
@@ -46,6 +47,8 @@ extern const Variant* const kLists[];
 
 extern "C" {
 int gemmtune_tier();
+// Returns a status that says whether the library's code can run in the current context.
+int gemmtune_probe();
 // Returns null for a name that the library lacks.
 const gemmtune::Variant* gemmtune_find(const char* name);
 int gemmtune_stages(const gemmtune::Variant*);

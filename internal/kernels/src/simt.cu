@@ -9,6 +9,12 @@ namespace {
 
 constexpr int kSide = 16;
 constexpr int kThreads = kSide * kSide;
+// The blocks that a multiprocessor should hold. Before Ampere, two would spill registers.
+#if __CUDA_ARCH__ >= 800
+constexpr int kResident = 2;
+#else
+constexpr int kResident = 1;
+#endif
 
 // One operand's share of a tile: kTile rows of A or columns of B, by kDepth of K.
 template <class T, int kTile, int kDepth>
@@ -126,12 +132,12 @@ __device__ void multiply(const Gemm& g) {
 }  // namespace
 
 // finish takes the arguments by address, so they live in shared memory and not on each stack.
-#define SIMT_KERNEL(name, T, tile, depth)                                           \
-  extern "C" __global__ void __launch_bounds__(kThreads, 2) name##_##tile(Gemm g) { \
-    __shared__ Gemm shared;                                                         \
-    if (threadIdx.x == 0) shared = g;                                               \
-    __syncthreads();                                                                \
-    multiply<T, tile, depth>(shared);                                               \
+#define SIMT_KERNEL(name, T, tile, depth)                                                   \
+  extern "C" __global__ void __launch_bounds__(kThreads, kResident) name##_##tile(Gemm g) { \
+    __shared__ Gemm shared;                                                                 \
+    if (threadIdx.x == 0) shared = g;                                                       \
+    __syncthreads();                                                                        \
+    multiply<T, tile, depth>(shared);                                                       \
   }
 
 SIMT_KERNEL(simt_bf16, __nv_bfloat16, 128, 8)

@@ -1,0 +1,142 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gemmtune/gemmtune/internal/kernels"
+)
+
+// inspectors are the conda-forge packages that read compiled code.
+var inspectors = []string{"cuda-cuobjdump=12.9.82", "cuda-nvdisasm=12.9.88"}
+
+// maxSpill is the bytes of stack that a thread may have. A few words of bookkeeping cost nothing,
+// but more means that sums or fragments have left the registers.
+const maxSpill = 128
+
+var (
+	archLine      = regexp.MustCompile(`^arch = (\w+)`)
+	functionLine  = regexp.MustCompile(`^\s*Function (?:: )?(\w+)`)
+	resourcesLine = regexp.MustCompile(`STACK:(\d+) SHARED:(\d+) LOCAL:(\d+)`)
+	tensorCores   = regexp.MustCompile(`\bHG?MMA\.`)
+)
+
+// listing is what cuobjdump says of an object.
+type listing struct {
+	functions []*function
+	ptx       []string // the architectures
+}
+
+// function is the machine code of one kernel for one architecture.
+type function struct {
+	arch, name    string
+	spill, shared int
+	code          strings.Builder
+}
+
+func (t toolchain) inspect(object string) (listing, error) {
+	bin := filepath.Join(t.prefix, "bin")
+	cmd := exec.Command(filepath.Join(bin, "cuobjdump"), "--dump-resource-usage", "--dump-sass", object)
+	cmd.Env, cmd.Stderr = append(os.Environ(), "PATH="+bin), os.Stderr // where it finds nvdisasm
+	text, err := cmd.Output()
+	if err != nil {
+		return listing{}, fmt.Errorf("cuobjdump: %w", err)
+	}
+	return parseListing(string(text)), nil
+}
+
+func parseListing(text string) (l listing) {
+	var arch string
+	var isPTX bool
+	current := &function{}
+	for line := range strings.Lines(text) {
+		if strings.HasPrefix(strings.TrimSpace(line), "/*") {
+			current.code.WriteString(line)
+		} else if strings.HasPrefix(line, "Fatbin ") {
+			isPTX = strings.Contains(line, "ptx")
+		} else if m := archLine.FindStringSubmatch(line); m != nil {
+			if arch = m[1]; isPTX {
+				l.ptx = append(l.ptx, arch)
+			}
+		} else if m := functionLine.FindStringSubmatch(line); m != nil {
+			current = l.function(arch, m[1])
+		} else if m := resourcesLine.FindStringSubmatch(line); m != nil {
+			number := func(i int) int { n, _ := strconv.Atoi(m[i]); return n } // the pattern admits only digits
+			current.spill, current.shared = number(1)+number(3), number(2)
+		}
+	}
+	return l
+}
+
+// function returns an entry of the listing, adding it if need be.
+func (l *listing) function(arch, name string) *function {
+	for _, f := range l.functions {
+		if f.arch == arch && f.name == name {
+			return f
+		}
+	}
+	l.functions = append(l.functions, &function{arch: arch, name: name})
+	return l.functions[len(l.functions)-1]
+}
+
+// gemms returns a unit's GEMM kernels for an architecture.
+func (l listing) gemms(arch string, unit kernels.Unit) []*function {
+	return slices.DeleteFunc(slices.Clone(l.functions), func(f *function) bool {
+		return f.arch != arch || !strings.Contains(f.name, unit.Symbol)
+	})
+}
+
+func (l listing) sharedBytes(unit kernels.Unit) map[string]int {
+	bytes := map[string]int{}
+	for _, f := range l.gemms(l.functions[0].arch, unit) {
+		bytes[f.name] = f.shared
+	}
+	return bytes
+}
+
+func (t toolchain) verify(object string, r kernels.Recipe, unit kernels.Unit) error {
+	if unit.Kernels == 0 {
+		return nil
+	}
+	l, err := t.inspect(object)
+	if err == nil {
+		err = l.verify(r, unit)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", unit.Name, err)
+	}
+	return nil
+}
+
+// verify returns an error unless the compiler made what was meant. For the wrong architecture,
+// CUTLASS compiles without complaint to a kernel that does nothing.
+func (l listing) verify(r kernels.Recipe, unit kernels.Unit) (err error) {
+	fault := func(format string, args ...any) { err = errors.Join(err, fmt.Errorf(format, args...)) }
+	if got := strings.Join(l.ptx, " "); got != r.PTX {
+		fault("it has PTX for %q, not %q", got, r.PTX)
+	}
+	instruction := regexp.MustCompile(unit.Instruction)
+	for _, arch := range r.Archs {
+		gemms := l.gemms(arch, unit)
+		if len(gemms) != unit.Kernels {
+			fault("it has %d kernels for %s, not %d", len(gemms), arch, unit.Kernels)
+		}
+		for _, f := range gemms {
+			code := f.code.String()
+			if !instruction.MatchString(code) || tensorCores.MatchString(instruction.ReplaceAllString(code, "")) {
+				fault("%s for %s does not multiply with %s alone", f.name, arch, unit.Instruction)
+			}
+			if f.spill > maxSpill {
+				fault("%s for %s spills %d bytes", f.name, arch, f.spill)
+			}
+		}
+	}
+	return err
+}

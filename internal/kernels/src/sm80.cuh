@@ -1,0 +1,235 @@
+// Ampere-class kernels: CUTLASS 2 mainloops that load with cp.async through a multistage pipeline,
+// and multiply with mma.sync or, for FP32, with plain FMAs.
+//
+// The launch grid is flat, so neither a batch nor a dimension meets a grid limit. Split-K leaves
+// FP32 partial sums in the workspace, and a second kernel adds them in a fixed order. CUTLASS's
+// stock split-K would pass them through the 16-bit output.
+#pragma once
+
+#include <climits>
+#include <type_traits>
+
+// clang-format off
+#include <cutlass/cutlass.h>
+#include <cutlass/epilogue/thread/linear_combination.h>
+#include <cutlass/gemm/kernel/default_gemm.h>
+#include <cutlass/epilogue/threadblock/epilogue_with_visitor.h>
+// clang-format on
+
+#include "pack.h"
+
+namespace gemmtune::sm80 {
+
+using bf16 = cutlass::bfloat16_t;
+using f16 = cutlass::half_t;
+using f32 = float;
+
+struct TensorOp {
+  using OpClass = cutlass::arch::OpClassTensorOp;
+  using Instruction = cutlass::gemm::GemmShape<16, 8, 16>;
+  static constexpr int kVector = 8;  // elements in a 16-byte access
+};
+
+struct Simt {
+  using OpClass = cutlass::arch::OpClassSimt;
+  using Instruction = cutlass::gemm::GemmShape<1, 1, 1>;
+  static constexpr int kVector = 1;
+};
+
+// Blocks walk down this many rows of tiles before they move across, so a wave shares its loads.
+constexpr int kBandTiles = 8;
+constexpr int kReduceThreads = 256;
+
+__host__ __device__ constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+// Where finished sums go: kVector neighbours in a row of C at a time.
+template <class Element, int kVector>
+struct Output {
+  using Sums = cutlass::AlignedArray<float, kVector>;
+  using Elements = cutlass::AlignedArray<Element, kVector>;
+
+  Problem p;
+  Operands o;
+
+  // The workspace is splits × batch × M × N.
+  __device__ Sums& partial(int split, int64_t batch, int64_t row, int64_t col) const {
+    const int64_t offset = ((split * p.batch + batch) * p.m + row) * p.n + col;
+    return *reinterpret_cast<Sums*>(static_cast<float*>(o.workspace) + offset);
+  }
+
+  __device__ void finish(int64_t batch, int64_t row, int64_t col,
+                         cutlass::Array<float, kVector> x) const {
+    const cutlass::NumericArrayConverter<float, Element, kVector> widen;
+    const cutlass::NumericArrayConverter<Element, float, kVector> narrow;
+    auto& c = *reinterpret_cast<Elements*>(static_cast<Element*>(o.c) + batch * p.stride_c +
+                                           row * p.ldc + col);
+    x = o.alpha * x;
+    if (o.beta != 0) x = x + o.beta * widen(Elements(c));  // with beta zero, C may hold anything
+    if (o.bias) x = x + widen(Elements(static_cast<const Elements*>(o.bias)[col / kVector]));
+    Elements result;
+    static_cast<cutlass::Array<Element, kVector>&>(result) = narrow(x);
+    c = result;
+  }
+};
+
+template <class Element, int kVector>
+__global__ void __launch_bounds__(kReduceThreads)
+    reduce(const __grid_constant__ Output<Element, kVector> out) {
+  const Problem& p = out.p;
+  const int64_t i = (int64_t(blockIdx.x) * kReduceThreads + threadIdx.x) * kVector;
+  const int64_t col = i % p.n, row = i / p.n % p.m, batch = i / p.n / p.m;
+  if (batch >= p.batch) return;
+  cutlass::Array<float, kVector> sums;
+  sums.clear();
+  for (int split = 0; split < p.splits; ++split) {
+    const auto part = out.partial(split, batch, row, col);
+    sums = sums + part;
+  }
+  out.finish(batch, row, col, sums);
+}
+
+// Takes a tile's sums from CUTLASS's epilogue, which has rearranged them into rows. The iterator
+// serves only to say which rows those are.
+template <class Out, class Iterator>
+struct Writer {
+  static constexpr int kIterations = Iterator::kIterations;
+  static constexpr int kElementsPerAccess = Iterator::kElementsPerAccess;
+
+  const Out& out;
+  int split, batch;
+  Iterator place;
+
+  __device__ void visit(int, int, int, int index,
+                        const cutlass::Array<float, kElementsPerAccess>& sums) {
+    const auto at = place.thread_start() + Iterator::ThreadMap::iteration_offset(index);
+    if (at.row() >= out.p.m || at.column() >= out.p.n) return;
+    if (out.p.splits == 1) return out.finish(batch, at.row(), at.column(), sums);
+    typename Out::Sums part;
+    static_cast<cutlass::Array<float, kElementsPerAccess>&>(part) = sums;
+    out.partial(split, batch, at.row(), at.column()) = part;
+  }
+  __device__ void end_step(int) { ++place; }
+
+  __device__ void begin_epilogue() {}
+  __device__ void begin_step(int) {}
+  __device__ void begin_row(int) {}
+  __device__ void end_row(int) {}
+  __device__ void end_epilogue() {}
+};
+
+template <class Gemm>
+__global__ void __launch_bounds__(Gemm::kThreads, Gemm::kResident)
+    multiply(const __grid_constant__ typename Gemm::Params params) {
+  extern __shared__ __align__(128) char shared[];
+  Gemm::run(params, *reinterpret_cast<typename Gemm::Shared*>(shared));
+}
+
+template <class Element, bool kTransA, bool kTransB, class Math, int kTileM, int kTileN, int kTileK,
+          int kWarpM, int kWarpN, int kDepth>
+struct Gemm {
+  static constexpr int kVector = Math::kVector;
+  using RowMajor = cutlass::layout::RowMajor;
+  using LayoutA = std::conditional_t<kTransA, cutlass::layout::ColumnMajor, RowMajor>;
+  using LayoutB = std::conditional_t<kTransB, cutlass::layout::ColumnMajor, RowMajor>;
+  using Stock = typename cutlass::gemm::kernel::DefaultGemm<
+      Element, LayoutA, kVector, Element, LayoutB, kVector, Element, RowMajor, float,
+      typename Math::OpClass, cutlass::arch::Sm80, cutlass::gemm::GemmShape<kTileM, kTileN, kTileK>,
+      cutlass::gemm::GemmShape<kWarpM, kWarpN, kTileK>, typename Math::Instruction,
+      cutlass::epilogue::thread::LinearCombination<Element, kVector, float, float>,
+      cutlass::gemm::threadblock::GemmIdentityThreadblockSwizzle<>, kDepth, false,
+      cutlass::arch::OpMultiplyAdd>::GemmKernel;
+  using Mainloop = typename Stock::Mma;
+  using Out = Output<Element, kVector>;
+  using Place = typename Stock::Epilogue::OutputTileIterator;
+  using Epilogue = typename cutlass::epilogue::threadblock::EpilogueWithVisitorFromExistingEpilogue<
+      Writer<Out, Place>, typename Stock::Epilogue>::Epilogue;
+
+  union Shared {
+    typename Mainloop::SharedStorage mainloop;
+    typename Epilogue::SharedStorage epilogue;
+  };
+
+  struct Params {
+    Out out;
+    typename Mainloop::IteratorA::Params a;
+    typename Mainloop::IteratorB::Params b;
+    int down, across;  // tiles
+    int slice;         // of K, for one split
+  };
+
+  static constexpr int kStages = kDepth;
+  static constexpr int kSmemBytes = sizeof(Shared);
+  static constexpr int kThreads = Stock::kThreadCount;
+  // The blocks that a multiprocessor's registers should hold: two, unless the sums alone take half.
+  static constexpr int kResident = kTileM * kTileN > 128 * 128 ? 1 : 2;
+
+  __device__ static void run(const Params& params, Shared& shared) {
+    const Problem& p = params.out.p;
+    const Operands& o = params.out.o;
+    const int tiles = params.down * params.across, band_size = kBandTiles * params.across;
+    const int tile = blockIdx.x % tiles, layer = blockIdx.x / tiles;
+    const int split = layer % int(p.splits), batch = layer / int(p.splits);
+    const int band_top = tile / band_size * kBandTiles, in_band = tile % band_size;
+    const int band_height = min(kBandTiles, params.down - band_top);
+    const int top = (band_top + in_band % band_height) * kTileM;
+    const int left = in_band / band_height * kTileN;
+    const int front = split * params.slice, depth = min(params.slice, int(p.k) - front);
+
+    // The iterators start at the tile, so that every large offset is added here, in 64 bits.
+    auto* a = static_cast<Element*>(const_cast<void*>(o.a)) + batch * p.stride_a +
+              LayoutA(p.lda)({top, front});
+    auto* b = static_cast<Element*>(const_cast<void*>(o.b)) + batch * p.stride_b +
+              LayoutB(p.ldb)({front, left});
+    const int thread = threadIdx.x, warp = cutlass::canonical_warp_idx_sync(), lane = thread % 32;
+    typename Mainloop::IteratorA from_a(params.a, a, {int(p.m) - top, depth}, thread, {0, 0});
+    typename Mainloop::IteratorB from_b(params.b, b, {depth, int(p.n) - left}, thread, {0, 0});
+    typename Mainloop::FragmentC sums;
+    sums.clear();
+    Mainloop(shared.mainloop, thread, warp, lane)((depth + kTileK - 1) / kTileK, sums, from_a,
+                                                  from_b, sums);
+
+    const Place place(typename Place::Params(RowMajor(0)), nullptr, {int(p.m), int(p.n)}, thread,
+                      {top, left});
+    Writer<Out, Place> writer{params.out, split, batch, place};
+    Epilogue(shared.epilogue, thread, warp, lane)(writer, sums);
+  }
+
+  // Rounds each split up to whole steps of K, which may leave fewer splits.
+  static Params parameters(Problem p, const Operands& o) {
+    const int slice = ceil_div(ceil_div(p.k, kTileK), p.splits) * kTileK;
+    p.splits = ceil_div(p.k, slice);
+    return {{p, o},
+            {LayoutA(p.lda)},
+            {LayoutB(p.ldb)},
+            int(ceil_div(p.m, kTileM)),
+            int(ceil_div(p.n, kTileN)),
+            slice};
+  }
+
+  static double blocks(const Params& params) {
+    return double(params.down) * params.across * params.out.p.batch * params.out.p.splits;
+  }
+
+  static int prepare(const Problem& p, uint64_t* workspace_bytes) {
+    const Params params = parameters(p, {});
+    const int64_t splits = params.out.p.splits;
+    if (blocks(params) > INT_MAX) return kUnsupported;
+    *workspace_bytes = splits > 1 ? splits * p.batch * p.m * p.n * sizeof(float) : 0;
+    return cudaFuncSetAttribute(multiply<Gemm>, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                kSmemBytes);
+  }
+
+  static int launch(const Problem& p, const Operands& o) {
+    Params params = parameters(p, o);
+    const auto stream = static_cast<cudaStream_t>(o.stream);
+    void* argv[] = {&params};
+    const int status = cudaLaunchKernel(multiply<Gemm>, unsigned(blocks(params)), kThreads, argv,
+                                        kSmemBytes, stream);
+    if (status != kOk || params.out.p.splits == 1) return status;
+    argv[0] = &params.out;
+    const unsigned reducers = ceil_div(p.batch * p.m * p.n / kVector, kReduceThreads);
+    return cudaLaunchKernel(reduce<Element, kVector>, reducers, kReduceThreads, argv, 0, stream);
+  }
+};
+
+}  // namespace gemmtune::sm80
