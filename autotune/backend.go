@@ -16,6 +16,8 @@ import (
 	"github.com/gemmtune/gemmtune/cuda/cublaslt"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/device/host"
+	"github.com/gemmtune/gemmtune/internal/kernels"
+	"github.com/gemmtune/gemmtune/sm"
 )
 
 // builtIn names the families of this module, whether or not an engine has them.
@@ -29,10 +31,13 @@ type backend struct {
 	// fallback runs every shape at any alignment.
 	fallback candidates.Family
 	closers  []func() error // in the order of opening
+
+	capability sm.Capability
+	missing    map[string]error // by family
 }
 
 func openBackend(o Options) (*backend, error) {
-	b := &backend{}
+	b := &backend{missing: map[string]error{}}
 	err := b.openDevice(o)
 	if err == nil {
 		err = b.enter(o.Families)
@@ -48,6 +53,9 @@ func (b *backend) openDevice(o Options) error {
 		return invalidOptions("cuBLASLt is required, but it is off or the device is the host")
 	}
 	if o.Device == device.Host {
+		if o.AllTiers {
+			return fmt.Errorf("%w: the host runs no tier of GPU kernels", device.ErrUnsupported)
+		}
 		b.device, b.fallback = host.Open(), cpu.New()
 		b.families = []candidates.Family{b.fallback}
 		return nil
@@ -65,21 +73,33 @@ func (b *backend) openDevice(o Options) error {
 	return b.openGPUFamilies(gpu, o)
 }
 
+// newCUTLASS is a variable so that a test can make it fail.
+var newCUTLASS = cutlass.New
+
 func (b *backend) openGPUFamilies(gpu *cuda.Device, o Options) error {
-	if o.CuBLASLt != Off {
+	b.capability = gpu.Properties().Capability
+	if o.CuBLASLt == Off {
+		b.missing["cublaslt"] = errors.New("it is turned off")
+	} else {
 		switch handle, err := cublaslt.Open(gpu, o.CuBLASLt); {
 		case err == nil:
-			b.families, b.closers = append(b.families, native.New(handle)), append(b.closers, handle.Close)
+			b.families, b.closers = append(b.families, native.New(handle, b.capability)), append(b.closers, handle.Close)
 		case o.RequireCuBLASLt || o.CuBLASLt != "":
 			return err
 		default:
+			b.missing["cublaslt"] = err
 			o.Logger.Warn().Err(err).Msg("going on without cuBLASLt; set GEMMTUNE_CUBLASLT to its file or folder")
 		}
 	}
-	if family, err := cutlass.New(gpu); err != nil {
-		o.Logger.Warn().Err(err).Msg("going on without CUTLASS")
-	} else {
+	others := slices.DeleteFunc(kernels.Tiers(), func(t sm.Tier) bool { return !o.AllTiers || !b.capability.Runs(t) })
+	switch family, err := newCUTLASS(gpu, others...); {
+	case err == nil:
 		b.families = append(b.families, family)
+	case o.AllTiers:
+		return err
+	default:
+		b.missing["cutlass"] = err
+		o.Logger.Warn().Err(err).Msg("going on without CUTLASS")
 	}
 	fallback, err := simt.New(gpu)
 	if err != nil {
@@ -113,6 +133,14 @@ func (b *backend) family(name string) candidates.Family {
 		}
 	}
 	return nil
+}
+
+func (b *backend) versions() map[string]string {
+	versions := map[string]string{}
+	for _, f := range b.families {
+		versions[f.Name()] = f.Version()
+	}
+	return versions
 }
 
 func (b *backend) close() (err error) {

@@ -51,7 +51,7 @@ func (e *Engine) Check(ctx context.Context, shape gemm.Shape) (verdicts []Verdic
 
 // checkEntrant returns the entrant's fault, if any, or an error that stops all checking.
 func checkEntrant(ctx context.Context, scratch *rig.Scratch, entrant race.Entrant) (fault, err error) {
-	if entrant.Outcome == cache.Excluded {
+	if entrant.Outcome == cache.Excluded || entrant.Outcome == cache.Unsupported {
 		return candidates.ErrUnsupported, nil
 	} else if entrant.Outcome != "" {
 		return errors.New(entrant.Reason), nil

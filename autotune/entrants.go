@@ -26,7 +26,9 @@ func (e *Engine) entrants(shape gemm.Shape) []race.Entrant {
 		}
 		for _, offer := range offers {
 			entrant := cache.Entrant{Family: family.Name(), Name: offer.Name, Params: offer.Params}
-			if pattern := e.options.excludedBy(entrant); pattern != "" {
+			if offer.Declined != "" {
+				entrant.Outcome, entrant.Reason = cache.Unsupported, offer.Declined
+			} else if pattern := e.options.excludedBy(entrant); pattern != "" {
 				entrant.Outcome, entrant.Reason = cache.Excluded, fmt.Sprintf("it matches %q", pattern)
 			} else if needDefault && slices.Contains(builtIn, family.Name()) {
 				entrant.Default, needDefault = true, false

@@ -3,9 +3,12 @@ package autotune
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
+	"iter"
 	"math"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/gemmtune/gemmtune/cache"
@@ -18,27 +21,48 @@ import (
 	"github.com/gemmtune/gemmtune/internal/conformance"
 	"github.com/gemmtune/gemmtune/internal/kernels"
 	"github.com/gemmtune/gemmtune/internal/testkit"
+	"github.com/gemmtune/gemmtune/sm"
 )
+
+// openAllTiers returns an engine with every kernel that the device can run.
+func openAllTiers(t *testing.T, dev device.Device) *Engine {
+	gpu, isGPU := dev.(*cuda.Device)
+	return open(t, dev, Options{AllTiers: isGPU && gpu.Properties().Capability.Tier() != sm.Fallback})
+}
+
+// kernelsFor yields the kernel of each candidate that takes a shape, by its full name.
+func kernelsFor(t *testing.T, e *Engine, shape gemm.Shape) iter.Seq2[string, *candidates.Kernel] {
+	return func(yield func(string, *candidates.Kernel) bool) {
+		for _, entrant := range e.entrants(shape.Canonical()) {
+			if entrant.Outcome == cache.Unsupported {
+				continue
+			} else if entrant.Outcome != "" {
+				t.Fatalf("%+v", entrant.Entrant)
+			}
+			kernel, err := entrant.Build()
+			ok(t, err)
+			more := yield(entrant.FullName(), &kernel)
+			if ok(t, kernel.Release()); !more {
+				return
+			}
+		}
+	}
+}
 
 // everyCandidate runs each candidate on operands no more aligned than it asks, checks it against
 // FP64, and returns the results by name.
 func everyCandidate(t *testing.T, e *Engine, problem *testkit.Problem, alpha, beta float32) map[string]testkit.Result {
 	t.Helper()
 	stream, results := testkit.Stream(t, e.Device()), map[string]testkit.Result{}
-	for _, entrant := range e.entrants(problem.Shape.Canonical()) {
-		if entrant.Outcome != "" {
-			t.Fatalf("%+v", entrant.Entrant)
-		}
-		kernel, err := entrant.Build()
-		ok(t, err)
+	for name, kernel := range kernelsFor(t, e, problem.Shape) {
 		operands := problem.Upload(t, stream, max(kernel.Alignment, 1), alpha, beta)
-		if err = launch(&kernel, stream, operands); err == nil {
-			results[entrant.FullName()], err = problem.Verify(stream, operands)
+		err := launch(kernel, stream, operands)
+		if err == nil {
+			results[name], err = problem.Verify(stream, operands)
 		}
 		if err != nil {
-			t.Errorf("%s: %v", entrant.FullName(), err)
+			t.Errorf("%s: %v", name, err)
 		}
-		ok(t, kernel.Release())
 	}
 	return results
 }
@@ -46,7 +70,7 @@ func everyCandidate(t *testing.T, e *Engine, problem *testkit.Problem, alpha, be
 // With beta zero, C starts as NaN, so this also shows that no candidate reads it then.
 func TestEveryCandidateMatchesFP64AndRepeatsItsBits(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
-		e := open(t, dev, Options{})
+		e := openAllTiers(t, dev)
 		for _, shape := range conformance.Shapes() {
 			t.Run(shape.String(), func(t *testing.T) {
 				problem := testkit.NewProblem(shape)
@@ -65,19 +89,27 @@ func TestEveryCandidateMatchesFP64AndRepeatsItsBits(t *testing.T) {
 func TestTheConformanceShapesReachEveryKernel(t *testing.T) {
 	gpu := testkit.OpenGPU(t)
 	openCuBLASLt(t, gpu)
-	e, reached := open(t, gpu, Options{}), map[string]bool{}
-	for _, shape := range slices.Concat(conformance.Shapes(), conformance.LargeShapes()) {
+	e, reached := openAllTiers(t, gpu), map[string]bool{}
+	for _, shape := range conformance.Shapes() {
 		families := map[string]bool{}
 		for _, entrant := range e.entrants(shape.Canonical()) {
-			reached[entrant.Name], families[entrant.Family] = true, true
+			if entrant.Outcome == "" {
+				variant, _, split := strings.Cut(entrant.Name, "_split")
+				reached[fmt.Sprint(variant, split)], families[entrant.Family] = true, true
+			}
 		}
 		if !families["simt"] || !families["cublaslt"] && shape.K > 0 {
 			t.Errorf("%v is offered only by %v", shape, families)
 		}
 	}
-	for _, v := range kernels.Variants(gpu.Properties().Capability.Tier()) {
-		if !reached[v.Name()] {
-			t.Errorf("no shape reaches %s", v.Name())
+	for _, tier := range kernels.Tiers() {
+		catalog, err := kernels.Catalog(tier)
+		ok(t, err)
+		for _, k := range catalog {
+			runs := gpu.Properties().Capability.Runs(tier) && k.Resources.Fits(gpu.Properties().SharedBytes)
+			if runs && (!reached[fmt.Sprint(k.Name(), false)] || !reached[fmt.Sprint(k.Name(), k.Template.SplitsK)]) {
+				t.Errorf("no shape reaches %s, whole and split", k.Name())
+			}
 		}
 	}
 }
@@ -97,7 +129,7 @@ func TestLongSumsLoseOnlyTheFinalRounding(t *testing.T) {
 	const limit = 1.9e-3
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		problem := testkit.NewProblem(gemm.Shape{M: 8, N: 256, K: 14336, Type: gemm.BF16, TransB: true})
-		for name, result := range everyCandidate(t, open(t, dev, Options{}), problem, 1, 0) {
+		for name, result := range everyCandidate(t, openAllTiers(t, dev), problem, 1, 0) {
 			if t.Logf("%s: %.3g", name, result.Error); result.Error > limit {
 				t.Errorf("%s is off by %.3g", name, result.Error)
 			}
@@ -106,8 +138,9 @@ func TestLongSumsLoseOnlyTheFinalRounding(t *testing.T) {
 }
 
 func TestSixteenBitPartialSumsAreNeitherOfferedNorBuilt(t *testing.T) {
-	handle := openCuBLASLt(t, testkit.OpenGPU(t))
-	family, refused := native.New(handle), 0
+	gpu := testkit.OpenGPU(t)
+	handle := openCuBLASLt(t, gpu)
+	family, refused := native.New(handle, gpu.Properties().Capability), 0
 	const lossy = cublaslt.ReduceInPlace | cublaslt.ReduceOutputType
 	for _, size := range [][3]int{{1, 4096, 14336}, {8, 256, 14336}, {16, 1023, 14336}, {64, 64, 14337}, {2048, 768, 50257}} {
 		shape := gemm.Shape{M: size[0], N: size[1], K: size[2], Type: gemm.BF16, TransB: true}.Canonical()
@@ -145,7 +178,7 @@ func TestSixteenBitPartialSumsAreNeitherOfferedNorBuilt(t *testing.T) {
 func TestFP32IsNotSilentlyTF32(t *testing.T) {
 	problem := testkit.NewProblem(gemm.Shape{M: 512, N: 512, K: 512, Type: gemm.F32, TransB: true})
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
-		for name, result := range everyCandidate(t, open(t, dev, Options{}), problem, 1, 0) {
+		for name, result := range everyCandidate(t, openAllTiers(t, dev), problem, 1, 0) {
 			if t.Logf("%s: %.3g", name, result.Error); result.Error >= 1e-5 {
 				t.Errorf("%s is off by %.3g", name, result.Error)
 			}

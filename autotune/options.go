@@ -34,6 +34,10 @@ type Options struct {
 	// RequireCuBLASLt makes [Open] fail where the engine would go on without it.
 	RequireCuBLASLt bool
 
+	// AllTiers also loads the CUTLASS kernels meant for older GPUs, so that they can be checked on this
+	// one. The driver has to compile them, which takes a minute or so the first time.
+	AllTiers bool
+
 	// Families are the caller's own candidates, which race beside the built-in ones. One may run plans
 	// that exist already, but must not start a race.
 	Families []candidates.Family

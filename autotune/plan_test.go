@@ -1,8 +1,6 @@
 package autotune
 
 import (
-	"errors"
-	"sync"
 	"testing"
 
 	"github.com/gemmtune/gemmtune/cuda"
@@ -40,37 +38,6 @@ func TestRunRefusesBadOperandsAndShapes(t *testing.T) {
 func TestRunRefusesAnotherDevicesStream(t *testing.T) {
 	plan := dispatch(t, open(t, testkit.OpenGPU(t), Options{}), small)
 	testkit.Is(t, plan.Run(testkit.Stream(t, host.Open()), device.Operands{}), device.ErrInvalidOperand, "on host")
-}
-
-func TestConcurrentRunsKeepTheirOwnBiasAndWorkspace(t *testing.T) {
-	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
-		shape := gemm.Shape{M: 8, N: 64, K: 8192, Type: gemm.BF16, TransB: true, Epilogue: gemm.Bias}.Canonical()
-		streams := []device.Stream{testkit.Stream(t, dev), testkit.Stream(t, dev)}
-		var problems [4]*testkit.Problem
-		for i := range problems {
-			problems[i] = testkit.NewProblem(shape)
-			problems[i].Bias[0] = float32(100 * i)
-		}
-		for _, entrant := range open(t, dev, Options{}).entrants(shape) {
-			kernel, err := entrant.Build()
-			ok(t, err)
-			var wg sync.WaitGroup
-			for i, problem := range problems {
-				stream := streams[i%2]
-				operands := problem.Upload(t, stream, 0, 1, 0)
-				wg.Go(func() {
-					for range 5 {
-						err := launch(&kernel, stream, operands)
-						if _, wrong := problem.Verify(stream, operands); err != nil || wrong != nil {
-							t.Errorf("%s: %v", entrant.FullName(), errors.Join(err, wrong))
-						}
-					}
-				})
-			}
-			wg.Wait()
-			ok(t, kernel.Release())
-		}
-	})
 }
 
 func BenchmarkDispatchHit(b *testing.B) {

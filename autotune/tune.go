@@ -108,18 +108,14 @@ func (e *Engine) withScratch(ctx context.Context, shape gemm.Shape, method rig.M
 }
 
 func (e *Engine) decision(shape gemm.Shape, ranking []cache.Entrant, start time.Time) cache.Decision {
-	d := cache.Decision{
+	return cache.Decision{
 		Key:      e.key(shape),
 		Entrants: ranking,
-		Families: map[string]string{},
+		Families: e.backend.versions(),
 		Method:   cache.Method{Effort: e.options.Effort.String(), WarmCache: e.options.WarmCache, BackToBack: e.options.BackToBack},
 		Date:     time.Now().UTC().Truncate(time.Second),
 		Seconds:  time.Since(start).Seconds(),
 	}
-	for _, f := range e.backend.families {
-		d.Families[f.Name()] = f.Version()
-	}
-	return d
 }
 
 // planFromRace returns the winner's plan. If the race ended before there was one, it takes the first

@@ -68,7 +68,7 @@ const (
 	Hopeless    Outcome = "hopeless"    // not run: even its lower bound was too slow
 	Wrong       Outcome = "wrong"       // failed its check
 	Failed      Outcome = "failed"      // could not be built or launched
-	Unsupported Outcome = "unsupported" // declined the shape
+	Unsupported Outcome = "unsupported" // does not apply to the shape or the device
 	Excluded    Outcome = "excluded"    // matched a pattern of the user's
 	Unreached   Outcome = "unreached"   // the race ended before its turn
 )

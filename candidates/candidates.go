@@ -38,6 +38,8 @@ type Candidate struct {
 	// AtLeast, if not zero, is a time that the candidate cannot beat. A race does not spend its
 	// budget on a candidate that has lost already.
 	AtLeast time.Duration
+	// Declined, if not empty, keeps the candidate out of the race, and is recorded as the reason.
+	Declined string
 }
 
 // Kernel is a candidate made ready for one shape.

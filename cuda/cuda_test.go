@@ -56,8 +56,14 @@ func TestStreamsRefuseBadRequestsAndStayUsable(t *testing.T) {
 	})
 }
 
+func TestTheDriverAgreesWithTheTableOfSharedMemory(t *testing.T) {
+	if p := testkit.OpenGPU(t).Properties(); p.SharedBytes != p.Capability.SharedBytes() {
+		t.Errorf("%+v, but the table says %d bytes", p, p.Capability.SharedBytes())
+	}
+}
+
 func TestOpenNamesAMissingGPU(t *testing.T) {
-	t.Log(testkit.OpenGPU(t).Properties())
+	testkit.OpenGPU(t)
 	_, err := cuda.Open(999)
 	testkit.Is(t, err, cuda.ErrNoDevice, "cuda:999")
 }

@@ -23,6 +23,7 @@ type Properties struct {
 	Capability      sm.Capability
 	Multiprocessors int
 	ThreadsEach     int // that a multiprocessor holds at once
+	SharedBytes     int // the most that a block may have
 	L2Bytes         int
 	ClockKHz        int // the highest
 }
@@ -73,6 +74,7 @@ func (d *Device) describe(ordinal int) error {
 		Capability:      sm.Capability{Major: attribute(attributeMajor), Minor: attribute(attributeMinor)},
 		Multiprocessors: attribute(attributeMultiprocessors),
 		ThreadsEach:     attribute(attributeThreadsEach),
+		SharedBytes:     attribute(attributeSharedBytes),
 		L2Bytes:         attribute(attributeL2Bytes),
 		ClockKHz:        attribute(attributeClockRate),
 	}

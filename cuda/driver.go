@@ -67,6 +67,7 @@ const (
 	attributeThreadsEach     = 39
 	attributeMajor           = 75
 	attributeMinor           = 76
+	attributeSharedBytes     = 97
 	attributeMemoryPools     = 115
 
 	streamNonBlocking  = 1

@@ -10,20 +10,21 @@ import (
 var Driver = driver
 
 var Constants = map[string]uintptr{
-	"CUDA_ERROR_OUT_OF_MEMORY":                           errorOutOfMemory,
-	"CUDA_ERROR_STUB_LIBRARY":                            errorStubLibrary,
-	"CUDA_ERROR_NO_DEVICE":                               errorNoDevice,
-	"CU_DEVICE_ATTRIBUTE_CLOCK_RATE":                     attributeClockRate,
-	"CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT":           attributeMultiprocessors,
-	"CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE":                  attributeL2Bytes,
-	"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR":       attributeMajor,
-	"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR":       attributeMinor,
-	"CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED":         attributeMemoryPools,
-	"CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR": attributeThreadsEach,
-	"CU_STREAM_NON_BLOCKING":                             streamNonBlocking,
-	"CU_MEMHOSTALLOC_DEVICEMAP":                          hostAllocDeviceMap,
-	"sizeof(CUdevice)":                                   unsafe.Sizeof(Device{}.handle),
-	"sizeof(CUdeviceptr)":                                unsafe.Sizeof(uintptr(0)),
+	"CUDA_ERROR_OUT_OF_MEMORY":                              errorOutOfMemory,
+	"CUDA_ERROR_STUB_LIBRARY":                               errorStubLibrary,
+	"CUDA_ERROR_NO_DEVICE":                                  errorNoDevice,
+	"CU_DEVICE_ATTRIBUTE_CLOCK_RATE":                        attributeClockRate,
+	"CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT":              attributeMultiprocessors,
+	"CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE":                     attributeL2Bytes,
+	"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR":          attributeMajor,
+	"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR":          attributeMinor,
+	"CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED":            attributeMemoryPools,
+	"CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR":    attributeThreadsEach,
+	"CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": attributeSharedBytes,
+	"CU_STREAM_NON_BLOCKING":                                streamNonBlocking,
+	"CU_MEMHOSTALLOC_DEVICEMAP":                             hostAllocDeviceMap,
+	"sizeof(CUdevice)":                                      unsafe.Sizeof(Device{}.handle),
+	"sizeof(CUdeviceptr)":                                   unsafe.Sizeof(uintptr(0)),
 }
 
 func CurrentContext(t *testing.T) (context uintptr) {

@@ -16,6 +16,8 @@ var (
 	// ErrInvalidOperand is returned, before anything is enqueued, for a buffer or stream that does
 	// not fit its use.
 	ErrInvalidOperand = errors.New("invalid operand")
+	// ErrUnsupported is returned for what the device, or the software found with it, cannot do.
+	ErrUnsupported = errors.New("not supported on this device")
 	// ErrClosed is returned by anything that is used after its Close.
 	ErrClosed = errors.New("already closed")
 )

@@ -4,8 +4,9 @@ package cutlass
 import (
 	"errors"
 	"fmt"
-	"math"
 	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/cuda"
@@ -15,71 +16,83 @@ import (
 	"github.com/gemmtune/gemmtune/sm"
 )
 
-const (
-	// alignment is the unit, in bytes, in which TMA moves rows.
-	alignment = 16
-	// maxSwappedTiles bounds the tiles that a swapped kernel may need to cover M. Each reads all of B.
-	maxSwappedTiles = 4
-	// maxDimension leaves room to round a dimension up to whole tiles in CUTLASS's 32-bit sizes.
-	maxDimension = math.MaxInt32 - 1024
-)
-
-// New loads the kernels of a GPU's tier, and returns them as the family "cutlass".
-func New(dev *cuda.Device) (candidates.Family, error) {
-	capability := dev.Properties().Capability
-	tier := capability.Tier()
-	if tier == sm.Fallback {
-		return nil, fmt.Errorf("there are no CUTLASS kernels for compute capability %v", capability)
+// New returns the family "cutlass". It loads the tier that suits the GPU, and any others given.
+// For a tier that the GPU cannot run, it returns a [device.ErrUnsupported].
+func New(dev *cuda.Device, others ...sm.Tier) (candidates.Family, error) {
+	f := &family{device: dev, libraries: map[sm.Tier]*kernels.Library{}}
+	for _, tier := range append([]sm.Tier{dev.Properties().Capability.Tier()}, others...) {
+		if err := f.load(tier); err != nil {
+			return nil, err
+		}
 	}
-	library, err := kernels.Load(tier)
-	if err != nil {
-		return nil, err
-	}
-	return &family{dev, library, kernels.Variants(tier)}, nil
+	return f, nil
 }
 
 type family struct {
-	device   *cuda.Device
-	library  *kernels.Library
-	variants []kernels.Variant
+	device    *cuda.Device
+	libraries map[sm.Tier]*kernels.Library
+	catalog   []kernels.Kernel
+	versions  []string
+}
+
+func (f *family) load(tier sm.Tier) error {
+	switch capability := f.device.Properties().Capability; {
+	case tier == sm.Fallback:
+		return fmt.Errorf("%w: compute capability %v has no CUTLASS kernels", device.ErrUnsupported, capability)
+	case !capability.Runs(tier):
+		return fmt.Errorf("%w: compute capability %v cannot run the %v kernels", device.ErrUnsupported, capability, tier)
+	case f.libraries[tier] != nil:
+		return nil
+	}
+	library, err := kernels.Load(tier)
+	if err != nil {
+		return err
+	}
+	if err := f.device.Do(library.Probe); err != nil {
+		return fmt.Errorf("the driver refuses the %v kernels: %w", tier, err)
+	}
+	catalog, err := kernels.Catalog(tier)
+	f.libraries[tier], f.catalog, f.versions = library, append(f.catalog, catalog...), append(f.versions, library.Version)
+	return err
 }
 
 func (*family) Name() string      { return "cutlass" }
-func (f *family) Version() string { return f.library.Version }
+func (f *family) Version() string { return strings.Join(f.versions, "+") }
 
 func (f *family) Offer(shape gemm.Shape) ([]candidates.Candidate, error) {
-	var offers []candidates.Candidate
-	for _, v := range f.variants {
-		if runs(v, shape) && (!v.Swapped || shape.M <= maxSwappedTiles*v.Tile.N) {
-			offers = append(offers, candidates.Candidate{Name: v.Name()})
+	return offers(f.catalog, shape, f.device.Properties()), nil
+}
+
+// find returns the kernel and the splits of K that a name means, if they can run the shape.
+func (f *family) find(name string, shape gemm.Shape) (k kernels.Kernel, splits int, err error) {
+	variant, count, split := strings.Cut(name, splitSuffix)
+	i := slices.IndexFunc(f.catalog, func(k kernels.Kernel) bool { return k.Name() == variant })
+	if i < 0 || !matches(f.catalog[i], shape) {
+		return k, 0, fmt.Errorf("%w: there is no %s for it", candidates.ErrUnsupported, variant)
+	}
+	k, splits = f.catalog[i], 1
+	if reason := obstacle(k, shape, f.device.Properties()); reason != "" {
+		return k, 0, fmt.Errorf("%w: %s", candidates.ErrUnsupported, reason)
+	}
+	if split {
+		if splits, err = strconv.Atoi(count); err != nil || splits < 1 || splits > maxSplits(k, shape) {
+			return k, 0, fmt.Errorf("%w: K cannot be split %q ways", candidates.ErrUnsupported, count)
 		}
 	}
-	return offers, nil
-}
-
-// runs reports whether a variant computes a shape correctly.
-func runs(v kernels.Variant, s gemm.Shape) bool {
-	return v.Type == s.Type && s.Out == s.Type && v.TransA == s.TransA && v.TransB == s.TransB &&
-		s.Epilogue.Activation() == gemm.None &&
-		s.K > 0 && max(s.M, s.N, s.K, s.Batch) <= maxDimension &&
-		aligned(s.A()) && aligned(s.B()) && aligned(s.C())
-}
-
-func aligned(l gemm.Layout) bool {
-	return (l.Cols|l.LD|l.Stride)*l.Type.Size()%alignment == 0
+	return k, splits, nil
 }
 
 func (f *family) Build(shape gemm.Shape, c candidates.Candidate) (candidates.Kernel, error) {
-	i := slices.IndexFunc(f.variants, func(v kernels.Variant) bool { return v.Name() == c.Name })
-	if i < 0 || !runs(f.variants[i], shape) {
-		return candidates.Kernel{}, candidates.ErrUnsupported
-	}
-	entry, err := f.library.Find(f.variants[i])
+	k, splits, err := f.find(c.Name, shape)
 	if err != nil {
 		return candidates.Kernel{}, err
 	}
-	problem := f.problem(shape)
-	kernel := candidates.Kernel{Alignment: alignment}
+	entry, err := f.libraries[k.Tier].Find(k.Variant)
+	if err != nil {
+		return candidates.Kernel{}, err
+	}
+	problem := f.problem(shape, splits)
+	kernel := candidates.Kernel{Alignment: k.Template.Alignment}
 	err = f.device.Do(func() (err error) {
 		kernel.Workspace, err = entry.Prepare(problem)
 		return err
@@ -106,12 +119,12 @@ func (f *family) Build(shape gemm.Shape, c candidates.Candidate) (candidates.Ker
 	return kernel, nil
 }
 
-func (f *family) problem(s gemm.Shape) *kernels.Problem {
+func (f *family) problem(s gemm.Shape, splits int) *kernels.Problem {
 	a, b, c := s.A(), s.B(), s.C()
 	return &kernels.Problem{
 		M: int64(s.M), N: int64(s.N), K: int64(s.K), Batch: int64(c.Batch),
 		LDA: int64(a.LD), LDB: int64(b.LD), LDC: int64(c.LD),
 		StrideA: int64(a.Stride), StrideB: int64(b.Stride), StrideC: int64(c.Stride),
-		Multiprocessors: int64(f.device.Properties().Multiprocessors),
+		Multiprocessors: int64(f.device.Properties().Multiprocessors), Splits: int64(splits),
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/gemmtune/gemmtune/cuda/cublaslt"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/sm"
 )
 
 const (
@@ -21,9 +22,14 @@ const (
 )
 
 // New returns the family "cublaslt". The handle must stay open while it is in use.
-func New(handle *cublaslt.Handle) candidates.Family { return family{handle} }
+func New(handle *cublaslt.Handle, capability sm.Capability) candidates.Family {
+	return family{handle, capability}
+}
 
-type family struct{ handle *cublaslt.Handle }
+type family struct {
+	handle     *cublaslt.Handle
+	capability sm.Capability
+}
 
 // params is a candidate's Params, as JSON.
 type params struct {
@@ -35,6 +41,9 @@ func (family) Name() string      { return "cublaslt" }
 func (f family) Version() string { return f.handle.Version() }
 
 func (f family) Offer(shape gemm.Shape) ([]candidates.Candidate, error) {
+	if shape.Type == gemm.BF16 && !f.capability.HasTensorCores(gemm.BF16) {
+		return []candidates.Candidate{{Declined: fmt.Sprintf("compute capability %v has no native BF16", f.capability)}}, nil
+	}
 	algos, err := f.heuristic(shape)
 	if errors.Is(err, cublaslt.ErrNotSupported) {
 		return nil, nil

@@ -19,9 +19,9 @@ const (
 	threads = 256 // as simt.cu fixes it
 	// lanes is the most FP32 multiply-adds that a multiprocessor of any GPU starts in a cycle.
 	lanes = 128
-
-	largeTile, smallTile = 128, 32
 )
+
+var largeTile, smallTile = kernels.SIMTTiles[0], kernels.SIMTTiles[1]
 
 // Family is the family "simt". It implements [candidates.Family].
 type Family struct {
@@ -32,6 +32,9 @@ type Family struct {
 
 // New loads the kernel on a GPU.
 func New(dev *cuda.Device) (*Family, error) {
+	if c := dev.Properties().Capability; !c.Supported() {
+		return nil, fmt.Errorf("%w: compute capability %v is older than 5.0", device.ErrUnsupported, c)
+	}
 	image, file, err := kernels.Unpack(kernels.SIMT)
 	if err != nil {
 		return nil, err
@@ -64,22 +67,20 @@ func (f *Family) Offer(shape gemm.Shape) ([]candidates.Candidate, error) {
 func (f *Family) candidate(shape gemm.Shape, tile int) candidates.Candidate {
 	work := float64(kernels.Tiles(shape, tile)) * float64(tile*tile) * float64(shape.K)
 	perMillisecond := float64(f.properties.Multiprocessors * lanes * f.properties.ClockKHz)
-	c := candidates.Candidate{Name: name(tile)}
+	c := candidates.Candidate{Name: kernels.SIMTName(tile)}
 	if perMillisecond > 0 {
 		c.AtLeast = time.Duration(work / perMillisecond * float64(time.Millisecond))
 	}
 	return c
 }
 
-func name(tile int) string { return fmt.Sprintf("%dx%[1]d", tile) }
-
 // Build implements [candidates.Family].
 func (f *Family) Build(shape gemm.Shape, c candidates.Candidate) (candidates.Kernel, error) {
-	tile, ok := map[string]int{name(largeTile): largeTile, name(smallTile): smallTile}[c.Name]
+	tile, ok := map[string]int{kernels.SIMTName(largeTile): largeTile, kernels.SIMTName(smallTile): smallTile}[c.Name]
 	if !ok {
 		return candidates.Kernel{}, errors.New("there is no SIMT kernel " + c.Name)
 	}
-	kernel, err := cuda.FindKernel[kernels.Gemm](f.module, fmt.Sprintf("simt_%v_%d", shape.Type.Stored(), tile))
+	kernel, err := cuda.FindKernel[kernels.Gemm](f.module, kernels.SIMTSymbol(shape.Type, tile))
 	if err != nil {
 		return candidates.Kernel{}, err
 	}

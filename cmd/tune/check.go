@@ -50,6 +50,7 @@ func checkCommand(c console) *cobra.Command {
 	}
 	shapeFlag(cmd, &keys)
 	deviceFlags(cmd, &options)
+	cmd.Flags().BoolVar(&options.AllTiers, "all-tiers", false, "also check the kernels of every other tier that this GPU can run")
 	jsonFlag(cmd, &asJSON)
 	return cmd
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"runtime"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -133,8 +134,14 @@ func trial(ctx context.Context, o autotune.Options) finding {
 	shape := gemm.Shape{M: 16, N: 256, K: 256, Type: gemm.BF16, TransB: true}
 	o.DB = autotune.InMemory
 	var verdicts []autotune.Verdict
+	var accelerated []string
 	engine, err := autotune.Open(o)
 	if err == nil {
+		for t := gemm.BF16; t <= gemm.TF32; t++ {
+			if engine.Features().Accelerates(t) {
+				accelerated = append(accelerated, t.String())
+			}
+		}
 		verdicts, err = engine.Check(ctx, shape)
 		err = errors.Join(err, engine.Close())
 	}
@@ -146,7 +153,8 @@ func trial(ctx context.Context, o autotune.Options) finding {
 	if err != nil {
 		return finding{o.Device + " trial", broken, err.Error(), "'tune check' says more."}
 	}
-	return finding{o.Device + " trial", ok, fmt.Sprintf("%s computed %v correctly", count(len(verdicts), "candidate"), shape), ""}
+	detail := fmt.Sprintf("%s computed %v correctly; tensor cores: %s", count(len(verdicts), "candidate"), shape, cmp.Or(strings.Join(accelerated, ", "), "none"))
+	return finding{o.Device + " trial", ok, detail, ""}
 }
 
 func examineDB(flag string) finding {

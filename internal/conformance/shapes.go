@@ -13,12 +13,22 @@ func Shapes() []gemm.Shape {
 		padded.LDA, padded.LDB, padded.LDC = 64, 72, 48
 		batched := padded
 		batched.Batch, batched.StrideC = 3, 24*48+64
-		all = append(all, odd, aligned, padded, batched)
+		deep := sized(s, 24, 40, 4104) // long enough to split
+		deep.Batch, deep.LDC, deep.Epilogue = 2, 48, gemm.Bias
+		all = append(append(all, odd, aligned, padded, batched, deep, sized(s, 8, 8, 8)), batches(s)...)
 	}
 	for _, s := range layouts(gemm.BF16, gemm.F16) {
 		wide := sized(s, 40, 72, 88)
 		wide.Out = gemm.F32
-		all = append(all, wide)
+		// Only the contiguous side of each matrix need be aligned.
+		ragged := sized(s, 37, 72, 200)
+		if s.TransA {
+			ragged.M = 40
+		}
+		if s.TransA && !s.TransB {
+			ragged.K = 201
+		}
+		all = append(append(all, wide, ragged), batches(wide)[0])
 	}
 	for _, types := range [][2]gemm.Type{{gemm.BF16}, {gemm.F16}, {gemm.F32}, {gemm.TF32}, {gemm.BF16, gemm.F32}} {
 		all = append(all, linearLayers(gemm.Shape{Type: types[0], Out: types[1], TransB: true})...)
@@ -33,12 +43,17 @@ func linearLayers(s gemm.Shape) []gemm.Shape {
 		s.Epilogue = e
 		all = append(all, sized(s, 19, 136, 72), sized(s, 33, 35, 9))
 	}
+	return all
+}
+
+// batches returns the ways of laying out a batch other than one matrix after another.
+func batches(s gemm.Shape) []gemm.Shape {
 	s = sized(s, 16, 24, 40)
 	s.Batch, s.Epilogue = 5, gemm.Bias
 	sharedA, sharedB, heads := s, s, s
 	sharedA.StrideA, sharedB.StrideB = gemm.Broadcast, gemm.Broadcast
-	heads.LDA, heads.StrideA, heads.LDC, heads.StrideC = 5*40, 40, 5*24, 24
-	return append(all, sharedA, sharedB, heads)
+	heads.LDA, heads.StrideA, heads.LDC, heads.StrideC = s.Batch*s.A().Cols, s.A().Cols, s.Batch*s.N, s.N
+	return []gemm.Shape{sharedA, sharedB, heads}
 }
 
 // LargeShapes take a GPU several waves of tiles, or make it split K.

@@ -60,6 +60,17 @@ func NewProblem(s gemm.Shape) *Problem {
 	return p
 }
 
+// ScaleA multiplies A, and so the answer, by a power of two.
+func (p *Problem) ScaleA(factor float32) {
+	for i := range p.A {
+		p.A[i] *= factor
+	}
+	for i := range p.Product {
+		p.Product[i] *= float64(factor)
+		p.Magnitude[i] *= float64(factor)
+	}
+}
+
 // each visits the packed index and the offset of every element.
 func each(l gemm.Layout, visit func(i, at int)) {
 	for batch := range l.Batch {
@@ -80,9 +91,9 @@ func (p *Problem) Upload(t testing.TB, stream device.Stream, skew int, alpha, be
 		for i, x := range values {
 			element.Store(l.Type, data, i, x)
 		}
-		buffer := Alloc(t, stream, len(data)+device.Alignment)
+		// The operand ends where its allocation does, so that a memory checker sees any overrun.
 		start := (skew + l.Type.Size() - 1) / l.Type.Size() * l.Type.Size()
-		buffer = buffer.Slice(start, start+len(data))
+		buffer := Alloc(t, stream, start+len(data)).Slice(start, start+len(data))
 		OK(t, stream.Upload(buffer, data))
 		return buffer
 	}

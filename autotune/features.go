@@ -1,0 +1,55 @@
+package autotune
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/kernels"
+	"github.com/gemmtune/gemmtune/sm"
+)
+
+// Features is what an engine found on its machine. Every valid shape runs whatever they are.
+type Features struct {
+	// Capability is the GPU's compute capability, or zero on the host.
+	Capability sm.Capability
+	// Tier is the CUTLASS kernels in use, or [sm.Fallback] if none could be loaded.
+	Tier sm.Tier
+	// Families holds the version of each family of candidates that races.
+	Families map[string]string
+	// Missing says why each other family of the GPU does not.
+	Missing map[string]error
+}
+
+// Features returns what the engine found on its machine.
+func (e *Engine) Features() Features {
+	f := Features{Capability: e.backend.capability, Families: e.backend.versions(), Missing: maps.Clone(e.backend.missing)}
+	if _, loaded := f.Families["cutlass"]; loaded {
+		f.Tier = f.Capability.Tier()
+	}
+	return f
+}
+
+// Accelerates reports whether the engine has kernels that multiply a type on tensor cores.
+// That is never so for F32, which is multiplied in full precision.
+func (f Features) Accelerates(t gemm.Type) bool { return f.Require(t) == nil }
+
+// Require returns a [device.ErrUnsupported] that says why, unless every type is accelerated.
+// It is for a program that would rather stop than run many times slower.
+func (f Features) Require(types ...gemm.Type) error {
+	for _, t := range types {
+		_, hasLibrary := f.Families["cublaslt"]
+		hasKernel := slices.ContainsFunc(kernels.Variants(f.Tier), func(v kernels.Variant) bool { return v.Type == t })
+		switch {
+		case f.Capability == sm.Capability{}:
+			return fmt.Errorf("%w: the host has no tensor cores", device.ErrUnsupported)
+		case !f.Capability.HasTensorCores(t):
+			return fmt.Errorf("%w: compute capability %v has no tensor cores for %v", device.ErrUnsupported, f.Capability, t)
+		case !hasLibrary && !hasKernel:
+			return fmt.Errorf("%w: only cuBLASLt would multiply %v on tensor cores, and it is missing", device.ErrUnsupported, t)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,88 @@
+package autotune
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"os/exec"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/rs/zerolog"
+
+	"github.com/gemmtune/gemmtune/candidates"
+	"github.com/gemmtune/gemmtune/candidates/cutlass"
+	"github.com/gemmtune/gemmtune/cuda"
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/device/host"
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/testkit"
+	"github.com/gemmtune/gemmtune/sm"
+)
+
+func TestATypeIsAcceleratedOnlyWithBothHardwareAndAKernel(t *testing.T) {
+	library := map[string]string{"cublaslt": "13.1.0"}
+	for _, test := range []struct {
+		Features
+		want []gemm.Type
+		why  string // BF16 and TF32 are not both
+	}{
+		{open(t, host.Open(), Options{}).Features(), nil, "the host"},
+		{Features{Capability: sm.Capability{Major: 6, Minor: 1}, Families: library}, nil, "6.1 has no tensor cores for bf16"},
+		{Features{Capability: sm.Capability{Major: 7, Minor: 5}, Families: library}, []gemm.Type{gemm.F16}, "7.5 has no tensor cores for bf16"},
+		{Features{Capability: sm.Capability{Major: 8, Minor: 6}, Tier: sm.SM86}, []gemm.Type{gemm.BF16, gemm.F16}, "only cuBLASLt would multiply tf32"},
+		{Features{Capability: sm.Capability{Major: 9}}, nil, "only cuBLASLt would multiply bf16"},
+		{Features{Capability: sm.Capability{Major: 9}, Families: library}, []gemm.Type{gemm.BF16, gemm.F16, gemm.TF32}, ""},
+	} {
+		got := slices.DeleteFunc([]gemm.Type{gemm.BF16, gemm.F16, gemm.F32, gemm.TF32}, func(e gemm.Type) bool { return !test.Accelerates(e) })
+		if !slices.Equal(got, test.want) {
+			t.Errorf("%+v accelerates %v", test, got)
+		}
+		if test.why != "" {
+			testkit.Is(t, test.Require(gemm.BF16, gemm.TF32), device.ErrUnsupported, test.why)
+		}
+	}
+}
+
+func TestATierThatCannotLoadIsExplainedAndTheRestGoOn(t *testing.T) {
+	gpu, cause := testkit.OpenGPU(t), errors.New("the driver is too old")
+	newCUTLASS = func(*cuda.Device, ...sm.Tier) (candidates.Family, error) { return nil, cause }
+	defer func() { newCUTLASS = cutlass.New }()
+	var log bytes.Buffer
+	e := open(t, gpu, Options{Logger: new(zerolog.New(&log))})
+	if f := e.Features(); f.Tier != sm.Fallback || !errors.Is(f.Missing["cutlass"], cause) || !strings.Contains(log.String(), cause.Error()) {
+		t.Errorf("got %+v, and the log %s", f, &log)
+	}
+	multiply(t, dispatch(t, e, small), 0, 1, 0)
+
+	_, err := Open(Options{Device: testkit.GPU, DB: InMemory, AllTiers: true})
+	testkit.Is(t, err, cause)
+	_, err = cutlass.New(gpu, sm.Tier(999))
+	testkit.Is(t, err, device.ErrUnsupported)
+}
+
+func TestOnlyTheTierInUseIsLoaded(t *testing.T) {
+	gpu := testkit.OpenGPU(t)
+	// Other tests load every tier, so this one runs again in a process of its own.
+	if os.Getenv("GEMMTUNE_TEST_ALONE") == "" {
+		alone := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
+		alone.Env = append(os.Environ(), "GEMMTUNE_TEST_ALONE=1")
+		if output, err := alone.CombinedOutput(); err != nil {
+			t.Errorf("%v: %s", err, output)
+		}
+		return
+	}
+	e := open(t, gpu, Options{})
+	if e.Features().Tier == sm.Fallback {
+		t.Skip(e.Features().Missing["cutlass"])
+	}
+	dispatch(t, e, small)
+	mapped, err := os.ReadFile("/proc/self/maps")
+	ok(t, err)
+	got := slices.Compact(regexp.MustCompile(`gemmtune-sm\d+`).FindAllString(string(mapped), -1))
+	if want := "gemmtune-" + e.Features().Tier.String(); !slices.Equal(got, []string{want}) {
+		t.Errorf("%v are loaded, want %s", got, want)
+	}
+}
