@@ -7,6 +7,7 @@ import (
 	"sync"
 	"unsafe"
 
+	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/internal/dl"
 	"github.com/gemmtune/gemmtune/sm"
 )
@@ -43,7 +44,7 @@ var loaded sync.Map
 func Load(tier sm.Tier) (*Library, error) {
 	load, _ := loaded.LoadOrStore(tier, sync.OnceValues(func() (*Library, error) {
 		if runtime.GOOS != "linux" || runtime.GOARCH != "amd64" {
-			return nil, fmt.Errorf("the CUTLASS kernels are built for linux/amd64, not %s/%s", runtime.GOOS, runtime.GOARCH)
+			return nil, fmt.Errorf("%w: the CUTLASS kernels are built for linux/amd64, not %s/%s", device.ErrUnsupported, runtime.GOOS, runtime.GOARCH)
 		}
 		image, file, err := Unpack(tier.String())
 		if err != nil {
@@ -118,12 +119,17 @@ func (e Entry) Launch(p *Problem, o *Operands) error {
 }
 
 func (l *Library) check(status uintptr) error {
-	const ok, unsupported = 0, -1
+	// pack.h has the first two, and the rest are CUDA's.
+	const ok, unsupported, outOfMemory, oldDriver, noImage, newPTX = 0, -1, 2, 35, 209, 222
 	switch int32(status) {
 	case ok:
 		return nil
 	case unsupported:
 		return ErrUnsupported
+	case outOfMemory:
+		return device.ErrOutOfMemory
+	case oldDriver, noImage, newPTX:
+		return fmt.Errorf("%w: %s", device.ErrUnsupported, dl.String(l.statusText.Call(status)))
 	}
 	return errors.New(dl.String(l.statusText.Call(status)))
 }

@@ -1,12 +1,16 @@
 package kernels
 
 import (
+	"bytes"
+	"debug/elf"
+	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/sm"
 )
 
@@ -20,6 +24,27 @@ func TestThePackIsBuiltFromTheseSources(t *testing.T) {
 		if variants := Variants(recipe.Tier); recipe.Tier != sm.Fallback && len(variants) != len(file.Variants) {
 			t.Errorf("%s has %d variants, and its manifest %d", recipe.Name, len(variants), len(file.Variants))
 		}
+	}
+}
+
+func TestNoLibraryCarriesASearchPathOfItsBuilders(t *testing.T) {
+	for _, tier := range Tiers() {
+		image, _, _ := Unpack(tier.String())
+		file, err := elf.NewFile(bytes.NewReader(image))
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, tag := range []elf.DynTag{elf.DT_RPATH, elf.DT_RUNPATH} {
+			if paths, err := file.DynString(tag); err != nil || len(paths) > 0 {
+				t.Errorf("%v has the %v %v (%v)", tier, tag, paths, err)
+			}
+		}
+	}
+}
+
+func TestAShortageOfMemoryIsToldApart(t *testing.T) {
+	if err := new(Library).check(2); !errors.Is(err, device.ErrOutOfMemory) {
+		t.Errorf("got %v", err)
 	}
 }
 

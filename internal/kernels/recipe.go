@@ -42,8 +42,8 @@ type Unit struct {
 	Name string
 	// Files are Name, and what else it needs.
 	Files map[string]string
-	// The result must have that many Kernels whose names contain Symbol, and each must have an
-	// instruction that matches the pattern Instruction.
+	// The result must have that many Kernels whose names contain Symbol, and each must have
+	// instructions that match the pattern Instruction.
 	Kernels             int
 	Symbol, Instruction string
 }
@@ -104,7 +104,9 @@ func library(tier sm.Tier) Recipe {
 	if tier.Portable() {
 		r.PTX = tier.Arch()
 	}
-	r.Flags = r.flags("--expt-relaxed-constexpr", "-Xcompiler=-fPIC")
+	// If CUTLASS looked the driver's functions up itself and failed, it would launch with no TMA
+	// descriptor. Linked directly, a missing one is an error at load time.
+	r.Flags = r.flags("--expt-relaxed-constexpr", "-Xcompiler=-fPIC", "-DCUTLASS_ENABLE_DIRECT_CUDA_DRIVER_CALL")
 	r.LinkFlags = []string{
 		"-shared", "-cudart=static", "-lcuda", "-Xcompiler=-static-libstdc++,-static-libgcc",
 		"-Xlinker=-z,defs,--strip-all,--version-script=pack.map",

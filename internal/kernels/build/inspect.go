@@ -115,6 +115,15 @@ func (t toolchain) verify(object string, r kernels.Recipe, unit kernels.Unit) er
 	return nil
 }
 
+// leastMultiplies returns how many of its instruction show that a kernel has a main loop.
+// An epilogue has FFMAs too: one for each of a thread's sums, which are at most 128.
+func leastMultiplies(unit kernels.Unit) int {
+	if strings.HasPrefix(unit.Instruction, "FFMA") {
+		return 129
+	}
+	return 1
+}
+
 // verify returns an error unless the compiler made what was meant. For the wrong architecture,
 // CUTLASS compiles without complaint to a kernel that does nothing.
 func (l listing) verify(r kernels.Recipe, unit kernels.Unit) (err error) {
@@ -130,7 +139,7 @@ func (l listing) verify(r kernels.Recipe, unit kernels.Unit) (err error) {
 		}
 		for _, f := range gemms {
 			code := f.code.String()
-			if !instruction.MatchString(code) || tensorCores.MatchString(instruction.ReplaceAllString(code, "")) {
+			if len(instruction.FindAllStringIndex(code, -1)) < leastMultiplies(unit) || tensorCores.MatchString(instruction.ReplaceAllString(code, "")) {
 				fault("%s for %s does not multiply with %s alone", f.name, arch, unit.Instruction)
 			}
 			if f.spill > maxSpill {

@@ -44,3 +44,14 @@ func TestVerifyFindsEachKindOfMiscompilation(t *testing.T) {
 		}
 	}
 }
+
+func TestAnEpiloguesFMAsAreNoMainLoop(t *testing.T) {
+	recipe := kernels.Recipe{Archs: []string{"sm_86"}, PTX: "sm_86"}
+	unit := kernels.Unit{Kernels: 1, Symbol: "multiply", Instruction: "FFMA "}
+	for count, sufficient := range map[int]bool{128: false, 576: true} {
+		text := strings.Replace(sound, "HMMA.16816.F32.BF16", strings.Repeat("FFMA R0 ; ", count), 1)
+		if err := parseListing(text).verify(recipe, unit); (err == nil) != sufficient {
+			t.Errorf("with %d, got %v", count, err)
+		}
+	}
+}

@@ -1,7 +1,9 @@
 package main
 
 import (
+	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"log"
 	"os"
@@ -30,7 +32,7 @@ func installToolchain() (toolchain, error) {
 	root := filepath.Join(cache, "gemmtune", "build-"+kernels.Hash(kernels.Toolchain, kernels.CUTLASS, inspectors))
 	t := toolchain{filepath.Join(root, "env"), filepath.Join(root, "objects")}
 	if _, err := os.Stat(t.objects); err == nil { // made last, so the environment is whole
-		return t, nil
+		return t, t.dropRunPath()
 	}
 	log.Printf("installing the toolchain in %s", t.prefix)
 	common := []string{"--yes", "--quiet", "--override-channels", "--channel=conda-forge", "--prefix=" + t.prefix}
@@ -40,7 +42,23 @@ func installToolchain() (toolchain, error) {
 	if err := command("", "micromamba", slices.Concat([]string{"install", "--no-deps"}, common, []string{kernels.CUTLASS})...); err != nil {
 		return t, err
 	}
-	return t, os.MkdirAll(t.objects, 0o755)
+	return t, errors.Join(t.dropRunPath(), os.MkdirAll(t.objects, 0o755))
+}
+
+// dropRunPath stops conda's compiler from writing the environment's path into all that it links,
+// where every user's loader would look for libraries first.
+func (t toolchain) dropRunPath() error {
+	files, err := filepath.Glob(filepath.Join(t.prefix, "lib/gcc/*/*/specs"))
+	for _, file := range files {
+		specs, readErr := os.ReadFile(file)
+		if readErr != nil {
+			return readErr
+		}
+		specs = bytes.ReplaceAll(specs, []byte("%{!static:-rpath "+t.prefix+"/lib}"), nil)
+		// The file may be a hard link into the package cache.
+		err = errors.Join(err, os.Remove(file), os.WriteFile(file, specs, 0o644))
+	}
+	return err
 }
 
 func (t toolchain) stubs() string { return filepath.Join(t.prefix, "targets/x86_64-linux/lib/stubs") }

@@ -160,8 +160,9 @@ struct Gemm {
   static constexpr int kStages = kDepth;
   static constexpr int kSmemBytes = sizeof(Shared);
   static constexpr int kThreads = Stock::kThreadCount;
-  // The blocks that a multiprocessor's registers should hold: two, unless the sums alone take half.
-  static constexpr int kResident = kTileM * kTileN > 128 * 128 ? 1 : 2;
+  // Registers are rationed for two blocks a multiprocessor, unless the sums alone take half of
+  // them, or two blocks' shared memory would not fit the smaller chips anyway.
+  static constexpr int kResident = kTileM * kTileN > 128 * 128 || kSmemBytes > 49 * 1024 ? 1 : 2;
 
   __device__ static void run(const Params& params, Shared& shared) {
     const Problem& p = params.out.p;
