@@ -2,6 +2,8 @@ package autotune
 
 import (
 	"errors"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -9,6 +11,7 @@ import (
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/element"
 	"github.com/gemmtune/gemmtune/internal/testkit"
+	"github.com/gemmtune/gemmtune/sm"
 )
 
 // checkLarge checks every element of every candidate, on shapes too large for the host to compute.
@@ -22,8 +25,10 @@ func checkLarge(t *testing.T, keys ...string) {
 			if errors.Is(err, device.ErrOutOfMemory) {
 				t.Skip(err)
 			}
-			if ok(t, err); len(verdicts) == 0 {
-				t.Error("nothing was checked")
+			ok(t, err)
+			isCUTLASS := func(v Verdict) bool { return strings.HasPrefix(v.Candidate, "cutlass/") }
+			if len(verdicts) == 0 || e.Features().Tier != sm.Fallback && !slices.ContainsFunc(verdicts, isCUTLASS) {
+				t.Errorf("only %v were checked", verdicts)
 			}
 			for _, v := range verdicts {
 				if v.Err != nil {

@@ -21,13 +21,27 @@ import (
 	"github.com/gemmtune/gemmtune/internal/conformance"
 	"github.com/gemmtune/gemmtune/internal/kernels"
 	"github.com/gemmtune/gemmtune/internal/testkit"
-	"github.com/gemmtune/gemmtune/sm"
 )
 
 // openAllTiers returns an engine with every kernel that the device can run.
 func openAllTiers(t *testing.T, dev device.Device) *Engine {
-	gpu, isGPU := dev.(*cuda.Device)
-	return open(t, dev, Options{AllTiers: isGPU && gpu.Properties().Capability.Tier() != sm.Fallback})
+	e, err := Open(Options{Device: dev.Info().Address, DB: InMemory, AllTiers: true})
+	// The host has no tiers, an old GPU none either, and an old driver cannot compile the others.
+	if errors.Is(err, device.ErrUnsupported) && (dev.Info().Address == device.Host || os.Getenv("GEMMTUNE_TEST_GPU") == "") {
+		return open(t, dev, Options{})
+	}
+	ok(t, err)
+	t.Cleanup(func() { ok(t, e.Close()) })
+	return e
+}
+
+// openModernGPU skips a test on a GPU that has no native BF16 or TF32.
+func openModernGPU(t *testing.T) *cuda.Device {
+	gpu := testkit.OpenGPU(t)
+	if c := gpu.Properties().Capability; !c.HasTensorCores(gemm.BF16) {
+		t.Skipf("compute capability %v has no BF16 or TF32", c)
+	}
+	return gpu
 }
 
 // kernelsFor yields the kernel of each candidate that takes a shape, by its full name.
@@ -87,7 +101,7 @@ func TestEveryCandidateMatchesFP64AndRepeatsItsBits(t *testing.T) {
 }
 
 func TestTheConformanceShapesReachEveryKernel(t *testing.T) {
-	gpu := testkit.OpenGPU(t)
+	gpu := openModernGPU(t)
 	openCuBLASLt(t, gpu)
 	e, reached := openAllTiers(t, gpu), map[string]bool{}
 	for _, shape := range conformance.Shapes() {
@@ -106,7 +120,7 @@ func TestTheConformanceShapesReachEveryKernel(t *testing.T) {
 		catalog, err := kernels.Catalog(tier)
 		ok(t, err)
 		for _, k := range catalog {
-			runs := gpu.Properties().Capability.Runs(tier) && k.Resources.Fits(gpu.Properties().SharedBytes)
+			runs := e.options.AllTiers && gpu.Properties().Capability.Runs(tier) && k.Resources.Fits(gpu.Properties().SharedBytes)
 			if runs && (!reached[fmt.Sprint(k.Name(), false)] || !reached[fmt.Sprint(k.Name(), k.Template.SplitsK)]) {
 				t.Errorf("no shape reaches %s, whole and split", k.Name())
 			}
@@ -138,7 +152,7 @@ func TestLongSumsLoseOnlyTheFinalRounding(t *testing.T) {
 }
 
 func TestSixteenBitPartialSumsAreNeitherOfferedNorBuilt(t *testing.T) {
-	gpu := testkit.OpenGPU(t)
+	gpu := openModernGPU(t)
 	handle := openCuBLASLt(t, gpu)
 	family, refused := native.New(handle, gpu.Properties().Capability), 0
 	const lossy = cublaslt.ReduceInPlace | cublaslt.ReduceOutputType
@@ -187,10 +201,7 @@ func TestFP32IsNotSilentlyTF32(t *testing.T) {
 }
 
 func TestTheCheckRefusesTF32ForFP32(t *testing.T) {
-	gpu := testkit.OpenGPU(t)
-	if gpu.Properties().Capability.Major < 8 {
-		t.Skip("this GPU has no TF32")
-	}
+	gpu := openModernGPU(t)
 	openCuBLASLt(t, gpu)
 	shape := gemm.Shape{M: 1024, N: 1024, K: 4096, Type: gemm.TF32}
 	cheat := candidate("tf32", correct(t, gpu, shape))

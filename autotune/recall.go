@@ -21,6 +21,9 @@ func (e *Engine) key(shape gemm.Shape) cache.Key {
 		}
 	}
 	slices.Sort(variant)
+	if e.options.AllTiers {
+		variant = append(variant, "all-tiers")
+	}
 	if e.options.WarmCache {
 		variant = append(variant, "warm-cache")
 	}

@@ -25,7 +25,7 @@ func encode(d Decision) (key string, record []byte, err error) {
 	if err != nil {
 		return "", nil, err
 	}
-	key = d.Key.encode()
+	key = d.encode()
 	return key, append(binary.BigEndian.AppendUint32(nil, checksum(key, body)), body...), nil
 }
 
@@ -42,7 +42,7 @@ func decode(key string, record []byte) (Decision, error) {
 	if err := json.Unmarshal(record[checksumBytes:], &d); err != nil {
 		return Decision{}, fmt.Errorf("%w: the record %q: %w", ErrCorrupt, key, err)
 	}
-	if d.Key.encode() != key || !d.Winner().Timed() {
+	if d.encode() != key || !d.Winner().Timed() {
 		return Decision{}, fmt.Errorf("%w: the record %q is no decision for that key", ErrCorrupt, key)
 	}
 	return d, nil

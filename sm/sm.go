@@ -18,7 +18,8 @@ type Capability struct{ Major, Minor int }
 // String returns the form "9.0".
 func (c Capability) String() string { return fmt.Sprintf("%d.%d", c.Major, c.Minor) }
 
-var spelling = regexp.MustCompile(`^(?:sm_?)?([1-9]\d?)\.?(\d)[af]?$`)
+// A major version of 50 or more is taken to be a mistake, such as 860 for 8.6.
+var spelling = regexp.MustCompile(`^(?:sm_?)?([1-4]\d|[1-9])\.?(\d)[af]?$`)
 
 // Parse reads a capability written as "8.6", "86" or "sm_86".
 func Parse(text string) (Capability, error) {

@@ -52,7 +52,7 @@ func TestParseTakesTheUsualSpellings(t *testing.T) {
 			t.Errorf("%s gave %v, %v", text, got, err)
 		}
 	}
-	for _, text := range []string{"", "9", "8.", "8.66", "-86", "1000", "ampere"} {
+	for _, text := range []string{"", "9", "8.", "8.66", "-86", "860", "1000", "ampere"} {
 		if got, err := sm.Parse(text); err == nil {
 			t.Errorf("%q gave %v", text, got)
 		}

@@ -114,7 +114,7 @@ func examineCuBLASLt(gpu *cuda.Device, place string) finding {
 	case err != nil && place != "":
 		return finding{subject, broken, err.Error(), "Correct or unset --cublaslt or GEMMTUNE_CUBLASLT."}
 	case err != nil:
-		advice := "Install it (pip install nvidia-cublas, or conda's libcublas), or set GEMMTUNE_CUBLASLT to its file or folder."
+		advice := "Install it (pip's nvidia-cublas-cu12, or conda's libcublas), or set GEMMTUNE_CUBLASLT to its file or folder."
 		return finding{subject, missing, err.Error(), advice}
 	}
 	defer handle.Close()

@@ -60,6 +60,8 @@ func open(dev *cuda.Device, path string, driver int) (*Handle, error) {
 	switch major := h.version / 10000; {
 	case !slices.Contains(majors, major):
 		return nil, fmt.Errorf("%s is version %s, not 12 or 13", path, h.Version())
+	case major >= 13 && !dev.Properties().Capability.AtLeast(7, 5):
+		return nil, fmt.Errorf("%s is version %s, and compute capability %v needs version 12", path, h.Version(), dev.Properties().Capability)
 	case major > driver:
 		return nil, fmt.Errorf("%s is version %s, and the driver supports only CUDA %d", path, h.Version(), driver)
 	}
