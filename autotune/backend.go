@@ -56,7 +56,8 @@ func (b *backend) openDevice(o Options) error {
 		if o.AllTiers {
 			return fmt.Errorf("%w: the host runs no tier of GPU kernels", device.ErrUnsupported)
 		}
-		b.device, b.fallback = host.Open(), cpu.New()
+		b.use(host.Open(), o)
+		b.fallback = cpu.New()
 		b.families = []candidates.Family{b.fallback}
 		return nil
 	}
@@ -69,8 +70,14 @@ func (b *backend) openDevice(o Options) error {
 	if err != nil {
 		return fmt.Errorf("opening %s: %w", o.Device, err)
 	}
-	b.device, b.closers = gpu, append(b.closers, gpu.Close)
+	b.use(gpu, o)
 	return b.openGPUFamilies(gpu, o)
+}
+
+func (b *backend) use(dev device.Device, o Options) {
+	b.device, b.closers = dev, append(b.closers, dev.Close)
+	dev.Memory().SetLogger(o.Logger)
+	dev.Memory().SetLimit(o.MemoryLimit)
 }
 
 // newCUTLASS is a variable so that a test can make it fail.
@@ -83,7 +90,7 @@ func (b *backend) openGPUFamilies(gpu *cuda.Device, o Options) error {
 	} else {
 		switch handle, err := cublaslt.Open(gpu, o.CuBLASLt); {
 		case err == nil:
-			b.families, b.closers = append(b.families, native.New(handle, b.capability)), append(b.closers, handle.Close)
+			b.families, b.closers = append(b.families, native.New(handle, b.capability, min(native.Workspace, o.maxWorkspace()))), append(b.closers, handle.Close)
 		case o.RequireCuBLASLt || o.CuBLASLt != "":
 			return err
 		default:

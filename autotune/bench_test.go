@@ -53,8 +53,7 @@ func benchmarkShapes(b *testing.B, shapes ...gemm.Shape) {
 			ok(b, errors.Join(tuned.Unsettled(), alone.Unsettled()))
 			standard, err := all.newPlan(tuned.decision, tuned.decision.Default(), Untuned)
 			ok(b, err)
-			times := timeAfresh(b, standard, tuned.kernel, alone.kernel)
-			ok(b, standard.release())
+			times := timeAfresh(b, standard, *tuned.routes[0].kernel.Load(), *alone.routes[0].kernel.Load())
 			logAll, logOwn = logAll+math.Log(times[0]/times[1]), logOwn+math.Log(times[0]/times[2])
 		}
 		b.ReportMetric(math.Exp(logAll/float64(len(shapes))), "×default")
@@ -66,7 +65,7 @@ func benchmarkShapes(b *testing.B, shapes ...gemm.Shape) {
 // A race's own times would flatter its winner.
 func timeAfresh(b *testing.B, plan *Plan, rivals ...candidates.Kernel) (medians []float64) {
 	const rounds, sampleMicros, maxLaunches = 15, 1000, 48
-	kernels := append([]candidates.Kernel{plan.kernel}, rivals...)
+	kernels := append([]candidates.Kernel{*plan.routes[0].kernel.Load()}, rivals...)
 	launches := int(min(max(sampleMicros/plan.entrant.Micros, 1), maxLaunches))
 	samples := make([][]time.Duration, len(kernels))
 	ok(b, plan.engine.withScratch(b.Context(), plan.shape, rig.Method{}, func(scratch *rig.Scratch) error {

@@ -4,15 +4,42 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/race"
 )
 
-// slot is a shape's plan, once there is one. Whoever makes it holds the lock.
+// slot is a shape's plan, once there is one. Whoever races for it holds the lock.
 type slot struct {
 	plan   atomic.Pointer[Plan]
 	making lock
+
+	// untimed is the default's plan, which stands in until then for callers who cannot wait.
+	standIn sync.Mutex
+	untimed *Plan
+}
+
+// slotOf returns the slot of a shape, and its canonical form.
+func (e *Engine) slotOf(shape gemm.Shape) (*slot, gemm.Shape, error) {
+	if err := shape.Validate(); err != nil {
+		return nil, shape, err
+	}
+	if e.calls.Closed() {
+		return nil, shape, errClosed
+	}
+	shape = shape.Canonical()
+	s, found := e.slots.Load(shape)
+	if !found {
+		fresh := &slot{making: newLock()}
+		if shape.Empty() {
+			fresh.plan.Store(&Plan{engine: e, shape: shape, source: Untuned})
+		}
+		s, _ = e.slots.LoadOrStore(shape, fresh)
+	}
+	return s.(*slot), shape, nil
 }
 
 // Dispatch returns the plan for a shape: from memory, from the database, or else from a race.
@@ -23,23 +50,53 @@ func (e *Engine) Dispatch(shape gemm.Shape) (*Plan, error) {
 
 // DispatchContext is [Engine.Dispatch], but gives up within about one launch when the context ends.
 // Nothing is stored then, and any other caller who waits for the shape takes the race over.
-func (e *Engine) DispatchContext(ctx context.Context, shape gemm.Shape) (plan *Plan, err error) {
-	if err := shape.Validate(); err != nil {
+func (e *Engine) DispatchContext(ctx context.Context, shape gemm.Shape) (*Plan, error) {
+	return e.dispatch(ctx, shape, func(*Plan) bool { return true })
+}
+
+// dispatch makes a plan, unless the shape has one that will do.
+func (e *Engine) dispatch(ctx context.Context, shape gemm.Shape, willDo func(*Plan) bool) (*Plan, error) {
+	s, shape, err := e.slotOf(shape)
+	if err != nil {
 		return nil, err
 	}
-	shape = shape.Canonical()
-	found, ok := e.slots.Load(shape)
-	if !ok {
-		found, _ = e.slots.LoadOrStore(shape, &slot{making: newLock()})
+	old := s.plan.Load()
+	if old != nil && willDo(old) {
+		return old, nil
 	}
-	s := found.(*slot)
-	if plan := s.plan.Load(); plan != nil && !e.calls.closed.Load() {
-		return plan, nil
-	}
-	if err := e.during(ctx, func(ctx context.Context) error { return e.fill(ctx, s, shape) }); err != nil {
+	if err := e.during(ctx, func(ctx context.Context) error { return e.replace(ctx, s, shape, old) }); err != nil {
 		return nil, fmt.Errorf("dispatching %v: %w", shape, withContextError(ctx, err))
 	}
 	return s.plan.Load(), nil
+}
+
+// DispatchUntimed is [Engine.Dispatch] for a caller who cannot wait. It never races, waits for a race
+// or reads the disk. If the shape has no decision yet, the plan runs the default.
+func (e *Engine) DispatchUntimed(shape gemm.Shape) (plan *Plan, err error) {
+	s, shape, err := e.slotOf(shape)
+	if err != nil {
+		return nil, err
+	}
+	if plan = s.plan.Load(); plan != nil {
+		return plan, nil
+	}
+	if !e.calls.Enter() {
+		return nil, errClosed
+	}
+	defer e.calls.Leave()
+	s.standIn.Lock()
+	defer s.standIn.Unlock()
+	if s.untimed != nil {
+		return s.untimed, nil
+	}
+	if s.untimed = e.recall(shape, e.options); s.untimed != nil {
+		s.plan.CompareAndSwap(nil, s.untimed)
+		return s.untimed, nil
+	}
+	if s.untimed, err = e.planFromRace(e.decision(shape, race.Abandon(e.entrants(shape)).Ranking, time.Now())); err != nil {
+		return nil, fmt.Errorf("dispatching %v: %w", shape, err)
+	}
+	return s.untimed, nil
 }
 
 // withContextError makes sure that an error caused by a context's end wraps [context.Context.Err],
@@ -51,23 +108,23 @@ func withContextError(ctx context.Context, err error) error {
 	return err
 }
 
-func (e *Engine) fill(ctx context.Context, s *slot, shape gemm.Shape) error {
+// replace gives a slot a new plan, unless another caller has done so since it held the old one.
+func (e *Engine) replace(ctx context.Context, s *slot, shape gemm.Shape, old *Plan) error {
 	if err := s.making.acquire(ctx); err != nil {
 		return err
 	}
 	defer s.making.release()
-	if s.plan.Load() != nil {
+	if s.plan.Load() != old {
 		return nil
 	}
 	plan, err := e.makePlan(ctx, shape)
-	s.plan.Store(plan)
+	if err == nil {
+		s.plan.Store(plan)
+	}
 	return err
 }
 
 func (e *Engine) makePlan(ctx context.Context, shape gemm.Shape) (*Plan, error) {
-	if shape.Empty() {
-		return &Plan{engine: e, shape: shape, source: Untuned}, nil
-	}
 	if plan := e.recall(shape, e.options); plan != nil {
 		return plan, nil
 	}

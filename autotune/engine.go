@@ -13,6 +13,7 @@ import (
 
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/internal/inflight"
 	"github.com/gemmtune/gemmtune/internal/rig"
 )
 
@@ -23,12 +24,13 @@ type Engine struct {
 	cache   *cache.Cache
 
 	slots sync.Map // from a canonical gemm.Shape to its *slot
+	plans sync.Map // every *Plan, to be released
 
 	// turn is held by whoever races or checks on the device, and guards rig, which is loaded then.
 	turn lock
 	rig  *rig.Rig
 
-	calls     calls
+	calls     inflight.Calls
 	closing   context.Context
 	interrupt context.CancelFunc
 	close     func() error
@@ -51,7 +53,6 @@ func Open(options Options) (*Engine, error) {
 		return nil, err
 	}
 	e.turn = turnOf(e.Device())
-	e.calls.idle = make(chan struct{}, 1)
 	e.closing, e.interrupt = context.WithCancel(context.Background())
 	e.close = sync.OnceValue(e.shutDown)
 	return e, nil
@@ -61,35 +62,52 @@ func Open(options Options) (*Engine, error) {
 // On a GPU it is a *cuda.Device, which can also borrow streams.
 func (e *Engine) Device() device.Device { return e.backend.device }
 
+// owns returns an error unless a stream is on the engine's device.
+func (e *Engine) owns(stream *device.Stream) error {
+	if stream.Device() == nil {
+		return fmt.Errorf("%w: the stream is nil", device.ErrInvalidOperand)
+	}
+	if got, want := stream.Device().Info().Address, e.Device().Info().Address; got != want {
+		return fmt.Errorf("%w: the stream is on %s, and the engine on %s", device.ErrInvalidOperand, got, want)
+	}
+	return nil
+}
+
 // Flush writes any decision that could not be stored when it was made. If it returns nil, every
 // settled decision is in the database.
 func (e *Engine) Flush() error { return e.cache.Flush(context.Background()) }
 
-// Close ends any race, flushes, and releases the device. The engine's plans stop working.
-// Close its streams first. Closing again returns the same result.
-func (e *Engine) Close() error { return e.close() }
+// Close ends any race, flushes, waits for the work on the device's streams, and frees everything:
+// those streams, their buffers and the plans. It returns the errors still in the streams' queues.
+// Closing again returns the same result. While a stream is being captured, it only returns an error.
+func (e *Engine) Close() error {
+	if e.Device().Memory().Capturing() {
+		return fmt.Errorf("closing the engine: %w", device.ErrCapturing)
+	}
+	return e.close()
+}
 
 func (e *Engine) shutDown() error {
 	e.interrupt()
-	e.calls.drain()
+	e.calls.Close()
 	err := e.Flush()
-	for _, s := range e.slots.Range {
-		if plan := s.(*slot).plan.Load(); plan != nil {
-			err = errors.Join(err, plan.release())
-		}
-	}
 	if e.rig != nil {
 		err = errors.Join(err, e.rig.Close())
+	}
+	// The streams must finish before their kernels are unloaded.
+	err = errors.Join(err, e.Device().Memory().Close())
+	for plan := range e.plans.Range {
+		err = errors.Join(err, plan.(*Plan).release())
 	}
 	return errors.Join(err, e.backend.close())
 }
 
 // during calls f with a context that also ends when the engine closes, which waits for f.
 func (e *Engine) during(ctx context.Context, f func(context.Context) error) error {
-	if !e.calls.enter() {
+	if !e.calls.Enter() {
 		return errClosed
 	}
-	defer e.calls.leave()
+	defer e.calls.Leave()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	defer context.AfterFunc(e.closing, func() { cancel(errClosed) })()

@@ -129,7 +129,7 @@ func TestACallersWinnerIsRemembered(t *testing.T) {
 		right, launches := correct(t, dev, small), 0
 		options := Options{DB: tempDB(t), Exclude: builtIn, Families: []candidates.Family{
 			candidate("slow", right, delay(t, dev, 2*time.Millisecond)),
-			candidate("fast", right, func(device.Stream, device.Operands) error { launches++; return nil }),
+			candidate("fast", right, func(*device.Stream, device.Operands) error { launches++; return nil }),
 		}}
 		dispatch(t, open(t, dev, options), small)
 		launches = 0
@@ -141,7 +141,7 @@ func TestACallersWinnerIsRemembered(t *testing.T) {
 }
 
 func TestABrokenCandidateIsRecordedAndTheRaceGoesOn(t *testing.T) {
-	launch := func(device.Stream, device.Operands, device.Buffer) error { return errors.New("no such kernel") }
+	launch := func(*device.Stream, device.Operands, device.Buffer) error { return errors.New("no such kernel") }
 	for reason, kernel := range map[string]candidates.Kernel{
 		"no such kernel":     {Launch: launch},
 		"no Launch":          {},
@@ -169,6 +169,7 @@ func TestOpenNamesTheBadOption(t *testing.T) {
 	for says, o := range map[string]Options{
 		`"gpu" is neither`:     {Device: "gpu"},
 		`"cuda:-1" is neither`: {Device: "cuda:-1"},
+		"MaxWorkspace is -2":   {MaxWorkspace: -2},
 		"Effort is 7":          {Effort: 7},
 		"-1s":                  {Budget: -time.Second},
 		`"[" is malformed`:     {Exclude: []string{"["}},
@@ -244,22 +245,11 @@ func TestADatabaseThatCannotBeWrittenLosesNothing(t *testing.T) {
 	}
 }
 
-func TestWithoutMemoryForScratchTheDefaultIsPlanned(t *testing.T) {
-	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
-		e := open(t, dev, Options{})
-		plan := dispatch(t, e, gemm.Shape{M: 1 << 20, N: 1 << 20, K: 8, Type: gemm.BF16})
-		if testkit.Is(t, plan.Unsettled(), device.ErrOutOfMemory); !plan.Entrant().Default {
-			t.Errorf("got %+v", plan.Entrant())
-		}
-		multiply(t, dispatch(t, e, small), 0, 1, 0)
-	})
-}
-
 func TestCloseEndsARaceAndEveryPlan(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		right, slow, racing := correct(t, dev, small), delay(t, dev, 20*time.Millisecond), make(chan struct{}, 1)
 		e := open(t, dev, Options{Effort: Exhaustive, Exclude: builtIn, Families: []candidates.Family{
-			candidate("mine", right, slow, func(device.Stream, device.Operands) error {
+			candidate("mine", right, slow, func(*device.Stream, device.Operands) error {
 				select {
 				case racing <- struct{}{}:
 				default:
@@ -272,7 +262,9 @@ func TestCloseEndsARaceAndEveryPlan(t *testing.T) {
 		<-racing
 		ok(t, e.Close())
 		testkit.Is(t, <-raced, device.ErrClosed)
-		testkit.Is(t, empty.Run(testkit.Stream(t, dev), device.Operands{}), device.ErrClosed)
+		stream := testkit.Stream(t, dev)
+		testkit.Is(t, empty.Run(stream, device.Operands{}), device.ErrClosed)
+		testkit.Is(t, stream.Sync(), device.ErrClosed)
 		_, err := e.Dispatch(empty.Shape())
 		testkit.Is(t, err, device.ErrClosed)
 	})

@@ -37,7 +37,7 @@ func (e *Engine) entrants(shape gemm.Shape) []race.Entrant {
 				Entrant: entrant,
 				AtLeast: offer.AtLeast,
 				Async:   slices.Contains(builtIn, family.Name()),
-				Build:   func() (candidates.Kernel, error) { return build(family, shape, entrant) },
+				Build:   func() (candidates.Kernel, error) { return e.build(shape, entrant) },
 			})
 		}
 	}
@@ -65,15 +65,17 @@ func offersOf(family candidates.Family, shape gemm.Shape) ([]candidates.Candidat
 }
 
 // build returns an entrant's kernel, if it keeps to the contract.
-func build(family candidates.Family, shape gemm.Shape, entrant cache.Entrant) (candidates.Kernel, error) {
-	k, err := family.Build(shape, candidates.Candidate{Name: entrant.Name, Params: entrant.Params})
-	switch {
+func (e *Engine) build(shape gemm.Shape, entrant cache.Entrant) (candidates.Kernel, error) {
+	k, err := e.backend.family(entrant.Family).Build(shape, candidates.Candidate{Name: entrant.Name, Params: entrant.Params})
+	switch room := min(e.options.maxWorkspace(), e.Device().Info().MemoryBytes); {
 	case err != nil:
 		return candidates.Kernel{}, err
 	case k.Launch == nil:
 		err = errors.New("the kernel has no Launch")
 	case k.Workspace < 0:
 		err = fmt.Errorf("the kernel asks for %d bytes of workspace", k.Workspace)
+	case k.Workspace > room:
+		err = fmt.Errorf("%w: it needs %d bytes of workspace, and may have %d", candidates.ErrUnsupported, k.Workspace, room)
 	case k.Alignment > device.Alignment:
 		err = fmt.Errorf("the kernel needs %d-byte alignment, and buffers have %d", k.Alignment, device.Alignment)
 	default:

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"os"
-	"os/exec"
 	"regexp"
 	"slices"
 	"strings"
@@ -65,13 +64,7 @@ func TestATierThatCannotLoadIsExplainedAndTheRestGoOn(t *testing.T) {
 
 func TestOnlyTheTierInUseIsLoaded(t *testing.T) {
 	gpu := testkit.OpenGPU(t)
-	// Other tests load every tier, so this one runs again in a process of its own.
-	if os.Getenv("GEMMTUNE_TEST_ALONE") == "" {
-		alone := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
-		alone.Env = append(os.Environ(), "GEMMTUNE_TEST_ALONE=1")
-		if output, err := alone.CombinedOutput(); err != nil {
-			t.Errorf("%v: %s", err, output)
-		}
+	if !testkit.Alone(t) { // other tests load every tier
 		return
 	}
 	e := open(t, gpu, Options{})

@@ -68,7 +68,7 @@ func multiply(t *testing.T, plan *Plan, skew int, alpha, beta float32) testkit.R
 	return result
 }
 
-type runFunc = func(device.Stream, device.Operands) error
+type runFunc = func(*device.Stream, device.Operands) error
 
 // correct returns a right GEMM, on which to build a caller's candidates.
 func correct(t *testing.T, dev device.Device, shape gemm.Shape) runFunc {
@@ -78,7 +78,7 @@ func correct(t *testing.T, dev device.Device, shape gemm.Shape) runFunc {
 // candidate returns a caller's candidate that does each step in turn.
 func candidate(name string, steps ...runFunc) candidates.Family {
 	return candidates.Single(name, "1", func(gemm.Shape) (candidates.Kernel, error) {
-		return candidates.Kernel{Launch: func(s device.Stream, o device.Operands, _ device.Buffer) error {
+		return candidates.Kernel{Launch: func(s *device.Stream, o device.Operands, _ device.Buffer) error {
 			for _, step := range steps {
 				if err := step(s, o); err != nil {
 					return err

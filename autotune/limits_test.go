@@ -22,7 +22,7 @@ func checkLarge(t *testing.T, keys ...string) {
 			shape, err := gemm.Parse(key)
 			ok(t, err)
 			verdicts, err := e.Check(t.Context(), shape)
-			if errors.Is(err, device.ErrOutOfMemory) {
+			if errors.Is(err, device.ErrOutOfMemory) || errors.Is(err, device.ErrTooBig) {
 				t.Skip(err)
 			}
 			ok(t, err)
@@ -89,13 +89,13 @@ func TestOffsetsBeyond2To31MatchFP64(t *testing.T) {
 	}
 }
 
-func allocOrSkip(t *testing.T, stream device.Stream, l gemm.Layout) device.Buffer {
+func allocOrSkip(t *testing.T, stream *device.Stream, l gemm.Layout) device.Buffer {
 	buffer, err := stream.Alloc(l.Bytes())
-	if errors.Is(err, device.ErrOutOfMemory) {
+	if errors.Is(err, device.ErrOutOfMemory) || errors.Is(err, device.ErrTooBig) {
 		t.Skip(err)
 	}
 	ok(t, err)
-	t.Cleanup(func() { ok(t, errors.Join(stream.Free(buffer), stream.Synchronize())) })
+	t.Cleanup(func() { ok(t, errors.Join(stream.Free(buffer), stream.Trim())) })
 	return buffer
 }
 
@@ -105,7 +105,7 @@ func row(b device.Buffer, l gemm.Layout, i int) device.Buffer {
 	return b.Slice(start*l.Type.Size(), (start+l.Cols)*l.Type.Size())
 }
 
-func scatter(t *testing.T, stream device.Stream, b device.Buffer, l gemm.Layout, packed []float32) {
+func scatter(t *testing.T, stream *device.Stream, b device.Buffer, l gemm.Layout, packed []float32) {
 	data := make([]byte, l.Cols*l.Type.Size())
 	for i := range l.Batch * l.Rows {
 		for col := range l.Cols {
@@ -115,7 +115,7 @@ func scatter(t *testing.T, stream device.Stream, b device.Buffer, l gemm.Layout,
 	}
 }
 
-func gather(t *testing.T, stream device.Stream, b device.Buffer, l gemm.Layout) (packed []byte) {
+func gather(t *testing.T, stream *device.Stream, b device.Buffer, l gemm.Layout) (packed []byte) {
 	data := make([]byte, l.Cols*l.Type.Size())
 	for i := range l.Batch * l.Rows {
 		ok(t, stream.Download(data, row(b, l, i)))
@@ -127,7 +127,7 @@ func gather(t *testing.T, stream device.Stream, b device.Buffer, l gemm.Layout) 
 func TestConcurrentRunsKeepTheirOwnBiasAndWorkspace(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		shape := gemm.Shape{M: 8, N: 64, K: 8192, Type: gemm.BF16, TransB: true, Epilogue: gemm.Bias}
-		streams := []device.Stream{testkit.Stream(t, dev), testkit.Stream(t, dev)}
+		streams := []*device.Stream{testkit.Stream(t, dev), testkit.Stream(t, dev)}
 		var problems [4]*testkit.Problem
 		var operands [4]device.Operands
 		for i := range problems {
@@ -163,8 +163,8 @@ func TestConcurrentRunsKeepTheirOwnBiasAndWorkspace(t *testing.T) {
 func TestEachStreamHasAnAlignedWorkspaceOfItsOwn(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		seen := map[uintptr]bool{}
-		for _, stream := range []device.Stream{testkit.Stream(t, dev), testkit.Stream(t, dev)} {
-			ok(t, stream.Workspace().Use(stream, 1001, func(b device.Buffer) error {
+		for _, stream := range []*device.Stream{testkit.Stream(t, dev), testkit.Stream(t, dev)} {
+			ok(t, stream.WithWorkspace(1001, func(b device.Buffer) error {
 				if b.Addr()%256 != 0 || seen[b.Addr()] {
 					t.Errorf("a workspace is at %#x, beside %v", b.Addr(), seen)
 				}

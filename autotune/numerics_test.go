@@ -68,10 +68,16 @@ func kernelsFor(t *testing.T, e *Engine, shape gemm.Shape) iter.Seq2[string, *ca
 func everyCandidate(t *testing.T, e *Engine, problem *testkit.Problem, alpha, beta float32) map[string]testkit.Result {
 	t.Helper()
 	stream, results := testkit.Stream(t, e.Device()), map[string]testkit.Result{}
+	alloc := func(bytes int) (device.Buffer, error) {
+		if gpu, isGPU := e.Device().(*cuda.Device); isGPU {
+			return testkit.Foreign{T: t, GPU: gpu}.Alloc(bytes), nil // a slice of a page would hide overruns from memcheck
+		}
+		return stream.Alloc(bytes)
+	}
 	for name, kernel := range kernelsFor(t, e, problem.Shape) {
-		operands := problem.Upload(t, stream, max(kernel.Alignment, 1), alpha, beta)
-		err := launch(kernel, stream, operands)
-		if err == nil {
+		operands, err := problem.Place(stream, alloc, max(kernel.Alignment, 1), alpha, beta)
+		ok(t, err)
+		if err = launch(kernel, stream, operands); err == nil {
 			results[name], err = problem.Verify(stream, operands)
 		}
 		if err != nil {
@@ -154,7 +160,7 @@ func TestLongSumsLoseOnlyTheFinalRounding(t *testing.T) {
 func TestSixteenBitPartialSumsAreNeitherOfferedNorBuilt(t *testing.T) {
 	gpu := openModernGPU(t)
 	handle := openCuBLASLt(t, gpu)
-	family, refused := native.New(handle, gpu.Properties().Capability), 0
+	family, refused := native.New(handle, gpu.Properties().Capability, native.Workspace), 0
 	const lossy = cublaslt.ReduceInPlace | cublaslt.ReduceOutputType
 	for _, size := range [][3]int{{1, 4096, 14336}, {8, 256, 14336}, {16, 1023, 14336}, {64, 64, 14337}, {2048, 768, 50257}} {
 		shape := gemm.Shape{M: size[0], N: size[1], K: size[2], Type: gemm.BF16, TransB: true}.Canonical()

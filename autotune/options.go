@@ -3,6 +3,7 @@ package autotune
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"os"
 	"path"
 	"path/filepath"
@@ -19,6 +20,8 @@ const (
 	InMemory = ":memory:"
 	// Off is the [Options.CuBLASLt] that leaves that library out.
 	Off = "off"
+	// NoWorkspace is the [Options.MaxWorkspace] that allows none.
+	NoWorkspace = -1
 )
 
 // Options configure an engine. The zero value suits most programs.
@@ -44,6 +47,12 @@ type Options struct {
 	// Exclude holds patterns, as for [path.Match]. A candidate is left out if one matches its family,
 	// its name, or "family/name".
 	Exclude []string
+
+	// MaxWorkspace, if not zero, leaves out the candidates that need more bytes of workspace.
+	MaxWorkspace int
+	// MemoryLimit, if not zero, bounds the bytes that the device's allocator reserves, for buffers,
+	// workspaces and a race's scratch together.
+	MemoryLimit int
 
 	// Effort is how carefully a race measures.
 	Effort Effort
@@ -85,6 +94,9 @@ func (o Options) resolve() (Options, error) {
 	if o.Budget < 0 {
 		return o, invalidOptions("the budget is %v, which is negative", o.Budget)
 	}
+	if o.MaxWorkspace < NoWorkspace || o.MemoryLimit < 0 {
+		return o, invalidOptions("MaxWorkspace is %d and MemoryLimit %d, and one is negative", o.MaxWorkspace, o.MemoryLimit)
+	}
 	for _, pattern := range o.Exclude {
 		if _, err := path.Match(pattern, ""); err != nil {
 			return o, invalidOptions("the exclude pattern %q is malformed", pattern)
@@ -96,6 +108,8 @@ func (o Options) resolve() (Options, error) {
 func invalidOptions(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrInvalidOptions, fmt.Sprintf(format, args...))
 }
+
+func (o Options) maxWorkspace() int { return max(cmp.Or(o.MaxWorkspace, math.MaxInt), 0) }
 
 // excludedBy returns the first pattern that excludes an entrant, or "".
 func (o Options) excludedBy(e cache.Entrant) string {

@@ -3,6 +3,8 @@ package autotune
 import (
 	"errors"
 	"fmt"
+	"sync"
+	"sync/atomic"
 
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/candidates"
@@ -17,7 +19,7 @@ type Source string
 const (
 	Tuned   Source = "tuned"   // a race that this engine ran
 	Cached  Source = "cached"  // the database
-	Untuned Source = "untuned" // nothing was timed: C is empty, or see [Plan.Unsettled]
+	Untuned Source = "untuned" // nothing was timed: see [Engine.DispatchUntimed] and [Plan.Unsettled]
 )
 
 // Plan is a shape with its kernel chosen. It is safe for concurrent use, on any streams of its
@@ -30,22 +32,64 @@ type Plan struct {
 	entrant   cache.Entrant
 	unsettled error
 
-	kernel candidates.Kernel
-	// anyAlignment takes the operands that kernel cannot, and noProduct those with alpha zero.
-	anyAlignment, noProduct candidates.Kernel
+	warm, detoured atomic.Bool
+
+	// routes are the entrant, and then the other finalists, the fastest first.
+	routes []*route
+	// fallback takes any operands, and noProduct those with alpha zero.
+	fallback, noProduct candidates.Kernel
+}
+
+// route is a candidate whose kernel is built when it is first needed.
+type route struct {
+	build func() (candidates.Kernel, error)
+
+	kernel atomic.Pointer[candidates.Kernel]
+	mu     sync.Mutex
+	broken error
+}
+
+func (e *Engine) newRoute(shape gemm.Shape, entrant cache.Entrant) *route {
+	return &route{build: func() (candidates.Kernel, error) { return e.build(shape, entrant) }}
+}
+
+// load remembers any failure but a shortage of memory.
+func (r *route) load() (*candidates.Kernel, error) {
+	if k := r.kernel.Load(); k != nil {
+		return k, nil
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if k := r.kernel.Load(); k != nil || r.broken != nil {
+		return k, r.broken
+	}
+	k, err := r.build()
+	if err == nil {
+		r.kernel.Store(&k)
+	} else if !errors.Is(err, device.ErrOutOfMemory) {
+		r.broken = err
+	}
+	return r.kernel.Load(), err
 }
 
 func (e *Engine) newPlan(d cache.Decision, entrant cache.Entrant, source Source) (*Plan, error) {
 	p := &Plan{engine: e, shape: d.Shape, source: source, decision: d, entrant: entrant}
+	p.routes = []*route{e.newRoute(d.Shape, entrant)}
+	for _, other := range e.succession(d) {
+		if other.Outcome == cache.Finalist && other != entrant {
+			p.routes = append(p.routes, e.newRoute(d.Shape, other))
+		}
+	}
 	emptySum := d.Shape
 	emptySum.K = 0
 	var errs [3]error
-	p.kernel, errs[0] = build(e.backend.family(entrant.Family), d.Shape, entrant)
-	p.anyAlignment, errs[1] = e.buildFallback(d.Shape)
+	_, errs[0] = p.routes[0].load()
+	p.fallback, errs[1] = e.buildFallback(d.Shape)
 	p.noProduct, errs[2] = e.buildFallback(emptySum)
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, errors.Join(fmt.Errorf("building %s: %w", entrant.FullName(), err), p.release())
 	}
+	e.plans.Store(p, nil)
 	return p, nil
 }
 
@@ -58,52 +102,22 @@ func (e *Engine) buildFallback(shape gemm.Shape) (candidates.Kernel, error) {
 }
 
 func (p *Plan) release() error {
-	return errors.Join(p.kernel.Release(), p.anyAlignment.Release(), p.noProduct.Release())
+	err := errors.Join(p.fallback.Release(), p.noProduct.Release())
+	for _, r := range p.routes {
+		if k := r.kernel.Load(); k != nil {
+			err = errors.Join(err, k.Release())
+		}
+	}
+	return err
 }
 
-// Run checks the operands and enqueues the GEMM on a stream. It does not wait for the device.
-//
-// Operands should be aligned to 16 bytes. Less aligned ones give a correct result by a slower kernel.
-func (p *Plan) Run(stream device.Stream, operands device.Operands) error {
-	if !p.engine.calls.enter() {
-		return errClosed
+// Workspace returns the bytes of scratch memory that the plan's kernel needs. They come from the
+// stream, unless the operands bring their own.
+func (p *Plan) Workspace() int {
+	if len(p.routes) == 0 {
+		return 0
 	}
-	defer p.engine.calls.leave()
-	err := p.validate(stream, operands)
-	if err == nil && !p.shape.Empty() {
-		err = launch(p.kernelFor(operands), stream, operands)
-	}
-	if err != nil {
-		return fmt.Errorf("running %v: %w", p.shape, err)
-	}
-	return nil
-}
-
-func (p *Plan) validate(stream device.Stream, operands device.Operands) error {
-	dev := p.engine.Device()
-	if stream == nil || stream.Device() == nil {
-		return fmt.Errorf("%w: the stream is nil", device.ErrInvalidOperand)
-	}
-	if got, want := stream.Device().Info().Address, dev.Info().Address; got != want {
-		return fmt.Errorf("%w: the stream is on %s, and the plan on %s", device.ErrInvalidOperand, got, want)
-	}
-	return operands.Validate(dev, p.shape)
-}
-
-func (p *Plan) kernelFor(operands device.Operands) *candidates.Kernel {
-	switch {
-	case operands.Alpha() == 0:
-		return &p.noProduct
-	case operands.Alignment() < p.kernel.Alignment:
-		return &p.anyAlignment
-	}
-	return &p.kernel
-}
-
-func launch(k *candidates.Kernel, stream device.Stream, operands device.Operands) error {
-	return stream.Workspace().Use(stream, k.Workspace, func(workspace device.Buffer) error {
-		return k.Launch(stream, operands, workspace)
-	})
+	return p.routes[0].kernel.Load().Workspace
 }
 
 // Shape returns the plan's shape, in canonical form.
@@ -122,7 +136,7 @@ func (p *Plan) Entrant() cache.Entrant { return p.entrant }
 // Decision returns the whole race behind the plan.
 func (p *Plan) Decision() cache.Decision { return p.decision.Clone() }
 
-// Unsettled returns why the plan's choice was not stored: [ErrNoisy], [ErrBudget] or
-// [device.ErrOutOfMemory]. The plan is correct but may be slow, and the next engine will race again.
+// Unsettled returns why the plan's choice was not stored: [ErrNoisy], [ErrBudget], or a lack of
+// memory. The plan is correct but may be slow. [Engine.Prepare] races it again, as will the next engine.
 // For any other plan it returns nil.
 func (p *Plan) Unsettled() error { return p.unsettled }

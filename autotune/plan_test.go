@@ -3,7 +3,6 @@ package autotune
 import (
 	"testing"
 
-	"github.com/gemmtune/gemmtune/cuda"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/device/host"
 	"github.com/gemmtune/gemmtune/gemm"
@@ -24,7 +23,7 @@ func TestRunRefusesBadOperandsAndShapes(t *testing.T) {
 		short.B = good.B.Slice(0, 100)
 		testkit.Is(t, plan.Run(stream, short), device.ErrInvalidOperand, "16x64x128:bf16:nt", "B has 100 bytes and needs 16384")
 		testkit.Is(t, plan.Run(nil, good), device.ErrInvalidOperand, "nil")
-		testkit.Is(t, plan.Run((*cuda.Stream)(nil), good), device.ErrInvalidOperand, "nil")
+		testkit.Is(t, stream.Sync(), device.ErrInvalidOperand, "B has 100 bytes")
 
 		closed := testkit.Stream(t, dev)
 		ok(t, closed.Close())
@@ -37,7 +36,9 @@ func TestRunRefusesBadOperandsAndShapes(t *testing.T) {
 
 func TestRunRefusesAnotherDevicesStream(t *testing.T) {
 	plan := dispatch(t, open(t, testkit.OpenGPU(t), Options{}), small)
-	testkit.Is(t, plan.Run(testkit.Stream(t, host.Open()), device.Operands{}), device.ErrInvalidOperand, "on host")
+	stream := testkit.Stream(t, host.Open())
+	testkit.Is(t, plan.Run(stream, device.Operands{}), device.ErrInvalidOperand, "on host")
+	testkit.Is(t, stream.Sync(), device.ErrInvalidOperand)
 }
 
 func BenchmarkDispatchHit(b *testing.B) {

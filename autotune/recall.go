@@ -27,6 +27,9 @@ func (e *Engine) key(shape gemm.Shape) cache.Key {
 	if e.options.WarmCache {
 		variant = append(variant, "warm-cache")
 	}
+	if e.options.MaxWorkspace != 0 {
+		variant = append(variant, fmt.Sprintf("workspace=%d", e.options.maxWorkspace()))
+	}
 	if e.options.BackToBack {
 		variant = append(variant, "back-to-back")
 	}
@@ -50,10 +53,7 @@ func (e *Engine) recall(shape gemm.Shape, o Options) *Plan {
 		log.Debug().Str("reason", reason).Msg("a stored decision is stale")
 		return nil
 	}
-	for _, entrant := range succession(decision) {
-		if e.backend.family(entrant.Family) == nil || o.excludedBy(entrant) != "" {
-			continue
-		}
+	for _, entrant := range e.succession(decision) {
 		plan, err := e.newPlan(decision, entrant, Cached)
 		if err == nil {
 			return plan
@@ -63,11 +63,14 @@ func (e *Engine) recall(shape gemm.Shape, o Options) *Plan {
 	return nil
 }
 
-// succession returns the winner, and then the other checked entrants, the fastest first.
-func succession(d cache.Decision) []cache.Entrant {
-	timed := slices.DeleteFunc(slices.Clone(d.Entrants), func(e cache.Entrant) bool { return !e.Timed() })
-	slices.SortStableFunc(timed[1:], func(a, b cache.Entrant) int { return cmp.Compare(a.Micros, b.Micros) })
-	return timed
+// succession returns the winner and then the other checked entrants, the fastest first, without any
+// that this engine lacks or excludes.
+func (e *Engine) succession(d cache.Decision) []cache.Entrant {
+	all := slices.Clone(d.Entrants)
+	slices.SortStableFunc(all[min(1, len(all)):], func(a, b cache.Entrant) int { return cmp.Compare(a.Micros, b.Micros) })
+	return slices.DeleteFunc(all, func(entrant cache.Entrant) bool {
+		return !entrant.Timed() || e.backend.family(entrant.Family) == nil || e.options.excludedBy(entrant) != ""
+	})
 }
 
 // recallFromDisk is recall for what has been stored since the engine opened.

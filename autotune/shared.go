@@ -16,12 +16,12 @@ var shared struct {
 // Shared returns the engine that [Dispatch] uses. It is opened on first use with the zero [Options],
 // so the environment configures it. It needs no closing.
 func Shared() (*Engine, error) {
-	if e := shared.engine.Load(); e != nil && !e.calls.closed.Load() {
+	if e := shared.engine.Load(); e != nil && !e.calls.Closed() {
 		return e, nil
 	}
 	shared.opening.Lock()
 	defer shared.opening.Unlock()
-	if e := shared.engine.Load(); e != nil && !e.calls.closed.Load() {
+	if e := shared.engine.Load(); e != nil && !e.calls.Closed() {
 		return e, nil
 	}
 	e, err := Open(Options{})

@@ -62,7 +62,7 @@ func (e *Engine) tune(ctx context.Context, shape gemm.Shape) (*Plan, error) {
 // distrust sorts the end of a race into a reason not to store it, or a failure.
 func distrust(result race.Result, err error) (unsettled, failure error) {
 	switch {
-	case errors.Is(err, ErrBudget), errors.Is(err, device.ErrOutOfMemory):
+	case errors.Is(err, ErrBudget), errors.Is(err, device.ErrOutOfMemory), errors.Is(err, device.ErrTooBig):
 		return err, nil
 	case errors.Is(err, rig.ErrBlocks):
 		return fmt.Errorf("%w: %w (is CUDA_LAUNCH_BLOCKING set?)", ErrNoisy, err), nil

@@ -15,7 +15,6 @@ import (
 
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/candidates"
-	"github.com/gemmtune/gemmtune/cuda"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/testkit"
@@ -24,13 +23,13 @@ import (
 // delay returns a step that takes the device a while.
 func delay(t *testing.T, dev device.Device, d time.Duration) runFunc {
 	wait := testkit.Delayer(t, dev)
-	return func(s device.Stream, _ device.Operands) error { return wait(s, d) }
+	return func(s *device.Stream, _ device.Operands) error { return wait(s, d) }
 }
 
 // erratic returns a step that takes the device far longer every third time.
 func erratic(t *testing.T, dev device.Device) runFunc {
 	wait, launches := testkit.Delayer(t, dev), 0
-	return func(s device.Stream, _ device.Operands) error {
+	return func(s *device.Stream, _ device.Operands) error {
 		launches++
 		return wait(s, []time.Duration{1, 1, 60}[launches%3]*time.Millisecond)
 	}
@@ -68,7 +67,7 @@ func TestTuningLeavesTheCallersDataAlone(t *testing.T) {
 func TestAWrongCandidateNeverWins(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		right, half := correct(t, dev, small), correct(t, dev, withM(small, small.M/2))
-		nudge := func(s device.Stream, o device.Operands) error {
+		nudge := func(s *device.Stream, o device.Operands) error {
 			one := o.C.Slice(2*777, 2*778)
 			bits := make([]byte, 2)
 			err := s.Download(bits, one)
@@ -76,10 +75,10 @@ func TestAWrongCandidateNeverWins(t *testing.T) {
 			return errors.Join(err, s.Upload(one, bits))
 		}
 		zero := func(where func(device.Operands) device.Buffer) runFunc {
-			return func(s device.Stream, o device.Operands) error { return s.Fill(where(o), 0) }
+			return func(s *device.Stream, o device.Operands) error { return s.Fill(where(o), 0) }
 		}
 		scaled := func(f func(alpha, beta float32) (float32, float32)) runFunc {
-			return func(s device.Stream, o device.Operands) error { return right(s, o.Scaled(f(o.Alpha(), o.Beta()))) }
+			return func(s *device.Stream, o device.Operands) error { return right(s, o.Scaled(f(o.Alpha(), o.Beta()))) }
 		}
 		faulty := []struct {
 			candidates.Family
@@ -146,7 +145,7 @@ func TestRacesOnOneDeviceNeverOverlap(t *testing.T) {
 			}
 			time.Sleep(time.Millisecond)
 			return candidates.Kernel{
-				Launch: func(device.Stream, device.Operands, device.Buffer) error { return errors.ErrUnsupported },
+				Launch: func(*device.Stream, device.Operands, device.Buffer) error { return errors.ErrUnsupported },
 				Close:  func() error { racing.Add(-1); return nil },
 			}, nil
 		})
@@ -199,7 +198,7 @@ func TestHitsDoNotWaitForARace(t *testing.T) {
 func TestTheBudgetIsOverrunByAboutOneLaunch(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		launches := 0
-		tally := func(device.Stream, device.Operands) error { launches++; return nil }
+		tally := func(*device.Stream, device.Operands) error { launches++; return nil }
 		right, slow := correct(t, dev, small), delay(t, dev, 20*time.Millisecond)
 		e := open(t, dev, Options{Budget: 50 * time.Millisecond, Exclude: builtIn, Families: []candidates.Family{
 			candidate("first", tally, right, slow), candidate("second", tally, right, slow),
@@ -224,7 +223,7 @@ func TestARaceCutShortIsStoredAsSuchUnlessItWasNoisy(t *testing.T) {
 	const budget = time.Second
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		right := correct(t, dev, small)
-		overrun := func(device.Stream, device.Operands) error { time.Sleep(budget); return nil }
+		overrun := func(*device.Stream, device.Operands) error { time.Sleep(budget); return nil }
 		for noisy, pace := range map[bool]runFunc{false: delay(t, dev, 10*time.Millisecond), true: erratic(t, dev)} {
 			db := tempDB(t)
 			plan := dispatch(t, open(t, dev, Options{DB: db, Budget: budget, Exclude: builtIn, Families: []candidates.Family{
@@ -263,7 +262,7 @@ func TestNothingIsLaunchedAfterCancellation(t *testing.T) {
 			ctx, cancel := context.WithCancel(t.Context())
 			launches, db := 0, tempDB(t)
 			e := open(t, dev, Options{DB: db, Exclude: builtIn, Families: []candidates.Family{
-				candidate("mine", right, slow, func(device.Stream, device.Operands) error {
+				candidate("mine", right, slow, func(*device.Stream, device.Operands) error {
 					if launches++; launches == last {
 						cancel()
 					}
@@ -287,7 +286,7 @@ func TestHostTimeDoesNotPickTheWinner(t *testing.T) {
 	gpu := testkit.OpenGPU(t)
 	right := correct(t, gpu, small)
 	for _, pause := range []time.Duration{0, time.Millisecond} {
-		dawdle := func(device.Stream, device.Operands) error { time.Sleep(pause); return nil }
+		dawdle := func(*device.Stream, device.Operands) error { time.Sleep(pause); return nil }
 		plan := dispatch(t, open(t, gpu, Options{Exclude: builtIn, Families: []candidates.Family{
 			candidate("a-slow", right, delay(t, gpu, 10*time.Microsecond)), candidate("b-fast", dawdle, right),
 		}}), small)
@@ -300,7 +299,7 @@ func TestHostTimeDoesNotPickTheWinner(t *testing.T) {
 
 func TestACandidateThatWaitsForTheGPUIsNotTimed(t *testing.T) {
 	gpu := testkit.OpenGPU(t)
-	wait := func(s device.Stream, _ device.Operands) error { return s.Synchronize() }
+	wait := func(s *device.Stream, _ device.Operands) error { return s.Sync() }
 	plan := dispatch(t, open(t, gpu, Options{Families: []candidates.Family{candidate("waits", correct(t, gpu, small), wait)}}), small)
 	if e := entrant(t, plan.Decision(), "waits"); e.Outcome != cache.Failed || !strings.Contains(e.Reason, "wait for the device") {
 		t.Errorf("got %+v", e)
@@ -373,7 +372,7 @@ func TestARaceOnABusyGPUIsNotStored(t *testing.T) {
 		var err error
 		for i := 1; ctx.Err() == nil && err == nil; i++ {
 			if err = hog.Run(stream, operands); err == nil && i%50 == 0 {
-				err = stream.Synchronize()
+				err = stream.Sync()
 			}
 		}
 		stopped <- err
@@ -396,15 +395,10 @@ func TestARaceWaitsForNoOtherStream(t *testing.T) {
 	_, err := e.Check(t.Context(), small)
 	ok(t, err)
 
-	ended, err := gpu.NewFlag()
+	defaultStream, err := gpu.BorrowStream(0)
 	ok(t, err)
-	defaultStream := gpu.BorrowStream(0)
-	ok(t, testkit.SpinKernel(t, gpu).Launch(defaultStream, cuda.Grid{Blocks: 1, Threads: 1}, testkit.Spin{For: 10 * time.Second, Flag: ended.Addr()}))
-	plan, err := e.Dispatch(small)
-	if ended.Load() != 0 {
-		t.Error("the race outlasted a kernel on the default stream")
-	}
-	ended.Store(1)
-	ok(t, errors.Join(err, defaultStream.Synchronize(), ended.Close()))
-	ok(t, plan.Unsettled())
+	release := testkit.Hold(t, testkit.SpinKernel(t, gpu), defaultStream)
+	plan := dispatch(t, e, small)
+	release()
+	ok(t, errors.Join(plan.Unsettled(), defaultStream.Close()))
 }

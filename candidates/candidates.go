@@ -16,6 +16,10 @@ import (
 // Any other error means that something is broken.
 var ErrUnsupported = errors.New("the candidate does not support this shape")
 
+// ErrRefused is wrapped by a launch that failed before it enqueued anything, so that another kernel
+// can safely take its place.
+var ErrRefused = errors.New("the kernel refused to launch")
+
 // Family is a source of candidates for one device. It must be safe for concurrent use.
 // The shapes that it is given are valid, canonical and not empty.
 type Family interface {
@@ -57,7 +61,7 @@ type Kernel struct {
 // LaunchFunc enqueues a GEMM on a stream, and does not wait for it. The operands have been
 // validated. It honours alpha and beta, does not read C if beta is zero, and writes only to the
 // elements of C and the workspace. It may be called from many goroutines at once.
-type LaunchFunc func(stream device.Stream, operands device.Operands, workspace device.Buffer) error
+type LaunchFunc func(stream *device.Stream, operands device.Operands, workspace device.Buffer) error
 
 // Release calls Close if there is one.
 func (k Kernel) Release() error {

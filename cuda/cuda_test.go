@@ -42,14 +42,15 @@ func TestStreamsRefuseBadRequestsAndStayUsable(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		stream, other := testkit.Stream(t, dev), testkit.Stream(t, dev)
 		_, err := stream.Alloc(1 << 42)
-		testkit.Is(t, err, device.ErrOutOfMemory, "4398046511104 bytes")
+		testkit.Is(t, err, device.ErrTooBig, "4398046511104 bytes")
 		_, err = stream.Alloc(-1)
 		testkit.Is(t, err, device.ErrInvalidOperand, "-1 bytes")
 
 		buffer := testkit.Alloc(t, stream, 8)
 		testkit.Is(t, stream.Upload(buffer, make([]byte, 9)), device.ErrInvalidOperand, "8 bytes and needs 9")
 		testkit.Is(t, stream.Download(make([]byte, 9), buffer), device.ErrInvalidOperand, "8 bytes and needs 9")
-		testkit.OK(t, stream.Synchronize())
+		testkit.Is(t, stream.Sync(), device.ErrInvalidOperand)
+		testkit.OK(t, stream.Sync())
 
 		testkit.OK(t, other.Close())
 		testkit.Is(t, other.Fill(buffer, 0), device.ErrClosed)
@@ -90,7 +91,7 @@ func TestDriverErrorsNameTheCallAndTheCause(t *testing.T) {
 
 func TestEventsBracketAKernel(t *testing.T) {
 	gpu := testkit.OpenGPU(t)
-	stream := testkit.Stream(t, gpu).(*cuda.Stream)
+	stream := testkit.Stream(t, gpu)
 	start, err := gpu.NewEvent()
 	testkit.OK(t, err)
 	stop, err := gpu.NewEvent()
@@ -103,5 +104,6 @@ func TestEventsBracketAKernel(t *testing.T) {
 }
 
 func TestTheBindingMatchesTheHeaders(t *testing.T) {
-	testkit.ABI{Header: "cuda.h", Library: "libcuda.so", Funcs: cuda.Driver, Values: cuda.Constants}.Check(t)
+	older := []string{"cuEventElapsedTime", "cuStreamGetCaptureInfo_v2"} // their successors need drivers after 525
+	testkit.ABI{Header: "cuda.h", Library: "libcuda.so", Funcs: cuda.Driver, Older: older, Values: cuda.Constants}.Check(t)
 }

@@ -6,14 +6,17 @@ package cuda
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"unsafe"
 
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/internal/dl"
+	"github.com/gemmtune/gemmtune/internal/inflight"
 	"github.com/gemmtune/gemmtune/sm"
 )
 
@@ -35,7 +38,13 @@ type Device struct {
 	handle      int32
 	context     uintptr
 	memoryPools bool
-	closed      atomic.Bool
+	storage     storage
+	memory      *device.Memory
+	graphs      sync.Map // every open *Graph
+
+	lost    atomic.Pointer[error]
+	closing sync.Once
+	calls   inflight.Calls
 }
 
 // Open returns the GPU of an ordinal, as CUDA_VISIBLE_DEVICES numbers them.
@@ -57,6 +66,11 @@ func Open(ordinal int) (*Device, error) {
 	if err := call(cuDevicePrimaryCtxRetain, uintptr(unsafe.Pointer(&d.context)), uintptr(d.handle)); err != nil {
 		return nil, err
 	}
+	d.storage.device = d
+	d.memory = device.NewMemory(d, &d.storage, pageBytes)
+	if err := d.storage.open(d.memoryPools, ordinal); err != nil {
+		return nil, errors.Join(err, d.Close())
+	}
 	return d, nil
 }
 
@@ -68,6 +82,8 @@ func (d *Device) describe(ordinal int) error {
 		err = errors.Join(err, call(cuDeviceGetAttribute, uintptr(unsafe.Pointer(&value)), id, uintptr(d.handle)))
 		return int(value)
 	}
+	var total uintptr
+	err = errors.Join(err, call(cuDeviceTotalMem, uintptr(unsafe.Pointer(&total)), uintptr(d.handle)))
 	text, _, _ := bytes.Cut(name[:], []byte{0})
 	p := Properties{
 		Name:            string(text),
@@ -80,9 +96,10 @@ func (d *Device) describe(ordinal int) error {
 	}
 	d.properties, d.memoryPools = p, attribute(attributeMemoryPools) != 0
 	d.info = device.Info{
-		Address:    fmt.Sprintf("cuda:%d", ordinal),
-		Model:      fmt.Sprintf("%s/sm%d%d/%d", p.Name, p.Capability.Major, p.Capability.Minor, p.Multiprocessors),
-		CacheBytes: p.L2Bytes,
+		Address:     fmt.Sprintf("cuda:%d", ordinal),
+		Model:       fmt.Sprintf("%s/sm%d%d/%d", p.Name, p.Capability.Major, p.Capability.Minor, p.Multiprocessors),
+		MemoryBytes: int(total),
+		CacheBytes:  p.L2Bytes,
 	}
 	return err
 }
@@ -93,19 +110,55 @@ func (d *Device) Info() device.Info { return d.info }
 // Properties returns what the driver reports of the GPU.
 func (d *Device) Properties() Properties { return d.properties }
 
+// Memory implements [device.Device].
+func (d *Device) Memory() *device.Memory { return d.memory }
+
 // Do calls f on a thread where the GPU's context is current, as calls to any CUDA library need,
-// and then gives the thread back its own.
+// and then gives the thread back its own. What f does to other streams spoils nobody's capture.
 func (d *Device) Do(f func() error) error {
-	if d.closed.Load() {
+	if err := d.storage.Lost(); err != nil {
+		return err
+	}
+	if !d.calls.Enter() {
 		return fmt.Errorf("%s: %w", d.info.Address, device.ErrClosed)
 	}
+	defer d.calls.Leave()
+	return d.inContext(func() error {
+		if err := f(); err != nil {
+			return d.diagnose(err)
+		}
+		return nil
+	})
+}
+
+func (d *Device) inContext(f func() error) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	if err := call(cuCtxPushCurrent, d.context); err != nil {
 		return err
 	}
 	defer cuCtxPopCurrent.Call(0)
+
+	// In its usual mode, a thread that allocates or waits ends every capture that was begun in that mode.
+	mode := new(int32(captureModeRelaxed))
+	exchangeMode := func() { cuThreadExchangeStreamCaptureMode.Call(uintptr(unsafe.Pointer(mode))) }
+	exchangeMode()
+	defer exchangeMode()
 	return f()
+}
+
+// diagnose finds whether a failure means that the context is dead. Libraries each report that in
+// their own way, but it is the only reason why a query of an idle stream fails.
+func (d *Device) diagnose(err error) error {
+	if d.storage.stream == 0 || errors.Is(err, device.ErrLost) {
+		return err
+	}
+	fault, failed := errors.AsType[*Error](call(cuStreamQuery, d.storage.stream))
+	if !failed || fault.Code == errorNotReady {
+		return err
+	}
+	d.lost.Store(new(fmt.Errorf("%s: %w: %w", d.info.Address, device.ErrLost, fault)))
+	return *d.lost.Load()
 }
 
 // call makes one call in the GPU's context. Pointers are converted as for [dl.Func.Call].
@@ -115,10 +168,27 @@ func (d *Device) call(f *dl.Func, args ...uintptr) error {
 	return d.Do(func() error { return call(f, args...) })
 }
 
-// Close gives up this Device's hold on the context. Closing again does nothing.
-func (d *Device) Close() error {
-	if d.closed.Swap(true) {
-		return nil
+// create is call for a function that takes device memory, which may have to be reclaimed first.
+//
+//go:uintptrescapes
+func (d *Device) create(f *dl.Func, args ...uintptr) error {
+	return d.memory.Retry(func() error { return d.call(f, args...) })
+}
+
+// Close implements [device.Device]. Closing again does nothing.
+func (d *Device) Close() (err error) {
+	if d.memory.Capturing() {
+		return fmt.Errorf("closing %s: %w", d.info.Address, device.ErrCapturing)
 	}
-	return call(cuDevicePrimaryCtxRelease, uintptr(d.handle))
+	d.closing.Do(func() {
+		err = d.memory.Close()
+		for graph := range d.graphs.Range {
+			err = errors.Join(err, graph.(*Graph).Close())
+		}
+		d.calls.Close()
+		err = errors.Join(err, d.inContext(d.storage.close))
+		err = cmp.Or(d.storage.Lost(), err) // once, and not for each thing that died with the context
+		err = errors.Join(err, call(cuDevicePrimaryCtxRelease, uintptr(d.handle)))
+	})
+	return err
 }

@@ -29,16 +29,22 @@ var (
 	cuDeviceGet               = driver.Func("cuDeviceGet")
 	cuDeviceGetName           = driver.Func("cuDeviceGetName")
 	cuDeviceGetAttribute      = driver.Func("cuDeviceGetAttribute")
+	cuDeviceTotalMem          = driver.Func("cuDeviceTotalMem_v2")
 	cuDevicePrimaryCtxRetain  = driver.Func("cuDevicePrimaryCtxRetain")
 	cuDevicePrimaryCtxRelease = driver.Func("cuDevicePrimaryCtxRelease_v2")
 	cuCtxPushCurrent          = driver.Func("cuCtxPushCurrent_v2")
 	cuCtxPopCurrent           = driver.Func("cuCtxPopCurrent_v2")
 	cuStreamCreate            = driver.Func("cuStreamCreate")
 	cuStreamSynchronize       = driver.Func("cuStreamSynchronize")
+	cuStreamQuery             = driver.Func("cuStreamQuery")
+	cuStreamWaitEvent         = driver.Func("cuStreamWaitEvent")
 	cuStreamDestroy           = driver.Func("cuStreamDestroy_v2")
 	cuMemAlloc                = driver.Func("cuMemAlloc_v2")
 	cuMemFree                 = driver.Func("cuMemFree_v2")
-	cuMemAllocAsync           = driver.Func("cuMemAllocAsync")
+	cuMemGetInfo              = driver.Func("cuMemGetInfo_v2")
+	cuMemPoolCreate           = driver.Func("cuMemPoolCreate")
+	cuMemPoolDestroy          = driver.Func("cuMemPoolDestroy")
+	cuMemAllocFromPoolAsync   = driver.Func("cuMemAllocFromPoolAsync")
 	cuMemFreeAsync            = driver.Func("cuMemFreeAsync")
 	cuMemHostAlloc            = driver.Func("cuMemHostAlloc")
 	cuMemFreeHost             = driver.Func("cuMemFreeHost")
@@ -54,12 +60,25 @@ var (
 	cuModuleGetFunction       = driver.Func("cuModuleGetFunction")
 	cuModuleUnload            = driver.Func("cuModuleUnload")
 	cuLaunchKernel            = driver.Func("cuLaunchKernel")
+
+	cuThreadExchangeStreamCaptureMode = driver.Func("cuThreadExchangeStreamCaptureMode")
+	cuStreamBeginCapture              = driver.Func("cuStreamBeginCapture_v2")
+	cuStreamGetCaptureInfo            = driver.Func("cuStreamGetCaptureInfo_v2")
+	cuStreamEndCapture                = driver.Func("cuStreamEndCapture")
+	cuGraphInstantiate                = driver.Func("cuGraphInstantiateWithFlags")
+	cuGraphLaunch                     = driver.Func("cuGraphLaunch")
+	cuGraphDestroy                    = driver.Func("cuGraphDestroy")
+	cuGraphExecDestroy                = driver.Func("cuGraphExecDestroy")
+	cuUserObjectCreate                = driver.Func("cuUserObjectCreate")
+	cuUserObjectRelease               = driver.Func("cuUserObjectRelease")
+	cuGraphRetainUserObject           = driver.Func("cuGraphRetainUserObject")
 )
 
 const (
 	errorOutOfMemory = 2
 	errorStubLibrary = 34
 	errorNoDevice    = 100
+	errorNotReady    = 600
 
 	attributeClockRate       = 13
 	attributeMultiprocessors = 16
@@ -72,6 +91,12 @@ const (
 
 	streamNonBlocking  = 1
 	hostAllocDeviceMap = 2
+	eventDisableTiming = 2
+	allocationPinned   = 1
+	locationDevice     = 1
+	captureStatusNone  = 0
+	captureModeRelaxed = 2
+	userObjectNoSync   = 1
 )
 
 func driverName() string {

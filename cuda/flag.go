@@ -16,7 +16,7 @@ type Flag struct {
 // NewFlag returns a flag that holds zero.
 func (d *Device) NewFlag() (*Flag, error) {
 	f := &Flag{device: d}
-	if err := d.call(cuMemHostAlloc, uintptr(unsafe.Pointer(&f.addr)), unsafe.Sizeof(uint32(0)), hostAllocDeviceMap); err != nil {
+	if err := d.create(cuMemHostAlloc, uintptr(unsafe.Pointer(&f.addr)), unsafe.Sizeof(uint32(0)), hostAllocDeviceMap); err != nil {
 		return nil, err
 	}
 	f.Store(0)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"unsafe"
 
+	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/internal/dl"
 )
 
@@ -17,7 +18,7 @@ type Module struct {
 // LoadModule loads a fatbin, a cubin or PTX text.
 func (d *Device) LoadModule(image []byte) (*Module, error) {
 	m := &Module{device: d, image: append(image[:len(image):len(image)], 0)} // PTX needs the NUL
-	if err := d.call(cuModuleLoadData, uintptr(unsafe.Pointer(&m.handle)), uintptr(unsafe.Pointer(&m.image[0]))); err != nil {
+	if err := d.create(cuModuleLoadData, uintptr(unsafe.Pointer(&m.handle)), uintptr(unsafe.Pointer(&m.image[0]))); err != nil {
 		return nil, err
 	}
 	return m, nil
@@ -28,12 +29,15 @@ func (m *Module) Close() error { return m.device.call(cuModuleUnload, m.handle) 
 
 // Kernel is a function of a module whose one parameter has the memory layout of P.
 // P holds GPU addresses as uintptr, and no Go pointer.
-type Kernel[P any] struct{ handle uintptr }
+type Kernel[P any] struct {
+	device *Device
+	handle uintptr
+}
 
 // FindKernel returns the kernel that a module exports under a name.
 func FindKernel[P any](m *Module, name string) (Kernel[P], error) {
-	var k Kernel[P]
-	if err := m.device.call(cuModuleGetFunction, uintptr(unsafe.Pointer(&k.handle)), m.handle, uintptr(dl.CString(name))); err != nil {
+	k := Kernel[P]{device: m.device}
+	if err := m.device.create(cuModuleGetFunction, uintptr(unsafe.Pointer(&k.handle)), m.handle, uintptr(dl.CString(name))); err != nil {
 		return k, fmt.Errorf("kernel %s: %w", name, err)
 	}
 	return k, nil
@@ -45,17 +49,20 @@ type Grid struct {
 	SharedBytes     int // of dynamic shared memory
 }
 
-// Launch enqueues the kernel.
-func (k Kernel[P]) Launch(s *Stream, g Grid, param P) error {
+// Launch enqueues the kernel. To order it with other streams' use of its buffers, call it within
+// [device.Stream.Enqueue].
+func (k Kernel[P]) Launch(s *device.Stream, g Grid, param P) error {
 	frame := &struct {
 		argv  *P
 		param P
 	}{param: param}
 	frame.argv = &frame.param
-	return s.launch(k.handle, g, unsafe.Pointer(frame))
+	return k.device.launch(s, k.handle, g, unsafe.Pointer(frame))
 }
 
-func (s *Stream) launch(kernel uintptr, g Grid, argv unsafe.Pointer) error {
-	return s.call(cuLaunchKernel, kernel, uintptr(g.Blocks), 1, 1, uintptr(g.Threads), 1, 1,
-		uintptr(g.SharedBytes), s.handle, uintptr(argv), 0)
+func (d *Device) launch(s *device.Stream, kernel uintptr, g Grid, argv unsafe.Pointer) error {
+	return d.enqueue(s, func() error {
+		return d.call(cuLaunchKernel, kernel, uintptr(g.Blocks), 1, 1, uintptr(g.Threads), 1, 1,
+			uintptr(g.SharedBytes), s.Handle(), uintptr(argv), 0)
+	})
 }

@@ -1,13 +1,18 @@
 package device
 
-import "unsafe"
+import (
+	"fmt"
+	"unsafe"
+)
 
-// Buffer is a range of a device's memory. It is a plain value that owns nothing.
+// Buffer is a range of a device's memory. It is a plain value: copying or slicing it copies no memory.
 // The zero Buffer is empty.
 type Buffer struct {
 	gpu  uintptr
 	host *byte
 	size int
+
+	allocation *allocation // nil if the memory is borrowed
 }
 
 // Borrow returns a buffer over GPU memory that the caller has allocated.
@@ -30,32 +35,52 @@ func (b Buffer) Bytes() []byte {
 	return unsafe.Slice(b.host, b.size)
 }
 
-// Slice returns the bytes [from, to) of the buffer. For a range outside it, it returns the empty
-// buffer, which any use that needs memory then refuses.
+// Slice returns the bytes [from, to) of the buffer. For a range outside it, it returns a buffer
+// of negative length, which every use refuses.
 func (b Buffer) Slice(from, to int) Buffer {
-	switch {
-	case from < 0 || from >= to || to > b.size:
-		return Buffer{}
-	case b.host != nil:
-		return BorrowHost(b.Bytes()[from:to])
+	if from < 0 || from > to || to > b.size {
+		return Buffer{size: -1}
 	}
-	return Borrow(b.gpu+uintptr(from), to-from)
+	if from == to {
+		return Buffer{}
+	}
+	if b.host != nil {
+		b.host = &b.Bytes()[from]
+	} else {
+		b.gpu += uintptr(from)
+	}
+	b.size = to - from
+	return b
 }
 
-// Holds returns an [ErrInvalidOperand] unless the buffer has that many bytes in the kind of memory
-// that dev uses. The error calls the buffer name.
+// Holds returns an [ErrInvalidOperand] unless the buffer has that many bytes of live memory that a
+// device can use. The error calls the buffer name. Which GPU borrowed memory is on, it cannot tell.
 func (b Buffer) Holds(dev Device, name string, bytes int) error {
-	switch onHost := dev.Info().Address == Host; {
+	if dev == nil {
+		return invalid("there is no stream or device for %s", name)
+	}
+	switch address := dev.Info().Address; {
+	case b.size < 0:
+		return invalid("%s is a slice that runs outside its buffer", name)
 	case bytes == 0:
 		return nil
-	case b.size < bytes:
+	case b.size < bytes || bytes < 0:
 		return invalid("%s has %d bytes and needs %d", name, b.size, bytes)
 	case b.Addr() == 0:
 		return invalid("%s has a null address", name)
-	case onHost && b.host == nil:
+	case b.Addr()+uintptr(bytes) < b.Addr():
+		return invalid("%s, at %#x, runs %d bytes past the last address", name, b.Addr(), b.Addr()+uintptr(bytes))
+	case address == Host && b.host == nil:
 		return invalid("%s is GPU memory, but the device is the host", name)
-	case !onHost && b.host != nil:
-		return invalid("%s is host memory, but the device is %s", name, dev.Info().Address)
+	case address != Host && b.host != nil:
+		return invalid("%s is host memory, but the device is %s", name, address)
+	case b.allocation == nil:
+		return nil
+	case b.allocation.memory.device.Info().Address != address:
+		return invalid("%s is on %s, but the device is %s", name, b.allocation.memory.device.Info().Address, address)
+	}
+	if err := b.allocation.check(); err != nil {
+		return fmt.Errorf("%s, at %#x: %w", name, b.Addr(), err)
 	}
 	return nil
 }

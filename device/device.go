@@ -1,33 +1,15 @@
-// Package device is the contract between the engine and the hardware: devices, streams, buffers
-// and the operands of a GEMM.
+// Package device is what the engine and its callers see of the hardware: devices, their memory and
+// streams, and the operands of a GEMM.
 //
-// Packages cuda and host implement it. The interfaces may gain methods, so a type that implements
-// one elsewhere should embed an implementation from this module.
+// Packages cuda and host supply a [Storage] and a [Queue]. This package adds what is the same for
+// both: the caching allocator, the ordering of buffers between streams, and the queue of errors.
+// Its interfaces may gain methods, so only this module should implement them.
 package device
 
-import (
-	"errors"
-	"fmt"
-)
-
-var (
-	// ErrOutOfMemory is returned when the device cannot meet an allocation. It stays usable.
-	ErrOutOfMemory = errors.New("out of device memory")
-	// ErrInvalidOperand is returned, before anything is enqueued, for a buffer or stream that does
-	// not fit its use.
-	ErrInvalidOperand = errors.New("invalid operand")
-	// ErrUnsupported is returned for what the device, or the software found with it, cannot do.
-	ErrUnsupported = errors.New("not supported on this device")
-	// ErrClosed is returned by anything that is used after its Close.
-	ErrClosed = errors.New("already closed")
-)
-
-func invalid(format string, args ...any) error {
-	return fmt.Errorf("%w: %s", ErrInvalidOperand, fmt.Sprintf(format, args...))
-}
+import "github.com/gemmtune/gemmtune/device/internal/memory"
 
 // Alignment is that of every allocation, in bytes.
-const Alignment = 256
+const Alignment = memory.Alignment
 
 // Host is the [Info.Address] of the CPU.
 const Host = "host"
@@ -39,6 +21,8 @@ type Info struct {
 	// Model is what the device is, such as "NVIDIA H100 80GB HBM3/sm90/132": its name, compute
 	// capability and multiprocessor count. Devices of one model share decisions.
 	Model string
+	// MemoryBytes is the size of its whole memory.
+	MemoryBytes int
 	// CacheBytes is the size of the cache that a cold measurement must get past, or zero.
 	CacheBytes int
 }
@@ -46,33 +30,46 @@ type Info struct {
 // Device is a GPU or the CPU. It is safe for concurrent use.
 type Device interface {
 	Info() Info
+	// Memory returns the allocator behind the device's streams.
+	Memory() *Memory
 	// NewStream returns a stream that waits for no other.
-	NewStream() (Stream, error)
-	// Close releases the device. Close its streams first.
+	NewStream() (*Stream, error)
+	// Close waits for the device's streams, closes them, and frees all their buffers.
+	// While one is being captured, it does nothing and returns [ErrCapturing].
 	Close() error
 }
 
-// Stream is a queue of work that runs in order. It is safe for concurrent use.
-type Stream interface {
-	Device() Device
-
-	// Alloc returns uninitialised memory, which work enqueued later on this stream may use.
+// Storage is a device's own allocator. Its calls have taken effect when they return, and wait for no
+// stream's work. It reports a shortage as [ErrOutOfMemory].
+type Storage interface {
 	Alloc(bytes int) (Buffer, error)
-	// Free releases a buffer from Alloc once the work already on this stream has run.
 	Free(Buffer) error
+	// Lost returns an [ErrLost] once the device is known to be, and costs nothing.
+	Lost() error
+}
 
-	// Fill enqueues the setting of every byte of dst.
+// Queue is a device's own stream. It is given only buffers that have been validated and ordered.
+// What would harm a capture returns [ErrCapturing].
+type Queue interface {
+	Handle() uintptr
+
 	Fill(dst Buffer, value byte) error
-	// Upload enqueues a copy of src to the start of dst. The caller may reuse src at once.
 	Upload(dst Buffer, src []byte) error
-	// Download waits for the stream, and fills dst from the start of src.
+	// Download has filled dst once Sync returns.
 	Download(dst []byte, src Buffer) error
 
-	// Workspace returns the scratch memory that the kernels on this stream share.
-	Workspace() *Workspace
+	// Sync waits for the queue, on behalf of its user.
+	Sync() error
+	// Drain waits for the queue, on behalf of anyone else. It creates nothing.
+	Drain() error
+	// Follow makes later work wait for what is now on another queue of the device.
+	Follow(Queue) error
 
-	// Synchronize waits for the work on this stream, and no other.
-	Synchronize() error
-	// Close releases the stream and its workspace. Work already enqueued still runs.
+	// Capture identifies the capture in progress, or returns zero.
+	Capture() (uint64, error)
+	// AfterGraph calls f once the graph being captured has been destroyed, and has finished running.
+	AfterGraph(f func()) error
+
+	// Close releases a queue that has been waited for. It then counts as drained.
 	Close() error
 }

@@ -29,13 +29,15 @@ func TestValidateNamesTheOperandAtFault(t *testing.T) {
 	}
 
 	for says, spoil := range map[string]func(*device.Operands){
-		"C has 31 bytes and needs 32":   func(o *device.Operands) { o.C = o.C.Slice(0, 31) },
-		"Bias has 0 bytes and needs 12": func(o *device.Operands) { o.Bias = device.Buffer{} },
-		"B has 0 bytes":                 func(o *device.Operands) { o.B = memory.Slice(1000, 1048) },
-		"A has a null address":          func(o *device.Operands) { o.A = device.Borrow(0, 32) },
-		"A is GPU memory":               func(o *device.Operands) { o.A = device.Borrow(256, 32) },
-		"not aligned to its 4-byte":     func(o *device.Operands) { o.A = memory.Slice(202, 234) },
-		"C overlaps B by 4 bytes":       func(o *device.Operands) { o.C = memory.Slice(76, 108) },
+		"C has 31 bytes and needs 32":     func(o *device.Operands) { o.C = o.C.Slice(0, 31) },
+		"Bias has 0 bytes and needs 12":   func(o *device.Operands) { o.Bias = device.Buffer{} },
+		"B is a slice that runs outside":  func(o *device.Operands) { o.B = memory.Slice(1000, 1048) },
+		"A has a null address":            func(o *device.Operands) { o.A = device.Borrow(0, 32) },
+		"A is GPU memory":                 func(o *device.Operands) { o.A = device.Borrow(256, 32) },
+		"not aligned to 4 bytes":          func(o *device.Operands) { o.A = memory.Slice(202, 234) },
+		"Workspace, at":                   func(o *device.Operands) { o.Workspace = memory.Slice(260, 300) },
+		"Workspace overlaps A by 8 bytes": func(o *device.Operands) { o.Workspace = memory.Slice(0, 8) },
+		"C overlaps B by 4 bytes":         func(o *device.Operands) { o.C = memory.Slice(76, 108) },
 	} {
 		bad := good
 		spoil(&bad)
@@ -49,7 +51,7 @@ func TestAWorkspaceGrowsAndIsReused(t *testing.T) {
 	stream := testkit.Stream(t, host.Open())
 	var got []device.Buffer
 	for _, bytes := range []int{100, 50, 200} {
-		testkit.OK(t, stream.Workspace().Use(stream, bytes, func(b device.Buffer) error { got = append(got, b); return nil }))
+		testkit.OK(t, stream.WithWorkspace(bytes, func(b device.Buffer) error { got = append(got, b); return nil }))
 	}
 	if got[0].Len() != 100 || got[1] != got[0].Slice(0, 50) || got[2].Len() != 200 {
 		t.Errorf("got %v", got)
@@ -58,8 +60,8 @@ func TestAWorkspaceGrowsAndIsReused(t *testing.T) {
 
 func TestNestedUsesOfAWorkspaceGetDifferentMemory(t *testing.T) {
 	stream := testkit.Stream(t, host.Open())
-	testkit.OK(t, stream.Workspace().Use(stream, 8, func(outer device.Buffer) error {
-		return stream.Workspace().Use(stream, 8, func(inner device.Buffer) error {
+	testkit.OK(t, stream.WithWorkspace(8, func(outer device.Buffer) error {
+		return stream.WithWorkspace(8, func(inner device.Buffer) error {
 			if inner == outer {
 				t.Error("both got the same")
 			}

@@ -8,7 +8,7 @@ import (
 )
 
 // UploadFloats returns a new buffer that holds the values, rounded to a type.
-func UploadFloats(stream Stream, t gemm.Type, values []float32) (Buffer, error) {
+func UploadFloats(stream *Stream, t gemm.Type, values []float32) (Buffer, error) {
 	data := make([]byte, len(values)*t.Size())
 	for i, x := range values {
 		element.Store(t, data, i, x)
@@ -24,7 +24,7 @@ func UploadFloats(stream Stream, t gemm.Type, values []float32) (Buffer, error) 
 }
 
 // DownloadFloats waits for the stream, and returns the elements of a buffer of that type.
-func DownloadFloats(stream Stream, t gemm.Type, src Buffer) ([]float32, error) {
+func DownloadFloats(stream *Stream, t gemm.Type, src Buffer) ([]float32, error) {
 	data := make([]byte, max(src.Len(), 0))
 	if err := stream.Download(data, src); err != nil {
 		return nil, err

@@ -12,6 +12,9 @@ type Operands struct {
 	A, B, C Buffer
 	// Bias is given exactly when the shape's epilogue has one.
 	Bias Buffer
+	// Workspace, if given, is used in place of the stream's. It is aligned to [Alignment], and no other
+	// work uses it at the same time.
+	Workspace Buffer
 
 	scaled      bool
 	alpha, beta float32
@@ -41,7 +44,8 @@ func (o Operands) Alignment() int {
 }
 
 // Validate returns an [ErrInvalidOperand] unless each buffer is large enough for a valid shape and
-// aligned to its element, and C overlaps no input.
+// aligned to its element, and neither C nor the workspace overlaps anything else. An operand's range
+// runs from its first element to its last, padding included.
 func (o Operands) Validate(dev Device, shape gemm.Shape) error {
 	if o.Bias.Len() != 0 && !shape.Epilogue.HasBias() {
 		return invalid("Bias is given, but the epilogue is %v", shape.Epilogue)
@@ -49,33 +53,33 @@ func (o Operands) Validate(dev Device, shape gemm.Shape) error {
 	if shape.Empty() {
 		return nil
 	}
-	out := shape.C()
-	if err := o.C.holdsLayout(dev, "C", out); err != nil {
-		return err
+	a, b, c, bias := shape.A(), shape.B(), shape.C(), shape.Bias()
+	const written = 2 // the first two
+	all := [...]struct {
+		name         string
+		buffer       Buffer
+		bytes, align int
+	}{
+		{"C", o.C, c.Bytes(), c.Type.Size()},
+		{"Workspace", o.Workspace, o.Workspace.Len(), Alignment},
+		{"A", o.A, a.Bytes(), a.Type.Size()},
+		{"B", o.B, b.Bytes(), b.Type.Size()},
+		{"Bias", o.Bias, bias.Bytes(), bias.Type.Size()},
 	}
-	for _, in := range [...]struct {
-		name   string
-		buffer Buffer
-		layout gemm.Layout
-	}{{"A", o.A, shape.A()}, {"B", o.B, shape.B()}, {"Bias", o.Bias, shape.Bias()}} {
-		if err := in.buffer.holdsLayout(dev, in.name, in.layout); err != nil {
+	for i, x := range all {
+		if err := x.buffer.Holds(dev, x.name, x.bytes); err != nil {
 			return err
 		}
-		start := max(in.buffer.Addr(), o.C.Addr())
-		end := min(in.buffer.Addr()+uintptr(in.layout.Bytes()), o.C.Addr()+uintptr(out.Bytes()))
-		if start < end {
-			return invalid("C overlaps %s by %d bytes", in.name, end-start)
+		if x.bytes > 0 && x.buffer.Addr()%uintptr(x.align) != 0 {
+			return invalid("%s, at %#x, is not aligned to %d bytes", x.name, x.buffer.Addr(), x.align)
 		}
-	}
-	return nil
-}
-
-func (b Buffer) holdsLayout(dev Device, name string, l gemm.Layout) error {
-	if err := b.Holds(dev, name, l.Bytes()); err != nil {
-		return err
-	}
-	if b.Addr()%uintptr(l.Type.Size()) != 0 {
-		return invalid("%s, at %#x, is not aligned to its %d-byte elements", name, b.Addr(), l.Type.Size())
+		for _, out := range all[:min(i, written)] {
+			start := max(x.buffer.Addr(), out.buffer.Addr())
+			end := min(x.buffer.Addr()+uintptr(x.bytes), out.buffer.Addr()+uintptr(out.bytes))
+			if start < end {
+				return invalid("%s overlaps %s by %d bytes", out.name, x.name, end-start)
+			}
+		}
 	}
 	return nil
 }

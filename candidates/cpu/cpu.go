@@ -63,10 +63,7 @@ func (family) Build(shape gemm.Shape, c candidates.Candidate) (candidates.Kernel
 	if i < 0 {
 		return candidates.Kernel{}, errors.New("there is no CPU kernel " + c.Name)
 	}
-	return candidates.Kernel{Launch: func(stream device.Stream, o device.Operands, _ device.Buffer) error {
-		if err := stream.Synchronize(); err != nil {
-			return err
-		}
+	return candidates.Kernel{Launch: func(_ *device.Stream, o device.Operands, _ device.Buffer) error {
 		methods[i].run(shape, o)
 		return nil
 	}}, nil

@@ -48,12 +48,17 @@ func (f *family) load(tier sm.Tier) error {
 	if err != nil {
 		return err
 	}
-	if err := f.device.Do(library.Probe); err != nil {
+	if err := f.loading(library.Probe); err != nil {
 		return fmt.Errorf("the driver refuses the %v kernels: %w", tier, err)
 	}
 	catalog, err := kernels.Catalog(tier)
 	f.libraries[tier], f.catalog, f.versions = library, append(f.catalog, catalog...), append(f.versions, library.Version)
 	return err
+}
+
+// loading makes a call that may load code into the GPU's memory.
+func (f *family) loading(call func() error) error {
+	return f.device.Memory().Retry(func() error { return f.device.Do(call) })
 }
 
 func (*family) Name() string      { return "cutlass" }
@@ -93,7 +98,7 @@ func (f *family) Build(shape gemm.Shape, c candidates.Candidate) (candidates.Ker
 	}
 	problem := f.problem(shape, splits)
 	kernel := candidates.Kernel{Alignment: k.Template.Alignment}
-	err = f.device.Do(func() (err error) {
+	err = f.loading(func() (err error) {
 		kernel.Workspace, err = entry.Prepare(problem)
 		return err
 	})
@@ -102,11 +107,7 @@ func (f *family) Build(shape gemm.Shape, c candidates.Candidate) (candidates.Ker
 	} else if err != nil {
 		return candidates.Kernel{}, err
 	}
-	kernel.Launch = func(s device.Stream, o device.Operands, workspace device.Buffer) error {
-		stream, err := cuda.AsStream(s)
-		if err != nil {
-			return err
-		}
+	kernel.Launch = func(stream *device.Stream, o device.Operands, workspace device.Buffer) error {
 		operands := &kernels.Operands{
 			A: o.A.Addr(), B: o.B.Addr(), C: o.C.Addr(), Workspace: workspace.Addr(), Stream: stream.Handle(),
 			Alpha: o.Alpha(), Beta: o.Beta(),

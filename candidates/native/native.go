@@ -7,7 +7,6 @@ import (
 	"fmt"
 
 	"github.com/gemmtune/gemmtune/candidates"
-	"github.com/gemmtune/gemmtune/cuda"
 	"github.com/gemmtune/gemmtune/cuda/cublaslt"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
@@ -15,20 +14,22 @@ import (
 )
 
 const (
-	// maxWorkspace is what NVIDIA recommends for Hopper, and more than earlier GPUs use.
-	maxWorkspace = 32 << 20
-	// minAlignment covers the bias, whose needs the library does not report.
-	minAlignment = 16
+	// Workspace is what NVIDIA recommends for Hopper, and more than earlier GPUs use.
+	Workspace = 32 << 20
+	// biasAlignment covers the bias, whose needs the library does not report.
+	biasAlignment = 16
 )
 
-// New returns the family "cublaslt". The handle must stay open while it is in use.
-func New(handle *cublaslt.Handle, capability sm.Capability) candidates.Family {
-	return family{handle, capability}
+// New returns the family "cublaslt", whose algorithms may use that much workspace.
+// The handle must stay open while it is in use.
+func New(handle *cublaslt.Handle, capability sm.Capability, workspace int) candidates.Family {
+	return family{handle, capability, workspace}
 }
 
 type family struct {
 	handle     *cublaslt.Handle
 	capability sm.Capability
+	workspace  int
 }
 
 // params is a candidate's Params, as JSON.
@@ -79,7 +80,7 @@ func (f family) heuristic(shape gemm.Shape) ([]cublaslt.Algo, error) {
 	if err != nil {
 		return nil, err
 	}
-	algos, err := matmul.Heuristic(maxWorkspace, reductions(shape))
+	algos, err := matmul.Heuristic(f.workspace, reductions(shape))
 	return algos, errors.Join(err, matmul.Close())
 }
 
@@ -141,13 +142,16 @@ func (f family) kernel(shape gemm.Shape, matmul *cublaslt.Matmul, algo *cublaslt
 	if k.Alignment, err = f.handle.Alignment(algo); err != nil {
 		return k, err
 	}
-	k.Alignment, k.Close = max(k.Alignment, minAlignment), matmul.Close
-	k.Launch = func(s device.Stream, o device.Operands, workspace device.Buffer) error {
-		stream, err := cuda.AsStream(s)
-		if err != nil {
-			return err
+	if shape.Epilogue.HasBias() {
+		k.Alignment = max(k.Alignment, biasAlignment)
+	}
+	k.Close = matmul.Close
+	k.Launch = func(stream *device.Stream, o device.Operands, workspace device.Buffer) error {
+		err := matmul.Run(stream, algo, o, workspace)
+		if errors.Is(err, cublaslt.ErrNotSupported) { // which it finds before it launches anything
+			return fmt.Errorf("%w: %w", candidates.ErrRefused, err)
 		}
-		return matmul.Run(stream, algo, o, workspace)
+		return err
 	}
 	return k, nil
 }

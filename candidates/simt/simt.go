@@ -85,11 +85,7 @@ func (f *Family) Build(shape gemm.Shape, c candidates.Candidate) (candidates.Ker
 		return candidates.Kernel{}, err
 	}
 	grid := cuda.Grid{Blocks: min(kernels.Tiles(shape, tile), math.MaxInt32), Threads: threads}
-	return candidates.Kernel{Launch: func(s device.Stream, o device.Operands, _ device.Buffer) error {
-		stream, err := cuda.AsStream(s)
-		if err != nil {
-			return err
-		}
+	return candidates.Kernel{Launch: func(stream *device.Stream, o device.Operands, _ device.Buffer) error {
 		return kernel.Launch(stream, grid, kernels.NewGemm(shape, o))
 	}}, nil
 }

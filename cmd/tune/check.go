@@ -96,7 +96,7 @@ func checkAll(ctx context.Context, c console, engine *autotune.Engine, shapes []
 			}
 			rows = append(rows, row)
 		}
-		if failures = errors.Join(failures, err); err != nil && !errors.Is(err, device.ErrOutOfMemory) {
+		if failures = errors.Join(failures, err); err != nil && !errors.Is(err, device.ErrOutOfMemory) && !errors.Is(err, device.ErrTooBig) {
 			break
 		}
 	}

@@ -93,7 +93,7 @@ func TestRunFailsWhenItCannotStore(t *testing.T) {
 
 func TestCheckFailsOnAWrongCandidate(t *testing.T) {
 	idle := candidates.Single("idle", "1", func(gemm.Shape) (candidates.Kernel, error) {
-		return candidates.Kernel{Launch: func(device.Stream, device.Operands, device.Buffer) error { return nil }}, nil
+		return candidates.Kernel{Launch: func(*device.Stream, device.Operands, device.Buffer) error { return nil }}, nil
 	})
 	engine, err := autotune.Open(autotune.Options{Device: "host", DB: autotune.InMemory, Families: []candidates.Family{idle}})
 	testkit.OK(t, err)

@@ -86,10 +86,8 @@ func (m *Matmul) Heuristic(maxWorkspace int, allowed Reduction) ([]Algo, error) 
 
 	var results [64]heuristicResult // far more than the eight that it has been seen to return
 	var count int32
-	err := h.device.Do(func() error {
-		return h.call(h.heuristic, h.handle, m.desc, m.left, m.right, m.out, m.out, pref,
-			uintptr(len(results)), uintptr(unsafe.Pointer(&results)), uintptr(unsafe.Pointer(&count)))
-	})
+	err := h.call(h.heuristic, h.handle, m.desc, m.left, m.right, m.out, m.out, pref,
+		uintptr(len(results)), uintptr(unsafe.Pointer(&results)), uintptr(unsafe.Pointer(&count)))
 	if err != nil {
 		return nil, err
 	}
@@ -105,9 +103,7 @@ func (m *Matmul) Heuristic(maxWorkspace int, allowed Reduction) ([]Algo, error) 
 // Check asks whether an algorithm can run the shape on this GPU, and returns its workspace.
 func (m *Matmul) Check(algo *Algo) (workspace int, err error) {
 	var result heuristicResult
-	err = m.h.device.Do(func() error {
-		return m.h.call(m.h.algoCheck, m.h.handle, m.desc, m.left, m.right, m.out, m.out,
-			uintptr(unsafe.Pointer(algo)), uintptr(unsafe.Pointer(&result)))
-	})
+	err = m.h.call(m.h.algoCheck, m.h.handle, m.desc, m.left, m.right, m.out, m.out,
+		uintptr(unsafe.Pointer(algo)), uintptr(unsafe.Pointer(&result)))
 	return int(result.workspace), err
 }

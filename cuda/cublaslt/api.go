@@ -107,11 +107,9 @@ type heuristicResult struct {
 	_         [4]int32
 }
 
-// call returns a function's status as an error. Pointers are converted as for [dl.Func.Call].
-//
-//go:uintptrescapes
-func (a *api) call(f *dl.Func, args ...uintptr) error {
-	switch status := int32(f.Call(args...)); status {
+// check returns the status that a function gave as an error.
+func (a *api) check(f *dl.Func, status uintptr) error {
+	switch status := int32(status); status {
 	case 0:
 		return nil
 	case statusAllocFailed:

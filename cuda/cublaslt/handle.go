@@ -65,10 +65,18 @@ func open(dev *cuda.Device, path string, driver int) (*Handle, error) {
 	case major > driver:
 		return nil, fmt.Errorf("%s is version %s, and the driver supports only CUDA %d", path, h.Version(), driver)
 	}
-	if err := dev.Do(func() error { return h.call(h.create, uintptr(unsafe.Pointer(&h.handle))) }); err != nil {
+	if err := dev.Memory().Retry(func() error { return h.call(h.create, uintptr(unsafe.Pointer(&h.handle))) }); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return h, nil
+}
+
+// call makes every call in the GPU's context: even a function that only reads an attribute may turn
+// to the driver. Pointers are converted as for [dl.Func.Call].
+//
+//go:uintptrescapes
+func (h *Handle) call(f *dl.Func, args ...uintptr) error {
+	return h.device.Do(func() error { return h.check(f, f.Call(args...)) })
 }
 
 // Path returns the name or path by which the library was loaded.
@@ -80,6 +88,4 @@ func (h *Handle) Version() string {
 }
 
 // Close releases the handle. Call it once, after closing every [Matmul].
-func (h *Handle) Close() error {
-	return h.device.Do(func() error { return h.call(h.destroy, h.handle) })
-}
+func (h *Handle) Close() error { return h.call(h.destroy, h.handle) }

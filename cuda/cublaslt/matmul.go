@@ -7,7 +7,6 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/gemmtune/gemmtune/cuda"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/dl"
@@ -84,7 +83,7 @@ func set[T any](h *Handle, setter *dl.Func, object, attribute uintptr, value T) 
 }
 
 // Run enqueues the GEMM with an algorithm that [Matmul.Check] has passed.
-func (m *Matmul) Run(stream *cuda.Stream, algo *Algo, o device.Operands, workspace device.Buffer) error {
+func (m *Matmul) Run(stream *device.Stream, algo *Algo, o device.Operands, workspace device.Buffer) error {
 	if m.hasBias {
 		m.bias.Lock()
 		defer m.bias.Unlock()
@@ -93,12 +92,10 @@ func (m *Matmul) Run(stream *cuda.Stream, algo *Algo, o device.Operands, workspa
 		}
 	}
 	scalars := &[2]float32{o.Alpha(), o.Beta()}
-	return m.h.device.Do(func() error {
-		return m.h.call(m.h.matmul, m.h.handle, m.desc,
-			uintptr(unsafe.Pointer(&scalars[0])), o.B.Addr(), m.left, o.A.Addr(), m.right,
-			uintptr(unsafe.Pointer(&scalars[1])), o.C.Addr(), m.out, o.C.Addr(), m.out,
-			uintptr(unsafe.Pointer(algo)), workspace.Addr(), uintptr(workspace.Len()), stream.Handle())
-	})
+	return m.h.call(m.h.matmul, m.h.handle, m.desc,
+		uintptr(unsafe.Pointer(&scalars[0])), o.B.Addr(), m.left, o.A.Addr(), m.right,
+		uintptr(unsafe.Pointer(&scalars[1])), o.C.Addr(), m.out, o.C.Addr(), m.out,
+		uintptr(unsafe.Pointer(algo)), workspace.Addr(), uintptr(workspace.Len()), stream.Handle())
 }
 
 // Close releases the descriptors. Call it once.

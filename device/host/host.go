@@ -11,83 +11,67 @@ import (
 	"github.com/gemmtune/gemmtune/device"
 )
 
-// maxAlloc bounds a buffer, because Go ends a process whose allocation fails.
-const maxAlloc = 2 << 30
+const (
+	// memoryBytes is all that the device claims to have, because Go ends a process that runs out.
+	memoryBytes = 4 << 30
+	pageBytes   = 1 << 20
+)
 
 // Open returns the host device.
 func Open() device.Device {
 	model := fmt.Sprintf("host/%s/%d", runtime.GOARCH, runtime.NumCPU())
-	return &cpu{device.Info{Address: device.Host, Model: model}}
+	c := &cpu{info: device.Info{Address: device.Host, Model: model, MemoryBytes: memoryBytes}}
+	c.memory = device.NewMemory(c, &storage{}, pageBytes)
+	return c
 }
 
-type cpu struct{ info device.Info }
-
-func (c *cpu) Info() device.Info                 { return c.info }
-func (c *cpu) NewStream() (device.Stream, error) { return &stream{cpu: c}, nil }
-func (c *cpu) Close() error                      { return nil }
-
-type stream struct {
-	cpu       *cpu
-	workspace device.Workspace
-	closed    atomic.Bool
+type cpu struct {
+	info   device.Info
+	memory *device.Memory
 }
 
-func (s *stream) Device() device.Device        { return s.cpu }
-func (s *stream) Workspace() *device.Workspace { return &s.workspace }
-func (s *stream) Free(device.Buffer) error     { return s.Synchronize() }
+func (c *cpu) Info() device.Info                  { return c.info }
+func (c *cpu) Memory() *device.Memory             { return c.memory }
+func (c *cpu) NewStream() (*device.Stream, error) { return c.memory.NewStream(queue{}) }
+func (c *cpu) Close() error                       { return c.memory.Close() }
 
-func (s *stream) Alloc(bytes int) (device.Buffer, error) {
-	switch err := s.Synchronize(); {
-	case err != nil:
-		return device.Buffer{}, err
-	case bytes < 0:
-		return device.Buffer{}, fmt.Errorf("%w: cannot allocate %d bytes", device.ErrInvalidOperand, bytes)
-	case bytes > maxAlloc:
-		return device.Buffer{}, fmt.Errorf("%w: %d bytes asked, and a host buffer has at most %d", device.ErrOutOfMemory, bytes, maxAlloc)
+type storage struct{ held atomic.Int64 }
+
+func (s *storage) Alloc(bytes int) (device.Buffer, error) {
+	if s.held.Add(int64(bytes)) > memoryBytes {
+		s.held.Add(-int64(bytes))
+		return device.Buffer{}, fmt.Errorf("%w: the host device has %d bytes", device.ErrOutOfMemory, memoryBytes)
 	}
 	whole := device.BorrowHost(make([]byte, bytes+device.Alignment))
 	skip := int(-whole.Addr() % device.Alignment)
 	return whole.Slice(skip, skip+bytes), nil
 }
 
-func (s *stream) Fill(dst device.Buffer, value byte) error {
-	data, err := s.memory(dst, "the destination", dst.Len())
+func (s *storage) Free(b device.Buffer) error {
+	s.held.Add(-int64(b.Len()))
+	return nil
+}
+
+func (*storage) Lost() error { return nil }
+
+// queue never holds any work, so it has nothing to wait for or to capture.
+type queue struct{}
+
+func (queue) Fill(dst device.Buffer, value byte) error {
+	data := dst.Bytes()
 	for i := range data {
 		data[i] = value
 	}
-	return err
-}
-
-func (s *stream) Upload(dst device.Buffer, src []byte) error {
-	data, err := s.memory(dst, "the destination", len(src))
-	copy(data, src)
-	return err
-}
-
-func (s *stream) Download(dst []byte, src device.Buffer) error {
-	data, err := s.memory(src, "the source", len(dst))
-	copy(dst, data)
-	return err
-}
-
-func (s *stream) memory(b device.Buffer, name string, bytes int) ([]byte, error) {
-	if err := s.Synchronize(); err != nil {
-		return nil, err
-	}
-	if err := b.Holds(s.cpu, name, bytes); err != nil {
-		return nil, err
-	}
-	return b.Bytes(), nil
-}
-
-func (s *stream) Synchronize() error {
-	if s.closed.Load() {
-		return fmt.Errorf("stream: %w", device.ErrClosed)
-	}
 	return nil
 }
 
-func (s *stream) Close() error {
-	s.closed.Store(true)
-	return nil
-}
+func (queue) Upload(dst device.Buffer, src []byte) error   { copy(dst.Bytes(), src); return nil }
+func (queue) Download(dst []byte, src device.Buffer) error { copy(dst, src.Bytes()); return nil }
+
+func (queue) Handle() uintptr           { return 0 }
+func (queue) Sync() error               { return nil }
+func (queue) Drain() error              { return nil }
+func (queue) Follow(device.Queue) error { return nil }
+func (queue) Capture() (uint64, error)  { return 0, nil }
+func (queue) AfterGraph(func()) error   { return device.ErrUnsupported }
+func (queue) Close() error              { return nil }

@@ -60,6 +60,11 @@ func (f *Func) Call(args ...uintptr) uintptr {
 	return result
 }
 
+// Callback returns a C function of one pointer that calls f. Only a fixed number can ever be made.
+func Callback(f func(uintptr)) uintptr {
+	return purego.NewCallback(func(arg uintptr) uintptr { f(arg); return 0 }) // Windows needs a result
+}
+
 // Pointer turns the address of memory that C owns into a pointer.
 func Pointer[T any](addr uintptr) *T { return *(**T)(unsafe.Pointer(&addr)) }
 

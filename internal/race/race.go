@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gemmtune/gemmtune/cache"
@@ -220,11 +221,13 @@ func (r *race) sample(ctx context.Context, runner *runner, into *samples) error 
 func (r *race) settle(runner *runner, err error) error {
 	switch {
 	case err == nil:
-	case errors.Is(err, device.ErrOutOfMemory):
+	case errors.Is(err, device.ErrLost):
+		return fmt.Errorf("%s: %w", runner.FullName(), err)
+	case lacksMemory(err):
 		r.noteShortage(runner, err)
 		runner.retire(cache.Failed, err.Error())
 	case errors.Is(err, candidates.ErrUnsupported):
-		runner.retire(cache.Unsupported, "")
+		runner.retire(cache.Unsupported, strings.TrimPrefix(err.Error(), errBuild.Error()+": "))
 	case errors.Is(err, rig.ErrWrong):
 		runner.retire(cache.Wrong, err.Error())
 	case errors.Is(err, rig.ErrBlocks) && runner.Async:
@@ -237,8 +240,13 @@ func (r *race) settle(runner *runner, err error) error {
 	return nil
 }
 
+// lacksMemory includes a request that is too big, because an engine's own limit may have made it so.
+func lacksMemory(err error) bool {
+	return errors.Is(err, device.ErrOutOfMemory) || errors.Is(err, device.ErrTooBig)
+}
+
 func (r *race) noteShortage(runner *runner, err error) {
-	if r.shortage == nil && errors.Is(err, device.ErrOutOfMemory) {
+	if r.shortage == nil && lacksMemory(err) {
 		r.shortage = fmt.Errorf("%s could not race: %w", runner.FullName(), err)
 	}
 }

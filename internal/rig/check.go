@@ -59,13 +59,13 @@ func (s *Scratch) checkWith(ctx context.Context, k candidates.Kernel, scalars sc
 			return err
 		}
 	}
-	err := stream.Workspace().Use(stream, k.Workspace, func(workspace device.Buffer) error {
+	err := stream.WithWorkspace(k.Workspace, func(workspace device.Buffer) error {
 		if err := stream.Fill(workspace, poison); err != nil {
 			return err
 		}
 		return s.launch(k, o, workspace)
 	})
-	if err != nil {
+	if err := s.settle(err); err != nil {
 		return err
 	}
 

@@ -57,7 +57,7 @@ type (
 type gpu struct {
 	*stopwatch
 	*lookout
-	stream          *cuda.Stream
+	stream          *device.Stream
 	multiprocessors int
 	findings        device.Buffer
 	owned           []func() error // how to release each thing, in the order of making
@@ -68,7 +68,7 @@ type gpu struct {
 	straysKernel, digestKernel cuda.Kernel[scanParam]
 }
 
-func newGPU(dev *cuda.Device, stream *cuda.Stream) (*gpu, error) {
+func newGPU(dev *cuda.Device, stream *device.Stream) (*gpu, error) {
 	g := &gpu{stream: stream, multiprocessors: dev.Properties().Multiprocessors}
 	if err := g.load(dev); err != nil {
 		return nil, errors.Join(fmt.Errorf("loading the checking kernels: %w", err), g.close())
@@ -139,7 +139,7 @@ func (g *gpu) reference(ctx context.Context, s gemm.Shape, o device.Operands, pr
 		if err := g.referenceKernel.Launch(g.stream, grid, referenceParam{problem.A, problem.B, product.Addr(), int64(first)}); err != nil {
 			return err
 		}
-		if err := g.stream.Synchronize(); err != nil {
+		if err := g.stream.Sync(); err != nil {
 			return err
 		}
 	}

@@ -25,7 +25,7 @@ var ErrBusy = errors.New("other work is running")
 
 // Rig is a device's instruments, and a stream of their own. One goroutine uses it at a time.
 type Rig struct {
-	stream device.Stream
+	stream *device.Stream
 	instruments
 }
 
@@ -78,7 +78,7 @@ func New(dev device.Device) (*Rig, error) {
 	if !ok {
 		return &Rig{stream, host{}}, nil
 	}
-	instruments, err := newGPU(gpu, stream.(*cuda.Stream))
+	instruments, err := newGPU(gpu, stream)
 	if err != nil {
 		return nil, errors.Join(err, stream.Close())
 	}

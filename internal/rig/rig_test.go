@@ -88,7 +88,7 @@ func TestColdTimingRotatesThroughThriceTheCache(t *testing.T) {
 		s, err := newRig(t, gpu).NewScratch(t.Context(), shape, method)
 		testkit.OK(t, err)
 		used := map[uintptr]bool{}
-		_, err = s.Time(t.Context(), candidates.Kernel{Launch: func(_ device.Stream, o device.Operands, _ device.Buffer) error {
+		_, err = s.Time(t.Context(), candidates.Kernel{Launch: func(_ *device.Stream, o device.Operands, _ device.Buffer) error {
 			used[o.B.Addr()] = true
 			return o.Validate(gpu, shape)
 		}}, 100)

@@ -155,7 +155,7 @@ func (s *Scratch) Time(ctx context.Context, k candidates.Kernel, n int) (each ti
 		}
 		s.calibrated = true
 	}
-	err = s.rig.stream.Workspace().Use(s.rig.stream, k.Workspace, func(workspace device.Buffer) error {
+	err = s.rig.stream.WithWorkspace(k.Workspace, func(workspace device.Buffer) error {
 		each, err = s.rig.time(n, s.method.BackToBack, func() error {
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
@@ -165,7 +165,7 @@ func (s *Scratch) Time(ctx context.Context, k candidates.Kernel, n int) (each ti
 		})
 		return err
 	})
-	return each, err
+	return each, s.settle(err)
 }
 
 // Quiet looks for other work on the device for a few milliseconds, and returns an [ErrBusy] if it
@@ -179,12 +179,24 @@ func (s *Scratch) launch(k candidates.Kernel, o device.Operands, workspace devic
 	return nil
 }
 
+// settle waits for launches that ended with some error or none. A kernel that runs a plan may have
+// left errors in the stream's queue, which are its own fault and must not reach the next one.
+func (s *Scratch) settle(err error) error {
+	switch queued := s.rig.stream.Sync(); {
+	case errors.Is(queued, device.ErrLost):
+		return queued
+	case err == nil && queued != nil:
+		return fmt.Errorf("%w: %w", ErrLaunch, queued)
+	}
+	return err
+}
+
 // Close gives the memory back to the device.
 func (s *Scratch) Close() error {
 	stream := s.rig.stream
-	err := stream.Workspace().Free(stream)
+	var err error
 	for _, b := range []device.Buffer{s.a.memory, s.b.memory, s.bias.memory, s.c.memory, s.product} {
 		err = errors.Join(err, stream.Free(b))
 	}
-	return errors.Join(err, stream.Synchronize())
+	return errors.Join(err, s.settle(nil), stream.Trim())
 }

@@ -40,7 +40,7 @@ type (
 // where the gate holds the stream until all the rest is queued. A CUDA graph would do the same, but
 // while it was being captured, any other thread's cudaDeviceSynchronize would fail.
 type stopwatch struct {
-	stream         *cuda.Stream
+	stream         *device.Stream
 	start, stop    *cuda.Event
 	opened, forced *cuda.Flag
 	ticket         uint32
@@ -53,7 +53,7 @@ type stopwatch struct {
 	fixed, perSpacer time.Duration
 }
 
-func newStopwatch(dev *cuda.Device, stream *cuda.Stream, module *cuda.Module, own func(func() error)) (w *stopwatch, err error) {
+func newStopwatch(dev *cuda.Device, stream *device.Stream, module *cuda.Module, own func(func() error)) (w *stopwatch, err error) {
 	w = &stopwatch{stream: stream}
 	if err := errors.Join(find(module, "gate", &w.gate), find(module, "spacer", &w.spacer)); err != nil {
 		return nil, err

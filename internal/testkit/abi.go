@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,6 +17,8 @@ import (
 type ABI struct {
 	Header, Library string
 	Funcs           dl.Table
+	// Older are the functions bound on purpose in an earlier version than the header's.
+	Older []string
 	// Values maps constant C expressions to what the binding takes them to be.
 	Values map[string]uintptr
 }
@@ -52,11 +55,14 @@ func (a ABI) Check(t *testing.T) {
 func (a ABI) versionedNames() string {
 	source := "#include <type_traits>\n"
 	for _, f := range a.Funcs {
+		if slices.Contains(a.Older, f.Name) {
+			continue
+		}
 		plain := strings.TrimSuffix(f.Name, "_v2")
 		source += fmt.Sprintf("static_assert(std::is_function_v<decltype(%s)>);\n", plain)
 		if f.Name != plain {
 			source += fmt.Sprintf("static_assert(&%s == &%s);\n", plain, f.Name)
-		} else if plain != "cuEventElapsedTime" { // its _v2 has the same signature, and needs driver 570
+		} else {
 			source += fmt.Sprintf("#ifdef %s\n#error %[1]s has a later version\n#endif\n", plain)
 		}
 	}

@@ -39,26 +39,50 @@ type Spin struct {
 	Flag uintptr // if not zero, ends the spin early when set, and is set when it ends
 }
 
-// SpinKernel returns a kernel that only takes time.
+// SpinKernel returns a kernel that only takes time, for the length of a test.
 func SpinKernel(t testing.TB, gpu *cuda.Device) cuda.Kernel[Spin] {
 	t.Helper()
-	module, err := gpu.LoadModule([]byte(spinPTX))
-	OK(t, err)
+	kernel, module := LoadSpin(t, gpu)
 	t.Cleanup(func() { OK(t, module.Close()) })
-	kernel, err := cuda.FindKernel[Spin](module, "spin")
-	OK(t, err)
 	return kernel
 }
 
+// LoadSpin returns that kernel and its module.
+func LoadSpin(t testing.TB, gpu *cuda.Device) (cuda.Kernel[Spin], *cuda.Module) {
+	t.Helper()
+	module, err := gpu.LoadModule([]byte(spinPTX))
+	OK(t, err)
+	kernel, err := cuda.FindKernel[Spin](module, "spin")
+	OK(t, err)
+	return kernel, module
+}
+
 // Delayer returns a function that makes a stream of the device take a while longer.
-func Delayer(t testing.TB, dev device.Device) func(device.Stream, time.Duration) error {
+func Delayer(t testing.TB, dev device.Device) func(*device.Stream, time.Duration) error {
 	t.Helper()
 	gpu, ok := dev.(*cuda.Device)
 	if !ok {
-		return func(_ device.Stream, d time.Duration) error { time.Sleep(d); return nil }
+		return func(_ *device.Stream, d time.Duration) error { time.Sleep(d); return nil }
 	}
 	kernel := SpinKernel(t, gpu)
-	return func(s device.Stream, d time.Duration) error {
-		return kernel.Launch(s.(*cuda.Stream), cuda.Grid{Blocks: 1, Threads: 1}, Spin{For: d})
+	return func(s *device.Stream, d time.Duration) error {
+		return kernel.Launch(s, cuda.Grid{Blocks: 1, Threads: 1}, Spin{For: d})
+	}
+}
+
+// Hold stops a GPU's stream until release is called. That fails the test if the hold had to give up
+// first, as it must if the caller has waited for the stream.
+func Hold(t testing.TB, kernel cuda.Kernel[Spin], stream *device.Stream) (release func()) {
+	t.Helper()
+	flag, err := stream.Device().(*cuda.Device).NewFlag()
+	OK(t, err)
+	t.Cleanup(func() { flag.Store(1); _ = flag.Close() }) // the device may have been closed
+	OK(t, kernel.Launch(stream, cuda.Grid{Blocks: 1, Threads: 1}, Spin{For: 10 * time.Second, Flag: flag.Addr()}))
+	return func() {
+		t.Helper()
+		if flag.Load() != 0 {
+			t.Fatal("the host waited for a stream that was held")
+		}
+		flag.Store(1)
 	}
 }

@@ -84,25 +84,39 @@ func each(l gemm.Layout, visit func(i, at int)) {
 
 // Upload returns the operands on a device, each that many bytes past an aligned address.
 // With beta zero, C's elements are NaN.
-func (p *Problem) Upload(t testing.TB, stream device.Stream, skew int, alpha, beta float32) device.Operands {
+func (p *Problem) Upload(t testing.TB, stream *device.Stream, skew int, alpha, beta float32) device.Operands {
 	t.Helper()
-	upload := func(values []float32, l gemm.Layout) device.Buffer {
-		data := make([]byte, l.Bytes())
-		for i, x := range values {
-			element.Store(l.Type, data, i, x)
-		}
-		// The operand ends where its allocation does, so that a memory checker sees any overrun.
-		start := (skew + l.Type.Size() - 1) / l.Type.Size() * l.Type.Size()
-		buffer := Alloc(t, stream, start+len(data)).Slice(start, start+len(data))
-		OK(t, stream.Upload(buffer, data))
-		return buffer
-	}
+	o, err := p.Place(stream, func(bytes int) (device.Buffer, error) { return Alloc(t, stream, bytes), nil }, skew, alpha, beta)
+	OK(t, err)
+	return o
+}
+
+// Place is Upload into memory of the caller's choosing. Each operand ends where its memory does.
+func (p *Problem) Place(stream *device.Stream, alloc func(int) (device.Buffer, error), skew int, alpha, beta float32) (device.Operands, error) {
 	s, c := p.Shape, append([]float32(nil), p.C...)
 	if beta == 0 {
 		each(s.C(), func(_, at int) { c[at] = float32(math.NaN()) })
 	}
-	o := device.Operands{A: upload(p.A, s.A()), B: upload(p.B, s.B()), C: upload(c, s.C()), Bias: upload(p.Bias, s.Bias())}
-	return o.Scaled(alpha, beta)
+	o := device.Operands{}.Scaled(alpha, beta)
+	for _, operand := range []struct {
+		buffer *device.Buffer
+		values []float32
+		gemm.Layout
+	}{{&o.A, p.A, s.A()}, {&o.B, p.B, s.B()}, {&o.C, c, s.C()}, {&o.Bias, p.Bias, s.Bias()}} {
+		data, size := make([]byte, operand.Bytes()), operand.Type.Size()
+		for i, x := range operand.values {
+			element.Store(operand.Type, data, i, x)
+		}
+		start := (skew + size - 1) / size * size
+		memory, err := alloc(start + len(data))
+		if *operand.buffer = memory.Slice(start, start+len(data)); err == nil {
+			err = stream.Upload(*operand.buffer, data)
+		}
+		if err != nil {
+			return o, err
+		}
+	}
+	return o, nil
 }
 
 // Result is what a GEMM left in C.
@@ -113,7 +127,7 @@ type Result struct {
 }
 
 // Verify downloads C, and returns an error if any element is off or any padding has changed.
-func (p *Problem) Verify(stream device.Stream, o device.Operands) (Result, error) {
+func (p *Problem) Verify(stream *device.Stream, o device.Operands) (Result, error) {
 	s := p.Shape
 	got, err := device.DownloadFloats(stream, s.C().Type, o.C)
 	if err != nil {

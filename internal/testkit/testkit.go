@@ -4,6 +4,7 @@ package testkit
 import (
 	"errors"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -42,7 +43,7 @@ func EachDevice(t *testing.T, test func(*testing.T, device.Device)) {
 }
 
 // Stream returns a stream for the length of a test.
-func Stream(t testing.TB, dev device.Device) device.Stream {
+func Stream(t testing.TB, dev device.Device) *device.Stream {
 	t.Helper()
 	stream, err := dev.NewStream()
 	OK(t, err)
@@ -51,12 +52,42 @@ func Stream(t testing.TB, dev device.Device) device.Stream {
 }
 
 // Alloc returns a buffer for the length of a test.
-func Alloc(t testing.TB, stream device.Stream, bytes int) device.Buffer {
+func Alloc(t testing.TB, stream *device.Stream, bytes int) device.Buffer {
 	t.Helper()
 	buffer, err := stream.Alloc(bytes)
 	OK(t, err)
 	t.Cleanup(func() { OK(t, stream.Free(buffer)) })
 	return buffer
+}
+
+// FreeBytes returns the GPU's free memory.
+func FreeBytes(t testing.TB, gpu *cuda.Device) int {
+	t.Helper()
+	free, err := gpu.FreeBytes()
+	OK(t, err)
+	return free
+}
+
+// Crowd takes all but that much of a GPU's memory for the length of a test, and returns what is left.
+func Crowd(t testing.TB, stream *device.Stream, leave int) int {
+	t.Helper()
+	gpu := stream.Device().(*cuda.Device)
+	Alloc(t, stream, max(FreeBytes(t, gpu)-leave, 0))
+	return FreeBytes(t, gpu)
+}
+
+// Alone reports whether a test has a process to itself. If not, it runs the test in one.
+func Alone(t *testing.T) bool {
+	t.Helper()
+	if os.Getenv("GEMMTUNE_TEST_ALONE") != "" {
+		return true
+	}
+	alone := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
+	alone.Env = append(os.Environ(), "GEMMTUNE_TEST_ALONE=1")
+	if output, err := alone.CombinedOutput(); err != nil {
+		t.Errorf("%v: %s", err, output)
+	}
+	return false
 }
 
 // OK ends a test on an error.

@@ -1,0 +1,252 @@
+package autotune
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/candidates"
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/device/host"
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/conformance"
+	"github.com/gemmtune/gemmtune/internal/testkit"
+)
+
+// splitShape is one for which a GPU's winner needs a workspace.
+var splitShape = gemm.Shape{M: 16, N: 64, K: 16384, Type: gemm.BF16, Out: gemm.F32, TransB: true}
+
+// counting returns operands of ones, for which each run adds K to every element of C, exactly.
+func counting(t *testing.T, stream *device.Stream, s gemm.Shape, alloc func(int) device.Buffer) device.Operands {
+	o := device.Operands{A: alloc(s.A().Bytes()), B: alloc(s.B().Bytes()), C: alloc(s.C().Bytes())}.Scaled(1, 1)
+	for _, b := range []device.Buffer{o.A, o.B} {
+		ok(t, stream.Upload(b, slices.Repeat([]byte{0x80, 0x3f}, b.Len()/2)))
+	}
+	ok(t, stream.Fill(o.C, 0))
+	return o
+}
+
+func wantCount(t *testing.T, stream *device.Stream, s gemm.Shape, o device.Operands, runs int) {
+	t.Helper()
+	got, err := device.DownloadFloats(stream, gemm.F32, o.C)
+	if ok(t, err); slices.Min(got) != float32(runs*s.K) || slices.Max(got) != float32(runs*s.K) {
+		t.Errorf("C counts from %g to %g runs, want %d", slices.Min(got)/float32(s.K), slices.Max(got)/float32(s.K), runs)
+	}
+}
+
+func prepare(t *testing.T, e *Engine, shape gemm.Shape, streams ...*device.Stream) *Plan {
+	t.Helper()
+	plans, err := e.Prepare(t.Context(), []gemm.Shape{shape}, streams...)
+	ok(t, err)
+	return plans[0]
+}
+
+func TestTenThousandRunsNeverWaitForTheGPU(t *testing.T) {
+	gpu := testkit.OpenGPU(t)
+	e := open(t, gpu, Options{})
+	stream, owner, spin := testkit.Stream(t, e.Device()), testkit.Stream(t, e.Device()), testkit.SpinKernel(t, gpu)
+	plan := prepare(t, e, splitShape, stream)
+	o := counting(t, owner, splitShape, func(bytes int) device.Buffer { return testkit.Alloc(t, owner, bytes) })
+	ok(t, stream.Adopt(o.C))
+	// The driver's queue holds about a thousand entries, so the runs go in batches, each behind a hold.
+	for range 100 {
+		release := testkit.Hold(t, spin, stream)
+		for range 100 {
+			ok(t, plan.Run(stream, o))
+		}
+		release()
+	}
+	wantCount(t, stream, splitShape, o, 10_000)
+}
+
+func TestProducerGEMMAndConsumerOnThreeStreams(t *testing.T) {
+	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
+		e, wait := open(t, dev, Options{}), testkit.Delayer(t, dev)
+		producer, middle, consumer := testkit.Stream(t, e.Device()), testkit.Stream(t, e.Device()), testkit.Stream(t, e.Device())
+		first, second := gemm.Shape{M: 8, N: 16, K: 32, Type: gemm.F32}, gemm.Shape{M: 8, N: 4, K: 16, Type: gemm.F32}
+		plans, err := e.Prepare(t.Context(), []gemm.Shape{first, second}, middle, consumer)
+		ok(t, err)
+		ones, err := device.UploadFloats(producer, gemm.F32, slices.Repeat([]float32{1}, 32*16))
+		ok(t, err)
+		x, hidden := testkit.Alloc(t, producer, first.A().Bytes()), testkit.Alloc(t, middle, first.C().Bytes())
+		out := testkit.Alloc(t, consumer, second.C().Bytes())
+
+		// Each stream in turn lags, so that every missing wait would let a stale value through.
+		var want float32
+		for round, slow := range slices.Repeat([]*device.Stream{producer, middle, consumer}, 2) {
+			value := byte(0x3c + round%2*3)
+			ok(t, wait(slow, 20*time.Millisecond))
+			ok(t, producer.Fill(x, value))
+			ok(t, plans[0].Run(middle, device.Operands{A: x, B: ones, C: hidden}))
+			ok(t, plans[1].Run(consumer, device.Operands{A: hidden, B: ones, C: out}.Scaled(1, float32(min(round, 1)))))
+			want += 32 * 16 * math.Float32frombits(uint32(value)*0x01010101)
+		}
+		got, err := device.DownloadFloats(producer, gemm.F32, out)
+		if ok(t, err); slices.Min(got) < want*0.9999 || slices.Max(got) > want*1.0001 {
+			t.Errorf("got %v, want all %g", got, want)
+		}
+		testkit.Is(t, plans[0].Run(consumer, device.Operands{A: x, B: ones, C: hidden}), device.ErrNotOwned, "8x16x32", "the output")
+		testkit.Is(t, consumer.Sync(), device.ErrNotOwned)
+	})
+}
+
+func TestEveryLayoutRunsAtEveryOffsetWithNothingTimed(t *testing.T) {
+	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
+		e := open(t, dev, Options{Effort: Quick})
+		for _, shape := range append(conformance.Shapes(), gemm.Shape{M: 512, N: 7, K: 128, Type: gemm.BF16}) {
+			if shape.Type == gemm.BF16 && shape.K < 1000 {
+				plan := dispatch(t, e, shape)
+				rig := e.rig
+				e.rig = nil
+				for _, skew := range []int{0, 2, 8, 16} {
+					multiply(t, plan, skew, 0.5, 2)
+				}
+				if e.rig, rig = rig, e.rig; rig != nil {
+					t.Fatalf("%v was raced again", shape)
+				}
+			}
+		}
+	})
+}
+
+// rivals returns a plan whose finalists are kernels in order, each of which adds its name to a log.
+func rivals(t *testing.T, o Options, kernels ...candidates.Kernel) (*Plan, *[]string) {
+	log, d := new([]string), cache.Decision{Key: cache.Key{Shape: small.Canonical()}}
+	right := correct(t, host.Open(), small)
+	for i, k := range kernels {
+		name, outcome := fmt.Sprint(i), k.Launch
+		k.Launch = func(s *device.Stream, o device.Operands, w device.Buffer) error {
+			if *log = append(*log, name); outcome != nil {
+				return outcome(s, o, w)
+			}
+			return right(s, o)
+		}
+		o.Families = append(o.Families, candidates.Single(name, "1", func(gemm.Shape) (candidates.Kernel, error) { return k, nil }))
+		d.Entrants = append(d.Entrants, cache.Entrant{Family: name, Outcome: cache.Finalist, Micros: float64(i + 1), Samples: 1})
+	}
+	plan, err := open(t, host.Open(), o).newPlan(d, d.Winner(), Cached)
+	ok(t, err)
+	return plan, log
+}
+
+func failing(err error) candidates.Kernel {
+	return candidates.Kernel{Launch: func(*device.Stream, device.Operands, device.Buffer) error { return err }}
+}
+
+func TestWhatHasNotRunGivesWayToTheNextFinalist(t *testing.T) {
+	refusing, greedy, choosy := failing(candidates.ErrRefused), candidates.Kernel{Workspace: 1 << 30}, candidates.Kernel{Alignment: 64}
+	for want, kernels := range map[string][]candidates.Kernel{
+		"[0 3]": {refusing, greedy, choosy, {}, {}},
+		"[1]":   {choosy, refusing}, // and then the fallback
+	} {
+		plan, log := rivals(t, Options{MemoryLimit: 1 << 24}, kernels...)
+		if multiply(t, plan, 16, 1, 1); fmt.Sprint(*log) != want {
+			t.Errorf("%v were launched, want %s", *log, want)
+		}
+	}
+}
+
+func TestARefusalIsLoggedOnceAndLeavesNothingForSync(t *testing.T) {
+	var log strings.Builder
+	plan, _ := rivals(t, Options{Logger: new(zerolog.New(&log))}, candidates.Kernel{Launch: func(s *device.Stream, _ device.Operands, _ device.Buffer) error {
+		return fmt.Errorf("%w: %w", candidates.ErrRefused, s.Enqueue(device.Access{}, func() error { return errors.New("too many threads") }))
+	}})
+	multiply(t, plan, 0, 1, 0)
+	if multiply(t, plan, 0, 1, 0); strings.Count(log.String(), "too many threads") != 1 {
+		t.Errorf("the log is %s", &log)
+	}
+}
+
+func TestARouteThatLackedMemoryIsBuiltAgain(t *testing.T) {
+	failures := []error{device.ErrOutOfMemory, errors.New("broken")}
+	r := route{build: func() (_ candidates.Kernel, err error) {
+		err, failures = failures[0], failures[1:]
+		return candidates.Kernel{}, err
+	}}
+	for _, want := range append(slices.Clone(failures), failures[1]) {
+		_, err := r.load()
+		testkit.Is(t, err, want)
+	}
+}
+
+func TestWhatMayHaveWrittenCIsNotRetried(t *testing.T) {
+	broken := errors.New("the second of two kernels failed")
+	plan, log := rivals(t, Options{}, failing(broken), candidates.Kernel{})
+	stream := testkit.Stream(t, plan.engine.Device())
+	testkit.Is(t, plan.Run(stream, testkit.NewProblem(small).Upload(t, stream, 0, 1, 1)), broken)
+	if testkit.Is(t, stream.Sync(), broken, "running 16x64x128"); len(*log) != 1 {
+		t.Errorf("%v were launched", *log)
+	}
+}
+
+func TestACallersWorkspaceIsUsedInPlaceOfTheStreams(t *testing.T) {
+	var got device.Buffer
+	plan, _ := rivals(t, Options{}, candidates.Kernel{Workspace: 1000, Launch: func(_ *device.Stream, o device.Operands, w device.Buffer) error {
+		if got = w; o.Workspace.Len() != 0 {
+			return errors.New("the operands still carry it")
+		}
+		return nil
+	}})
+	stream := testkit.Stream(t, plan.engine.Device())
+	o := testkit.NewProblem(small).Upload(t, stream, 0, 1, 0)
+	o.Workspace = testkit.Alloc(t, stream, plan.Workspace())
+	if ok(t, plan.Run(stream, o)); got != o.Workspace {
+		t.Errorf("the kernel got %v", got)
+	}
+	o.Workspace = o.Workspace.Slice(0, 999)
+	testkit.Is(t, plan.Run(stream, o), device.ErrInvalidOperand, "Workspace has 999 bytes and needs 1000")
+	testkit.Is(t, stream.Sync(), device.ErrInvalidOperand)
+}
+
+func TestTheWorkspaceCanBeCapped(t *testing.T) {
+	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
+		greedy := candidates.Single("greedy", "1", func(gemm.Shape) (candidates.Kernel, error) {
+			k := failing(nil)
+			k.Workspace = 1
+			return k, nil
+		})
+		plan := dispatch(t, open(t, dev, Options{MaxWorkspace: NoWorkspace, Families: []candidates.Family{greedy}}), splitShape)
+		got := entrant(t, plan.Decision(), "greedy")
+		if multiply(t, plan, 0, 1, 0); plan.Workspace() != 0 || !plan.Decision().Default().Timed() || !strings.Contains(got.Reason, "needs 1 bytes of workspace, and may have 0") {
+			t.Errorf("%s needs %d bytes, in %+v", plan.Winner(), plan.Workspace(), plan.Decision())
+		}
+	})
+}
+
+func TestCloseFinishesTheWorkInFlightAndFreesEverything(t *testing.T) {
+	gpu := testkit.OpenGPU(t)
+	foreign, witness, wait := testkit.Foreign{T: t, GPU: gpu}, testkit.Stream(t, gpu), testkit.Delayer(t, gpu)
+	o := counting(t, witness, splitShape, foreign.Alloc)
+	ok(t, witness.Sync())
+	var free [3]int
+	for round := range free {
+		e := open(t, gpu, Options{})
+		plan := dispatch(t, e, splitShape)
+		for _, closeFirst := range []bool{true, false} {
+			stream, err := e.Device().NewStream()
+			ok(t, err)
+			_, err = stream.Alloc(1 << 30)
+			ok(t, errors.Join(err, wait(stream, 50*time.Millisecond)))
+			for range 100 {
+				ok(t, plan.Run(stream, o))
+			}
+			if closeFirst {
+				ok(t, stream.Close())
+			}
+		}
+		ok(t, e.Close())
+		wantCount(t, witness, splitShape, o, 200*(round+1))
+		free[round] = testkit.FreeBytes(t, gpu)
+	}
+	// The first round loads kernels that the process keeps.
+	if free[2] < free[1]-8<<20 {
+		t.Errorf("the free bytes after each round are %v", free)
+	}
+}

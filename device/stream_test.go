@@ -1,0 +1,276 @@
+package device_test
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/device/host"
+	"github.com/gemmtune/gemmtune/internal/testkit"
+)
+
+var ok = testkit.OK
+
+// spy is a host queue that records its waits, and can pretend to be captured.
+type spy struct {
+	device.Queue
+	name       string
+	log        *[]string
+	capture    uint64
+	afterGraph []func()
+	draining   func()
+}
+
+func (s *spy) Drain() error {
+	if s.draining != nil {
+		s.draining()
+	}
+	return nil
+}
+
+func (s *spy) Capture() (uint64, error) { return s.capture, nil }
+func (s *spy) AfterGraph(f func()) error {
+	s.afterGraph = append(s.afterGraph, f)
+	return nil
+}
+
+func (s *spy) Follow(other device.Queue) error {
+	if s.capture != other.(*spy).capture {
+		return device.ErrCapturing
+	}
+	*s.log = append(*s.log, s.name+" waits for "+other.(*spy).name)
+	return nil
+}
+
+// spies returns streams named a, b and c, and a check of the waits since the last check.
+func spies(t *testing.T) (a, b, c *device.Stream, waited func(...string)) {
+	dev, log := host.Open(), new([]string)
+	stream := func(name string) *device.Stream {
+		s, err := dev.Memory().NewStream(&spy{Queue: testkit.Stream(t, dev).Queue(), name: name, log: log})
+		ok(t, err)
+		return s
+	}
+	return stream("a"), stream("b"), stream("c"), func(want ...string) {
+		t.Helper()
+		if diff := cmp.Diff(want, *log); diff != "" {
+			t.Error(diff)
+		}
+		*log = nil
+	}
+}
+
+func alloc(t *testing.T, s *device.Stream, bytes int) device.Buffer {
+	b, err := s.Alloc(bytes)
+	ok(t, err)
+	return b
+}
+
+func read(s *device.Stream, b device.Buffer) error {
+	return s.Enqueue(device.Access{Reads: []device.Buffer{b}}, func() error { return nil })
+}
+
+func TestReadersWaitForTheOwnerAndTheOwnerForThem(t *testing.T) {
+	a, b, c, waited := spies(t)
+	x := alloc(t, a, 8)
+	ok(t, errors.Join(a.Fill(x, 1), read(a, x), read(b, device.BorrowHost(x.Bytes()))))
+	waited()
+	ok(t, errors.Join(read(b, x), read(c, x.Slice(2, 4))))
+	waited("b waits for a", "c waits for a")
+	ok(t, errors.Join(a.Fill(x, 2), a.Fill(x, 3)))
+	waited("a waits for b", "a waits for c")
+}
+
+func TestAReaderWaitsOnceForEachWrite(t *testing.T) {
+	a, b, _, waited := spies(t)
+	weights := alloc(t, a, 8)
+	ok(t, errors.Join(a.Fill(weights, 1), read(b, weights), read(b, weights)))
+	waited("b waits for a")
+	a.Queue().(*spy).capture = 1
+	ok(t, read(b, weights))
+	a.Queue().(*spy).capture = 0
+
+	// A read that comes while a write is being enqueued has not followed that write.
+	ok(t, a.Enqueue(device.Access{Writes: []device.Buffer{weights}}, func() error { return read(b, weights) }))
+	waited("a waits for b")
+	ok(t, read(b, weights))
+	waited("b waits for a")
+}
+
+func TestAnAdoptionThatCouldNotWaitHidesNoWrite(t *testing.T) {
+	a, b, c, waited := spies(t)
+	x := alloc(t, a, 8)
+	a.Queue().(*spy).capture = 1
+	testkit.Is(t, b.Adopt(x), device.ErrCapturing)
+	a.Queue().(*spy).capture = 0
+	ok(t, a.Fill(x, 1))
+	waited("a waits for b")
+
+	b.Queue().(*spy).capture = 2
+	ok(t, b.Adopt(x))
+	b.Queue().(*spy).capture = 0
+	ok(t, errors.Join(read(b, x), read(c, x)))
+	waited("b waits for a", "c waits for a", "c waits for b")
+}
+
+func TestOnlyTheOwnerWritesUntilItHandsOver(t *testing.T) {
+	a, b, c, waited := spies(t)
+	x := alloc(t, a, 8)
+	testkit.Is(t, b.Fill(x, 1), device.ErrNotOwned)
+	ok(t, errors.Join(read(c, x), b.Adopt(x), b.Fill(x, 1)))
+	waited("c waits for a", "b waits for c", "b waits for a")
+	testkit.Is(t, a.Fill(x, 1), device.ErrNotOwned)
+}
+
+func TestABusyBlockIsReusedOnlyBehindItsUsers(t *testing.T) {
+	a, b, c, waited := spies(t)
+	x := alloc(t, a, 8)
+	ok(t, errors.Join(b.Adopt(x), c.Free(x)))
+	waited("b waits for a")
+	if alloc(t, b, 8).Addr() == x.Addr() {
+		t.Error("another stream took it")
+	}
+	waited()
+	if alloc(t, a, 8).Addr() != x.Addr() {
+		t.Error("it was not reused")
+	}
+	waited("a waits for c", "a waits for b")
+}
+
+func TestFreedMemoryCannotBeUsedOrFreedAgain(t *testing.T) {
+	a, _, _, _ := spies(t)
+	x := alloc(t, a, 8)
+	testkit.Is(t, a.Free(x.Slice(0, 4)), device.ErrInvalidOperand, "only the whole 8")
+	testkit.Is(t, a.Free(device.BorrowHost(x.Bytes())), device.ErrInvalidOperand, "borrowed")
+	ok(t, a.Free(x))
+	successor := alloc(t, a, 8) // at the same address
+	for _, err := range []error{a.Free(x), a.Fill(x.Slice(2, 4), 0), read(a, x), a.Adopt(x), a.Download(make([]byte, 1), x)} {
+		testkit.Is(t, err, device.ErrFreed)
+	}
+	ok(t, a.Fill(successor, 0))
+}
+
+func TestSyncReportsEarlierErrorsOnceAndWithinBounds(t *testing.T) {
+	a, b, _, _ := spies(t)
+	for i := range 20 {
+		_ = a.Enqueue(device.Access{}, func() error {
+			return fmt.Errorf("outer: %w", a.Enqueue(device.Access{}, func() error { return fmt.Errorf("launch %d", i) }))
+		})
+	}
+	ok(t, b.Sync())
+	if err := a.Sync(); err == nil || strings.Count(err.Error(), "launch") != 16 || !strings.HasPrefix(err.Error(), "outer: launch 0\n") || !strings.Contains(err.Error(), "more errors") {
+		t.Errorf("got %v", err)
+	}
+	ok(t, a.Sync())
+}
+
+func TestAClosedStreamsBuffersLiveOnAndAClosedDevicesDoNot(t *testing.T) {
+	a, b, _, waited := spies(t)
+	x, memory := alloc(t, a, 8), a.Device().Memory()
+	ok(t, errors.Join(a.Fill(x, 7), a.Close(), a.Close(), b.Adopt(x), b.Fill(x.Slice(0, 1), 9)))
+	if waited(); x.Bytes()[0] != 9 || x.Bytes()[1] != 7 {
+		t.Errorf("got %v", x.Bytes())
+	}
+	ok(t, a.Device().Close())
+	testkit.Is(t, x.Holds(a.Device(), "x", 8), device.ErrFreed)
+	_, err := a.Device().NewStream()
+	testkit.Is(t, err, device.ErrClosed)
+	if testkit.Is(t, b.Sync(), device.ErrClosed); memory.Stats().Reserved != 0 {
+		t.Errorf("got %+v", memory.Stats())
+	}
+}
+
+func TestEachCaptureHasAWorkspaceForItsGraphsLife(t *testing.T) {
+	a, _, _, _ := spies(t)
+	queue, memory, seen := a.Queue().(*spy), a.Device().Memory(), map[uintptr]bool{}
+	for _, queue.capture = range []uint64{0, 1, 1, 2, 0} {
+		ok(t, a.WithWorkspace(100, func(b device.Buffer) error { seen[b.Addr()] = true; return nil }))
+	}
+	if _, err := memory.Release(); err != nil || len(seen) != 3 || memory.Stats().Used != 200 {
+		t.Errorf("%d workspaces were used, and a release left %+v (%v)", len(seen), memory.Stats(), err)
+	}
+	for _, f := range queue.afterGraph {
+		f()
+	}
+	if _, err := memory.Release(); err != nil || memory.Stats().Reserved != 0 {
+		t.Errorf("got %+v (%v)", memory.Stats(), err)
+	}
+}
+
+func TestACaptureSettlesNoOrder(t *testing.T) {
+	a, b, _, waited := spies(t)
+	x, y := alloc(t, a, 8), alloc(t, b, 8)
+	ok(t, read(b, x))
+	waited("b waits for a")
+
+	a.Queue().(*spy).capture = 1
+	ok(t, errors.Join(a.Fill(x, 0), read(a, y)))
+	testkit.Is(t, read(b, x), device.ErrCapturing)
+	for _, err := range []error{a.Close(), a.Free(x), a.Device().Close()} {
+		testkit.Is(t, err, device.ErrCapturing)
+	}
+	waited()
+
+	a.Queue().(*spy).capture = 0
+	ok(t, a.Fill(x, 0))
+	waited("a waits for b")
+}
+
+func TestAWatchSeesEachBufferOfItsCaptureOnce(t *testing.T) {
+	a, forked, other, _ := spies(t)
+	x, y, z := alloc(t, a, 8), alloc(t, forked, 8), alloc(t, other, 8)
+	access, err := a.Watch(func() error {
+		a.Queue().(*spy).capture, forked.Queue().(*spy).capture = 1, 1
+		return errors.Join(read(a, x), read(a, x.Slice(0, 2)), forked.Fill(y, 0), other.Fill(z, 0))
+	})
+	if ok(t, err); !slices.Equal(access.Reads, []device.Buffer{x}) || !slices.Equal(access.Writes, []device.Buffer{y}) {
+		t.Errorf("got %+v", access)
+	}
+}
+
+func TestAReclaimWaitsForThePagesThatATrimIsReleasing(t *testing.T) {
+	a, b, _, _ := spies(t)
+	a.Device().Memory().SetLimit(8 << 20)
+	ok(t, a.Free(alloc(t, a, 6<<20)))
+	allocated := make(chan error, 1)
+	a.Queue().(*spy).draining = func() {
+		go func() { _, err := b.Alloc(6 << 20); allocated <- err }()
+		time.Sleep(20 * time.Millisecond) // for it to run out
+	}
+	ok(t, errors.Join(a.Trim(), <-allocated))
+}
+
+func TestWorkspacesDoNotReclaimAgainAndAgainOnAFullDevice(t *testing.T) {
+	a, _, _, _ := spies(t)
+	memory := a.Device().Memory()
+	memory.SetLimit(8 << 20)
+	ballast, use := alloc(t, a, 6<<20), func(device.Buffer) error { return nil }
+	for range 100 {
+		testkit.Is(t, a.WithWorkspace(5<<20, use), device.ErrOutOfMemory)
+	}
+	if ok(t, errors.Join(a.Free(ballast), a.WithWorkspace(5<<20, use))); memory.Stats().Reclaims > 50 {
+		t.Errorf("got %+v", memory.Stats())
+	}
+}
+
+func TestASliceOutsideItsBufferIsRefused(t *testing.T) {
+	a, _, _, _ := spies(t)
+	x := alloc(t, a, 8)
+	ok(t, a.Fill(x.Slice(8, 8), 0))
+	for _, b := range []device.Buffer{x.Slice(0, 9), x.Slice(-1, 4), x.Slice(4, 2), x.Slice(0, 9).Slice(0, 0)} {
+		testkit.Is(t, a.Fill(b, 0), device.ErrInvalidOperand, "outside its buffer")
+	}
+}
+
+func TestANilStreamIsAnError(t *testing.T) {
+	var s *device.Stream
+	_, err := s.Alloc(1)
+	for _, err := range []error{err, s.Sync(), s.Fill(device.Buffer{}, 0), s.Close(), s.Trim(), s.Adopt(device.Buffer{})} {
+		testkit.Is(t, err, device.ErrInvalidOperand)
+	}
+}
