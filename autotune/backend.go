@@ -11,7 +11,9 @@ import (
 	"github.com/gemmtune/gemmtune/candidates/cpu"
 	"github.com/gemmtune/gemmtune/candidates/cutlass"
 	"github.com/gemmtune/gemmtune/candidates/native"
+	"github.com/gemmtune/gemmtune/candidates/realign"
 	"github.com/gemmtune/gemmtune/candidates/simt"
+	"github.com/gemmtune/gemmtune/candidates/skinny"
 	"github.com/gemmtune/gemmtune/cuda"
 	"github.com/gemmtune/gemmtune/cuda/cublaslt"
 	"github.com/gemmtune/gemmtune/device"
@@ -21,7 +23,7 @@ import (
 )
 
 // builtIn names the families of this module, whether or not an engine has them.
-var builtIn = []string{"cublaslt", "cutlass", "simt", "cpu"}
+var builtIn = []string{"cublaslt", "cutlass", "skinny", "realign", "simt", "cpu"}
 
 // backend is a device and its candidates.
 type backend struct {
@@ -30,7 +32,9 @@ type backend struct {
 	families []candidates.Family
 	// fallback runs every shape at any alignment.
 	fallback candidates.Family
-	closers  []func() error // in the order of opening
+	// realign, if not nil, runs most of them much faster than that.
+	realign *realign.Family
+	closers []func() error // in the order of opening
 
 	capability sm.Capability
 	missing    map[string]error // by family
@@ -90,7 +94,7 @@ func (b *backend) openGPUFamilies(gpu *cuda.Device, o Options) error {
 	} else {
 		switch handle, err := cublaslt.Open(gpu, o.CuBLASLt); {
 		case err == nil:
-			b.families, b.closers = append(b.families, native.New(handle, b.capability, min(native.Workspace, o.maxWorkspace()))), append(b.closers, handle.Close)
+			b.families, b.closers = append(b.families, native.New(handle, gpu.Properties(), min(native.Workspace, o.maxWorkspace()))), append(b.closers, handle.Close)
 		case o.RequireCuBLASLt || o.CuBLASLt != "":
 			return err
 		default:
@@ -107,6 +111,17 @@ func (b *backend) openGPUFamilies(gpu *cuda.Device, o Options) error {
 	default:
 		b.missing["cutlass"] = err
 		o.Logger.Warn().Err(err).Msg("going on without CUTLASS")
+	}
+	if family, err := skinny.New(gpu); err == nil {
+		b.families, b.closers = append(b.families, family), append(b.closers, family.Close)
+	} else {
+		b.missing["skinny"] = err
+	}
+	var err error
+	if b.realign, err = realign.New(gpu, o.maxWorkspace(), b.families...); err == nil {
+		b.families, b.closers = append(b.families, b.realign), append(b.closers, b.realign.Close)
+	} else {
+		b.missing["realign"] = err
 	}
 	fallback, err := simt.New(gpu)
 	if err != nil {

@@ -3,88 +3,80 @@ package autotune
 import (
 	"context"
 	"errors"
-	"maps"
-	"math"
-	"os"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/gemmtune/gemmtune/candidates"
+	"github.com/gemmtune/gemmtune/device/host"
 	"github.com/gemmtune/gemmtune/gemm"
-	"github.com/gemmtune/gemmtune/internal/rig"
 	"github.com/gemmtune/gemmtune/internal/testkit"
-	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
-// BenchmarkSuite reports each group's speed over cuBLASLt's default, as a geometric mean: for the
-// winners among all candidates, and among our own kernels alone.
-func BenchmarkSuite(b *testing.B) {
-	file, err := os.Open("../testdata/suite.csv")
-	ok(b, err)
-	defer file.Close()
-	items, err := workload.ReadCSV(file)
-	ok(b, err)
-	groups := map[string][]gemm.Shape{}
-	for _, item := range items {
-		groups[item.Group] = append(groups[item.Group], item.Shape)
-	}
-	for _, group := range slices.Sorted(maps.Keys(groups)) {
-		b.Run(group, func(b *testing.B) { benchmarkShapes(b, groups[group]...) })
-	}
-}
-
-// BenchmarkFP32 reports the same for a large GEMM in full precision.
-func BenchmarkFP32(b *testing.B) {
-	for _, key := range []string{"4096x4096x4096:f32:nn", "4096x4096x4096:f32:nt", "4096x4096x4096:f32:tn"} {
-		shape, err := gemm.Parse(key)
+// BenchmarkHit sets a Dispatch that finds its plan in memory beside a lookup in a plain map.
+func BenchmarkHit(b *testing.B) {
+	const count = 64
+	e, plain := open(b, host.Open(), Options{}), map[gemm.Shape]*Plan{}
+	for m := range count {
+		plan, err := e.DispatchUntimed(withM(small, 1+m))
 		ok(b, err)
-		b.Run(shape.Transposes(), func(b *testing.B) { benchmarkShapes(b, shape) })
+		e.slots.find(plan.shape).plan.Store(plan)
+		plain[withM(small, 1+m)] = plan
+	}
+	for name, find := range map[string]func(gemm.Shape) *Plan{
+		"Dispatch": func(s gemm.Shape) *Plan { plan, _ := e.Dispatch(s); return plan },
+		"map":      func(s gemm.Shape) *Plan { return plain[s] },
+	} {
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			b.RunParallel(func(pb *testing.PB) {
+				for m := 0; pb.Next(); m++ {
+					if find(withM(small, 1+m%count)) == nil {
+						b.Error("a plan is missing")
+					}
+				}
+			})
+		})
 	}
 }
 
-func benchmarkShapes(b *testing.B, shapes ...gemm.Shape) {
-	gpu := testkit.OpenGPU(b)
-	all, own := open(b, gpu, Options{RequireCuBLASLt: true}), open(b, gpu, Options{CuBLASLt: Off})
+// BenchmarkRun reports the host's time for a Run, and how much of it is more than its kernel's launch.
+// The host device's kernel does nothing, so there all of it is.
+func BenchmarkRun(b *testing.B) {
+	b.Run("host", func(b *testing.B) {
+		plan, _ := rivals(b, Options{}, candidates.Kernel{})
+		plan.routes[0].kernel.Store(new(failing(nil)))
+		benchmarkRun(b, plan)
+	})
+	for _, family := range []string{"cublaslt", "cutlass", "skinny"} {
+		b.Run(family, func(b *testing.B) {
+			others := slices.DeleteFunc(slices.Clone(builtIn), func(name string) bool { return name == family })
+			plan, err := open(b, testkit.OpenGPU(b), Options{Exclude: others}).DispatchUntimed(small)
+			ok(b, err)
+			benchmarkRun(b, plan)
+		})
+	}
+}
+
+func benchmarkRun(b *testing.B, plan *Plan) {
+	const burst = 100 // too few to fill the driver's queue
+	stream, kernel := testkit.Stream(b, plan.engine.Device()), plan.routes[0].kernel.Load()
+	o, workspace := testkit.NewProblem(small).Upload(b, stream, 0, 1, 0), testkit.Alloc(b, stream, kernel.Workspace)
+	var spent [2]time.Duration
 	for b.Loop() {
-		var logAll, logOwn float64
-		for _, shape := range shapes {
-			tuned, alone := dispatch(b, all, shape), dispatch(b, own, shape)
-			ok(b, errors.Join(tuned.Unsettled(), alone.Unsettled()))
-			standard, err := all.newPlan(tuned.decision, tuned.decision.Default(), Untuned)
-			ok(b, err)
-			times := timeAfresh(b, standard, *tuned.routes[0].kernel.Load(), *alone.routes[0].kernel.Load())
-			logAll, logOwn = logAll+math.Log(times[0]/times[1]), logOwn+math.Log(times[0]/times[2])
+		for i, launch := range []func() error{func() error { return plan.Run(stream, o) }, func() error { return kernel.Launch(stream, o, workspace) }} {
+			start := time.Now()
+			for range burst {
+				if err := launch(); err != nil {
+					b.Fatal(err)
+				}
+			}
+			spent[i] += time.Since(start)
+			ok(b, stream.Sync())
 		}
-		b.ReportMetric(math.Exp(logAll/float64(len(shapes))), "×default")
-		b.ReportMetric(math.Exp(logOwn/float64(len(shapes))), "×default-without-cuBLASLt")
 	}
-}
-
-// timeAfresh returns the median times of a plan and its rivals, from new samples taken in turn.
-// A race's own times would flatter its winner.
-func timeAfresh(b *testing.B, plan *Plan, rivals ...candidates.Kernel) (medians []float64) {
-	const rounds, sampleMicros, maxLaunches = 15, 1000, 48
-	kernels := append([]candidates.Kernel{*plan.routes[0].kernel.Load()}, rivals...)
-	launches := int(min(max(sampleMicros/plan.entrant.Micros, 1), maxLaunches))
-	samples := make([][]time.Duration, len(kernels))
-	ok(b, plan.engine.withScratch(b.Context(), plan.shape, rig.Method{}, func(scratch *rig.Scratch) error {
-		for _, k := range kernels {
-			ok(b, scratch.Check(b.Context(), k))
-		}
-		for turn := range rounds * len(kernels) {
-			i := (turn + turn/len(kernels)) % len(kernels)
-			each, err := scratch.Time(b.Context(), kernels[i], launches)
-			ok(b, err)
-			samples[i] = append(samples[i], each)
-		}
-		return nil
-	}))
-	for _, s := range samples {
-		slices.Sort(s)
-		medians = append(medians, float64(s[rounds/2]))
-	}
-	return medians
+	b.ReportMetric(float64(spent[0])/float64(b.N*burst), "ns/op")
+	b.ReportMetric(float64(spent[0]-spent[1])/float64(b.N*burst), "ns-over-launch")
 }
 
 // BenchmarkOverrun reports by how many launches a race of a long GEMM outlasts its budget or its

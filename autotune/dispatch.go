@@ -14,6 +14,7 @@ import (
 
 // slot is a shape's plan, once there is one. Whoever races for it holds the lock.
 type slot struct {
+	shape  gemm.Shape // canonical
 	plan   atomic.Pointer[Plan]
 	making lock
 
@@ -22,24 +23,23 @@ type slot struct {
 	untimed *Plan
 }
 
-// slotOf returns the slot of a shape, and its canonical form.
-func (e *Engine) slotOf(shape gemm.Shape) (*slot, gemm.Shape, error) {
-	if err := shape.Validate(); err != nil {
-		return nil, shape, err
+// slotOf returns the slot that all the spellings of a shape share.
+func (e *Engine) slotOf(shape gemm.Shape) (*slot, error) {
+	s := e.slots.find(shape)
+	if s == nil {
+		if err := shape.Validate(); err != nil {
+			return nil, err
+		}
+		s = &slot{shape: shape.Canonical(), making: newLock()}
+		if shape.Empty() {
+			s.plan.Store(&Plan{engine: e, shape: s.shape, source: Untuned})
+		}
+		s = e.slots.add(shape, e.slots.add(s.shape, s))
 	}
 	if e.calls.Closed() {
-		return nil, shape, errClosed
+		return nil, errClosed
 	}
-	shape = shape.Canonical()
-	s, found := e.slots.Load(shape)
-	if !found {
-		fresh := &slot{making: newLock()}
-		if shape.Empty() {
-			fresh.plan.Store(&Plan{engine: e, shape: shape, source: Untuned})
-		}
-		s, _ = e.slots.LoadOrStore(shape, fresh)
-	}
-	return s.(*slot), shape, nil
+	return s, nil
 }
 
 // Dispatch returns the plan for a shape: from memory, from the database, or else from a race.
@@ -56,7 +56,7 @@ func (e *Engine) DispatchContext(ctx context.Context, shape gemm.Shape) (*Plan, 
 
 // dispatch makes a plan, unless the shape has one that will do.
 func (e *Engine) dispatch(ctx context.Context, shape gemm.Shape, willDo func(*Plan) bool) (*Plan, error) {
-	s, shape, err := e.slotOf(shape)
+	s, err := e.slotOf(shape)
 	if err != nil {
 		return nil, err
 	}
@@ -64,8 +64,8 @@ func (e *Engine) dispatch(ctx context.Context, shape gemm.Shape, willDo func(*Pl
 	if old != nil && willDo(old) {
 		return old, nil
 	}
-	if err := e.during(ctx, func(ctx context.Context) error { return e.replace(ctx, s, shape, old) }); err != nil {
-		return nil, fmt.Errorf("dispatching %v: %w", shape, withContextError(ctx, err))
+	if err := e.during(ctx, func(ctx context.Context) error { return e.replace(ctx, s, old) }); err != nil {
+		return nil, fmt.Errorf("dispatching %v: %w", s.shape, withContextError(ctx, err))
 	}
 	return s.plan.Load(), nil
 }
@@ -73,7 +73,7 @@ func (e *Engine) dispatch(ctx context.Context, shape gemm.Shape, willDo func(*Pl
 // DispatchUntimed is [Engine.Dispatch] for a caller who cannot wait. It never races, waits for a race
 // or reads the disk. If the shape has no decision yet, the plan runs the default.
 func (e *Engine) DispatchUntimed(shape gemm.Shape) (plan *Plan, err error) {
-	s, shape, err := e.slotOf(shape)
+	s, err := e.slotOf(shape)
 	if err != nil {
 		return nil, err
 	}
@@ -89,12 +89,12 @@ func (e *Engine) DispatchUntimed(shape gemm.Shape) (plan *Plan, err error) {
 	if s.untimed != nil {
 		return s.untimed, nil
 	}
-	if s.untimed = e.recall(shape, e.options); s.untimed != nil {
+	if s.untimed = e.recall(s.shape, e.options); s.untimed != nil {
 		s.plan.CompareAndSwap(nil, s.untimed)
 		return s.untimed, nil
 	}
-	if s.untimed, err = e.planFromRace(e.decision(shape, race.Abandon(e.entrants(shape)).Ranking, time.Now())); err != nil {
-		return nil, fmt.Errorf("dispatching %v: %w", shape, err)
+	if s.untimed, err = e.planFromRace(e.decision(s.shape, race.Abandon(e.entrants(s.shape)).Ranking, time.Now())); err != nil {
+		return nil, fmt.Errorf("dispatching %v: %w", s.shape, err)
 	}
 	return s.untimed, nil
 }
@@ -109,7 +109,7 @@ func withContextError(ctx context.Context, err error) error {
 }
 
 // replace gives a slot a new plan, unless another caller has done so since it held the old one.
-func (e *Engine) replace(ctx context.Context, s *slot, shape gemm.Shape, old *Plan) error {
+func (e *Engine) replace(ctx context.Context, s *slot, old *Plan) error {
 	if err := s.making.acquire(ctx); err != nil {
 		return err
 	}
@@ -117,7 +117,7 @@ func (e *Engine) replace(ctx context.Context, s *slot, shape gemm.Shape, old *Pl
 	if s.plan.Load() != old {
 		return nil
 	}
-	plan, err := e.makePlan(ctx, shape)
+	plan, err := e.makePlan(ctx, s.shape)
 	if err == nil {
 		s.plan.Store(plan)
 	}

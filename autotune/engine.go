@@ -23,7 +23,7 @@ type Engine struct {
 	backend *backend
 	cache   *cache.Cache
 
-	slots sync.Map // from a canonical gemm.Shape to its *slot
+	slots index
 	plans sync.Map // every *Plan, to be released
 
 	// turn is held by whoever races or checks on the device, and guards rig, which is loaded then.
@@ -64,7 +64,10 @@ func (e *Engine) Device() device.Device { return e.backend.device }
 
 // owns returns an error unless a stream is on the engine's device.
 func (e *Engine) owns(stream *device.Stream) error {
-	if stream.Device() == nil {
+	switch stream.Device() {
+	case e.Device():
+		return nil
+	case nil:
 		return fmt.Errorf("%w: the stream is nil", device.ErrInvalidOperand)
 	}
 	if got, want := stream.Device().Info().Address, e.Device().Info().Address; got != want {

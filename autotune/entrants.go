@@ -25,23 +25,40 @@ func (e *Engine) entrants(shape gemm.Shape) []race.Entrant {
 			all = append(all, race.Entrant{Entrant: failed, Err: err})
 		}
 		for _, offer := range offers {
-			entrant := cache.Entrant{Family: family.Name(), Name: offer.Name, Params: offer.Params}
-			if offer.Declined != "" {
-				entrant.Outcome, entrant.Reason = cache.Unsupported, offer.Declined
-			} else if pattern := e.options.excludedBy(entrant); pattern != "" {
-				entrant.Outcome, entrant.Reason = cache.Excluded, fmt.Sprintf("it matches %q", pattern)
-			} else if needDefault && slices.Contains(builtIn, family.Name()) {
+			entrant := e.entrant(shape, family.Name(), offer)
+			if needDefault && entrant.Outcome == "" && slices.Contains(builtIn, family.Name()) {
 				entrant.Default, needDefault = true, false
 			}
-			all = append(all, race.Entrant{
-				Entrant: entrant,
-				AtLeast: offer.AtLeast,
-				Async:   slices.Contains(builtIn, family.Name()),
-				Build:   func() (candidates.Kernel, error) { return e.build(shape, entrant) },
-			})
+			all = append(all, entrant)
 		}
 	}
 	return all
+}
+
+func (e *Engine) entrant(shape gemm.Shape, family string, c candidates.Candidate) race.Entrant {
+	record := cache.Entrant{Family: family, Name: c.Name, Params: c.Params}
+	if err := storable(c); err != nil {
+		record = cache.Entrant{Family: family, Outcome: cache.Failed, Reason: err.Error()}
+	} else if c.Declined != "" {
+		record.Outcome, record.Reason = cache.Unsupported, c.Declined
+	} else if pattern := e.options.excludedBy(record); pattern != "" {
+		record.Outcome, record.Reason = cache.Excluded, fmt.Sprintf("it matches %q", pattern)
+	}
+	return race.Entrant{
+		Entrant: record,
+		AtLeast: c.AtLeast,
+		Async:   slices.Contains(builtIn, family),
+		Build:   func() (candidates.Kernel, error) { return e.build(shape, record) },
+		Sibling: func(other candidates.Candidate) race.Entrant { return e.entrant(shape, family, other) },
+	}
+}
+
+// storable returns an error if JSON would store other bytes than the ones that were checked.
+func storable(c candidates.Candidate) error {
+	if !utf8.ValidString(c.Name) || !utf8.ValidString(c.Params) {
+		return fmt.Errorf("the name or the parameters of %q are not UTF-8", c.Name)
+	}
+	return nil
 }
 
 // offersOf returns a family's offers, if they keep to the contract.
@@ -54,10 +71,6 @@ func offersOf(family candidates.Family, shape gemm.Shape) ([]candidates.Candidat
 	for _, offer := range offers {
 		if named[offer.Name] {
 			return nil, fmt.Errorf("it offers two candidates named %q", offer.Name)
-		}
-		// JSON would store other bytes than the ones that were checked.
-		if !utf8.ValidString(offer.Name) || !utf8.ValidString(offer.Params) {
-			return nil, fmt.Errorf("the name or the parameters of %q are not UTF-8", offer.Name)
 		}
 		named[offer.Name] = true
 	}

@@ -223,7 +223,7 @@ func TestACaptureSurvivesOtherGoroutinesAndMisuse(t *testing.T) {
 }
 
 func TestGraphsKeepTheirOwnWorkspacesForLife(t *testing.T) {
-	eachCapture(t, Options{}, func(t *testing.T, e *Engine, stream *device.Stream, capture captureFunc) {
+	eachCapture(t, Options{Exclude: []string{"skinny"}}, func(t *testing.T, e *Engine, stream *device.Stream, capture captureFunc) {
 		plan, memory := prepare(t, e, splitShape), e.Device().Memory()
 		if plan.Workspace() == 0 {
 			t.Fatalf("%s needs no workspace, so the test shows nothing", plan.Winner())

@@ -71,7 +71,7 @@ func multiply(t *testing.T, plan *Plan, skew int, alpha, beta float32) testkit.R
 type runFunc = func(*device.Stream, device.Operands) error
 
 // correct returns a right GEMM, on which to build a caller's candidates.
-func correct(t *testing.T, dev device.Device, shape gemm.Shape) runFunc {
+func correct(t testing.TB, dev device.Device, shape gemm.Shape) runFunc {
 	return dispatch(t, open(t, dev, Options{Effort: Quick}), shape).Run
 }
 

@@ -54,6 +54,9 @@ func kernelsFor(t *testing.T, e *Engine, shape gemm.Shape) iter.Seq2[string, *ca
 				t.Fatalf("%+v", entrant.Entrant)
 			}
 			kernel, err := entrant.Build()
+			if errors.Is(err, candidates.ErrUnsupported) && (entrant.Family == "realign" || e.options.MaxWorkspace != 0) {
+				continue // only building finds what the last piece, or the limit, rules out
+			}
 			ok(t, err)
 			more := yield(entrant.FullName(), &kernel)
 			if ok(t, kernel.Release()); !more {
@@ -160,7 +163,7 @@ func TestLongSumsLoseOnlyTheFinalRounding(t *testing.T) {
 func TestSixteenBitPartialSumsAreNeitherOfferedNorBuilt(t *testing.T) {
 	gpu := openModernGPU(t)
 	handle := openCuBLASLt(t, gpu)
-	family, refused := native.New(handle, gpu.Properties().Capability, native.Workspace), 0
+	family, refused := native.New(handle, gpu.Properties(), native.Workspace), 0
 	const lossy = cublaslt.ReduceInPlace | cublaslt.ReduceOutputType
 	for _, size := range [][3]int{{1, 4096, 14336}, {8, 256, 14336}, {16, 1023, 14336}, {64, 64, 14337}, {2048, 768, 50257}} {
 		shape := gemm.Shape{M: size[0], N: size[1], K: size[2], Type: gemm.BF16, TransB: true}.Canonical()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/candidates"
+	"github.com/gemmtune/gemmtune/candidates/realign"
 )
 
 const (
@@ -45,7 +46,8 @@ type Options struct {
 	// that exist already, but must not start a race.
 	Families []candidates.Family
 	// Exclude holds patterns, as for [path.Match]. A candidate is left out if one matches its family,
-	// its name, or "family/name".
+	// its name, or "family/name", and so is a realigning one that wraps it. "*_pdl" turns off
+	// programmatic dependent launch in our own kernels.
 	Exclude []string
 
 	// MaxWorkspace, if not zero, leaves out the candidates that need more bytes of workspace.
@@ -113,6 +115,13 @@ func (o Options) maxWorkspace() int { return max(cmp.Or(o.MaxWorkspace, math.Max
 
 // excludedBy returns the first pattern that excludes an entrant, or "".
 func (o Options) excludedBy(e cache.Entrant) string {
+	if e.Family == "realign" {
+		var inner cache.Entrant
+		inner.Family, inner.Name = realign.Inner(e.Name)
+		if pattern := o.excludedBy(inner); pattern != "" {
+			return pattern
+		}
+	}
 	for _, pattern := range o.Exclude {
 		for _, name := range []string{e.Family, cmp.Or(e.Name, e.Family), e.FullName()} {
 			if matched, _ := path.Match(pattern, name); matched { // resolve has checked the pattern

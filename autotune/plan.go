@@ -1,6 +1,7 @@
 package autotune
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"sync"
@@ -34,7 +35,8 @@ type Plan struct {
 
 	warm, detoured atomic.Bool
 
-	// routes are the entrant, and then the other finalists, the fastest first.
+	// routes are the entrant, and then the other finalists, the fastest first, and then
+	// one that realigns every operand.
 	routes []*route
 	// fallback takes any operands, and noProduct those with alpha zero.
 	fallback, noProduct candidates.Kernel
@@ -80,6 +82,9 @@ func (e *Engine) newPlan(d cache.Decision, entrant cache.Entrant, source Source)
 			p.routes = append(p.routes, e.newRoute(d.Shape, other))
 		}
 	}
+	if e.backend.realign != nil {
+		p.routes = append(p.routes, &route{build: func() (candidates.Kernel, error) { return e.buildForAnyAddress(d.Shape) }})
+	}
 	emptySum := d.Shape
 	emptySum.K = 0
 	var errs [3]error
@@ -91,6 +96,19 @@ func (e *Engine) newPlan(d cache.Decision, entrant cache.Entrant, source Source)
 	}
 	e.plans.Store(p, nil)
 	return p, nil
+}
+
+// buildForAnyAddress returns the default for a shape's aligned form, behind copies of the operands.
+func (e *Engine) buildForAnyAddress(shape gemm.Shape) (candidates.Kernel, error) {
+	offers, err := e.backend.realign.OfferForAnyAddress(shape)
+	for _, offer := range offers {
+		if entrant := e.entrant(shape, e.backend.realign.Name(), offer); entrant.Outcome == "" {
+			if k, err := entrant.Build(); !errors.Is(err, candidates.ErrUnsupported) {
+				return k, err
+			}
+		}
+	}
+	return candidates.Kernel{}, cmp.Or(err, candidates.ErrUnsupported)
 }
 
 func (e *Engine) buildFallback(shape gemm.Shape) (candidates.Kernel, error) {

@@ -40,13 +40,3 @@ func TestRunRefusesAnotherDevicesStream(t *testing.T) {
 	testkit.Is(t, plan.Run(stream, device.Operands{}), device.ErrInvalidOperand, "on host")
 	testkit.Is(t, stream.Sync(), device.ErrInvalidOperand)
 }
-
-func BenchmarkDispatchHit(b *testing.B) {
-	e := open(b, host.Open(), Options{})
-	dispatch(b, e, small)
-	for b.Loop() {
-		if _, err := e.Dispatch(small); err != nil {
-			b.Fatal(err)
-		}
-	}
-}

@@ -117,7 +117,7 @@ func TestEveryLayoutRunsAtEveryOffsetWithNothingTimed(t *testing.T) {
 }
 
 // rivals returns a plan whose finalists are kernels in order, each of which adds its name to a log.
-func rivals(t *testing.T, o Options, kernels ...candidates.Kernel) (*Plan, *[]string) {
+func rivals(t testing.TB, o Options, kernels ...candidates.Kernel) (*Plan, *[]string) {
 	log, d := new([]string), cache.Decision{Key: cache.Key{Shape: small.Canonical()}}
 	right := correct(t, host.Open(), small)
 	for i, k := range kernels {

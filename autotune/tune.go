@@ -76,7 +76,7 @@ func distrust(result race.Result, err error) (unsettled, failure error) {
 
 // race returns a ranking of every entrant, even with an error.
 func (e *Engine) race(ctx context.Context, shape gemm.Shape) (race.Result, error) {
-	entrants := e.entrants(shape)
+	entrants := e.seeded(shape, e.entrants(shape))
 	result := race.Abandon(entrants)
 	err := e.withScratch(ctx, shape, rig.Method{WarmCache: e.options.WarmCache, BackToBack: e.options.BackToBack}, func(scratch *rig.Scratch) (err error) {
 		rules := efforts[e.options.Effort].rules

@@ -333,7 +333,12 @@ func TestRepeatedRacesAgreeOrTie(t *testing.T) {
 			e := open(t, gpu, Options{})
 			slices.Reverse(e.backend.families[1:]) // all but the source of the default
 			again := dispatch(t, e, shape)
-			then, now := entrant(t, again.Decision(), first.Winner()), again.Entrant()
+			then, now := first.Entrant(), again.Entrant()
+			for _, retimed := range again.Decision().Entrants { // a search may not have come the same way
+				if retimed.FullName() == first.Winner() {
+					then = retimed
+				}
+			}
 			t.Logf("%v: %s took %.2f µs; now %.2f, and %s %.2f", shape, first.Winner(), first.Entrant().Micros, then.Micros, now.FullName(), now.Micros)
 			if !then.Timed() || then.Micros-now.Micros > 0.03*now.Micros+then.Spread+now.Spread {
 				t.Errorf("%v: the first winner is now %+v, and the winner %+v", shape, then, now)
@@ -389,7 +394,7 @@ func TestARaceOnABusyGPUIsNotStored(t *testing.T) {
 
 func TestARaceWaitsForNoOtherStream(t *testing.T) {
 	gpu := testkit.OpenGPU(t)
-	e := open(t, gpu, Options{})
+	e := open(t, gpu, Options{Effort: Quick}) // so that there is no search
 	// The driver may wait for the context when it first loads a kernel.
 	dispatch(t, e, withM(small, 1))
 	_, err := e.Check(t.Context(), small)

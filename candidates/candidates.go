@@ -54,6 +54,9 @@ type Kernel struct {
 	Workspace int
 	// Alignment is the bytes to which the operands must be aligned, if more than an element.
 	Alignment int
+	// Neighbours, if not nil, returns up to that many similar candidates of the family, the most promising
+	// first. A race tries them if this kernel is its family's best, so a family need not offer them all.
+	Neighbours func(most int) []Candidate
 	// Close, if not nil, releases what the kernel holds. Launched work may still be running.
 	Close func() error
 }

@@ -49,6 +49,7 @@ var (
 	cuMemHostAlloc            = driver.Func("cuMemHostAlloc")
 	cuMemFreeHost             = driver.Func("cuMemFreeHost")
 	cuMemsetD8Async           = driver.Func("cuMemsetD8Async")
+	cuMemcpyDtoDAsync         = driver.Func("cuMemcpyDtoDAsync_v2")
 	cuMemcpyHtoDAsync         = driver.Func("cuMemcpyHtoDAsync_v2")
 	cuMemcpyDtoHAsync         = driver.Func("cuMemcpyDtoHAsync_v2")
 	cuEventCreate             = driver.Func("cuEventCreate")
@@ -59,7 +60,8 @@ var (
 	cuModuleLoadData          = driver.Func("cuModuleLoadData")
 	cuModuleGetFunction       = driver.Func("cuModuleGetFunction")
 	cuModuleUnload            = driver.Func("cuModuleUnload")
-	cuLaunchKernel            = driver.Func("cuLaunchKernel")
+	cuFuncGetAttribute        = driver.Func("cuFuncGetAttribute")
+	cuLaunchKernelEx          = driver.Func("cuLaunchKernelEx")
 
 	cuThreadExchangeStreamCaptureMode = driver.Func("cuThreadExchangeStreamCaptureMode")
 	cuStreamBeginCapture              = driver.Func("cuStreamBeginCapture_v2")
@@ -97,6 +99,8 @@ const (
 	captureStatusNone  = 0
 	captureModeRelaxed = 2
 	userObjectNoSync   = 1
+	functionPTXVersion = 5
+	launchPDL          = 6
 )
 
 func driverName() string {

@@ -2,6 +2,7 @@ package cuda
 
 import (
 	"fmt"
+	"math"
 	"unsafe"
 
 	"github.com/gemmtune/gemmtune/device"
@@ -43,26 +44,56 @@ func FindKernel[P any](m *Module, name string) (Kernel[P], error) {
 	return k, nil
 }
 
+// BuiltForPDL reports whether the code in use was compiled for compute capability 9.0 or later.
+// In older code, the wait of a programmatic dependent launch cannot exist.
+func (k Kernel[P]) BuiltForPDL() (bool, error) {
+	var version int32
+	err := k.device.call(cuFuncGetAttribute, uintptr(unsafe.Pointer(&version)), functionPTXVersion, k.handle)
+	return version >= 90, err
+}
+
 // Grid is the size of a one-dimensional launch.
 type Grid struct {
 	Blocks, Threads int
 	SharedBytes     int // of dynamic shared memory
+	// PDL lets the kernel start before the previous one has quite ended. It must then run
+	// griddepcontrol.wait before it touches memory.
+	PDL bool
 }
+
+// launchConfig is CUlaunchConfig, and launchAttribute CUlaunchAttribute.
+type (
+	launchConfig struct {
+		grid, block [3]uint32
+		sharedBytes uint32
+		stream      uintptr
+		attributes  *launchAttribute
+		count       uint32
+	}
+	launchAttribute struct {
+		id    uint64
+		value [16]int32
+	}
+)
+
+var pdl = &launchAttribute{id: launchPDL, value: [16]int32{1}}
 
 // Launch enqueues the kernel. To order it with other streams' use of its buffers, call it within
 // [device.Stream.Enqueue].
 func (k Kernel[P]) Launch(s *device.Stream, g Grid, param P) error {
-	frame := &struct {
-		argv  *P
-		param P
-	}{param: param}
-	frame.argv = &frame.param
-	return k.device.launch(s, k.handle, g, unsafe.Pointer(frame))
-}
-
-func (d *Device) launch(s *device.Stream, kernel uintptr, g Grid, argv unsafe.Pointer) error {
-	return d.enqueue(s, func() error {
-		return d.call(cuLaunchKernel, kernel, uintptr(g.Blocks), 1, 1, uintptr(g.Threads), 1, 1,
-			uintptr(g.SharedBytes), s.Handle(), uintptr(argv), 0)
+	return k.device.enqueue(s, func() error {
+		if uint(g.Blocks|g.Threads|g.SharedBytes) > math.MaxInt32 {
+			return fmt.Errorf("%w: the grid %+v is out of range", device.ErrInvalidOperand, g)
+		}
+		frame := &struct {
+			config launchConfig
+			argv   *P
+			param  P
+		}{param: param}
+		frame.config = launchConfig{[3]uint32{uint32(g.Blocks), 1, 1}, [3]uint32{uint32(g.Threads), 1, 1}, uint32(g.SharedBytes), s.Handle(), pdl, 0}
+		if frame.argv = &frame.param; g.PDL {
+			frame.config.count = 1
+		}
+		return k.device.call(cuLaunchKernelEx, uintptr(unsafe.Pointer(&frame.config)), k.handle, uintptr(unsafe.Pointer(&frame.argv)), 0)
 	})
 }

@@ -74,6 +74,10 @@ func (q *queue) Fill(dst device.Buffer, value byte) error {
 	return q.device.call(cuMemsetD8Async, dst.Addr(), uintptr(value), uintptr(dst.Len()), q.handle)
 }
 
+func (q *queue) Copy(dst, src device.Buffer) error {
+	return q.device.call(cuMemcpyDtoDAsync, dst.Addr(), src.Addr(), uintptr(src.Len()), q.handle)
+}
+
 // The driver is done with pageable memory, which Go's is, by the time that a copy returns.
 // A captured copy would come back for it.
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gemmtune/gemmtune/device/internal/memory"
 )
@@ -13,8 +14,9 @@ type allocation struct {
 	memory *Memory
 	block  *memory.Block[Buffer]
 
+	freed atomic.Bool
+
 	mu    sync.Mutex
-	freed bool
 	owner *Stream // which alone may write
 	// writers and readers are the streams whose use of it the next write must follow. There is one
 	// writer, unless a capture kept it from following the last.
@@ -80,27 +82,16 @@ func (s *Stream) Free(b Buffer) error {
 func (a *allocation) free(users ...memory.Lane) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.freed {
+	if a.freed.Swap(true) {
 		return ErrFreed
 	}
 	for _, s := range slices.Concat(a.readers, a.writers) {
 		users = append(users, lane{s})
 	}
-	a.freed = true
 	a.memory.pool.Free(a.block, slices.DeleteFunc(users, func(l memory.Lane) bool { return l.(lane).closed.Load() })...)
 	a.memory.mu.Lock()
 	defer a.memory.mu.Unlock()
 	delete(a.memory.allocations, a)
-	return nil
-}
-
-// check returns an error if the buffer has been freed.
-func (a *allocation) check() error {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if a.freed {
-		return ErrFreed
-	}
 	return nil
 }
 

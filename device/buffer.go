@@ -59,7 +59,7 @@ func (b Buffer) Holds(dev Device, name string, bytes int) error {
 	if dev == nil {
 		return invalid("there is no stream or device for %s", name)
 	}
-	switch address := dev.Info().Address; {
+	switch {
 	case b.size < 0:
 		return invalid("%s is a slice that runs outside its buffer", name)
 	case bytes == 0:
@@ -70,17 +70,18 @@ func (b Buffer) Holds(dev Device, name string, bytes int) error {
 		return invalid("%s has a null address", name)
 	case b.Addr()+uintptr(bytes) < b.Addr():
 		return invalid("%s, at %#x, runs %d bytes past the last address", name, b.Addr(), b.Addr()+uintptr(bytes))
+	case b.allocation != nil && b.allocation.freed.Load():
+		return fmt.Errorf("%s, at %#x: %w", name, b.Addr(), ErrFreed)
+	case b.allocation != nil && b.allocation.memory.device == dev:
+		return nil
+	}
+	switch address := dev.Info().Address; {
 	case address == Host && b.host == nil:
 		return invalid("%s is GPU memory, but the device is the host", name)
 	case address != Host && b.host != nil:
 		return invalid("%s is host memory, but the device is %s", name, address)
-	case b.allocation == nil:
-		return nil
-	case b.allocation.memory.device.Info().Address != address:
+	case b.allocation != nil && b.allocation.memory.device.Info().Address != address:
 		return invalid("%s is on %s, but the device is %s", name, b.allocation.memory.device.Info().Address, address)
-	}
-	if err := b.allocation.check(); err != nil {
-		return fmt.Errorf("%s, at %#x: %w", name, b.Addr(), err)
 	}
 	return nil
 }

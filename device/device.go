@@ -54,6 +54,7 @@ type Queue interface {
 	Handle() uintptr
 
 	Fill(dst Buffer, value byte) error
+	Copy(dst, src Buffer) error
 	Upload(dst Buffer, src []byte) error
 	// Download has filled dst once Sync returns.
 	Download(dst []byte, src Buffer) error

@@ -11,24 +11,30 @@ type Access struct{ Reads, Writes []Buffer }
 
 // order makes the stream wait for the other streams' work that conflicts with an access.
 func (s *Stream) order(access Access) error {
-	for _, use := range [...]struct {
-		name    string
-		buffers []Buffer
-		order   func(*allocation, *Stream) error
-	}{{"the output", access.Writes, (*allocation).write}, {"an input", access.Reads, (*allocation).read}} {
-		for _, b := range use.buffers {
-			if b.allocation == nil {
-				continue
-			}
-			if err := b.Holds(s.Device(), use.name, b.size); err != nil {
-				return err
-			}
-			if err := use.order(b.allocation, s); err != nil {
-				return fmt.Errorf("%s, at %#x: %w", use.name, b.Addr(), err)
-			}
+	for _, b := range access.Writes {
+		if err := s.orderBuffer(b, "the output", (*allocation).write); err != nil {
+			return err
+		}
+	}
+	for _, b := range access.Reads {
+		if err := s.orderBuffer(b, "an input", (*allocation).read); err != nil {
+			return err
 		}
 	}
 	s.memory.watchers.note(s, access)
+	return nil
+}
+
+func (s *Stream) orderBuffer(b Buffer, name string, use func(*allocation, *Stream) error) error {
+	if b.allocation == nil {
+		return nil
+	}
+	if err := b.Holds(s.Device(), name, b.size); err != nil {
+		return err
+	}
+	if err := use(b.allocation, s); err != nil {
+		return fmt.Errorf("%s, at %#x: %w", name, b.Addr(), err)
+	}
 	return nil
 }
 

@@ -1,6 +1,7 @@
 package device
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -120,6 +121,19 @@ func (s *Stream) Fill(dst Buffer, value byte) error {
 			return err
 		}
 		return s.queue.Fill(dst, value)
+	})
+}
+
+// Copy enqueues a copy of src to the start of dst, which must not overlap it.
+func (s *Stream) Copy(dst, src Buffer) error {
+	return s.Enqueue(Access{Reads: []Buffer{src}, Writes: []Buffer{dst}}, func() error {
+		if err := cmp.Or(src.Holds(s.Device(), "the source", src.size), dst.Holds(s.Device(), "the destination", src.size)); err != nil || src.size == 0 {
+			return err
+		}
+		if apart := max(dst.Addr(), src.Addr()) - min(dst.Addr(), src.Addr()); apart < uintptr(src.size) {
+			return invalid("the destination overlaps the source by %d bytes", src.size-int(apart))
+		}
+		return s.queue.Copy(dst, src)
 	})
 }
 

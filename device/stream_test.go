@@ -267,6 +267,16 @@ func TestASliceOutsideItsBufferIsRefused(t *testing.T) {
 	}
 }
 
+func TestACopyRefusesAShortOrOverlappingDestination(t *testing.T) {
+	a, _, _, _ := spies(t)
+	x := alloc(t, a, 4)
+	ok(t, errors.Join(a.Upload(x, []byte{1, 2, 3, 4}), a.Copy(x.Slice(2, 4), x.Slice(0, 2))))
+	testkit.Is(t, a.Copy(x.Slice(3, 4), x.Slice(0, 2)), device.ErrInvalidOperand, "has 1 bytes and needs 2")
+	if testkit.Is(t, a.Copy(x.Slice(1, 4), x.Slice(0, 3)), device.ErrInvalidOperand, "by 2 bytes"); string(x.Bytes()) != "\x01\x02\x01\x02" {
+		t.Errorf("got %v", x.Bytes())
+	}
+}
+
 func TestANilStreamIsAnError(t *testing.T) {
 	var s *device.Stream
 	_, err := s.Alloc(1)

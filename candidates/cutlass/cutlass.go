@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/gemmtune/gemmtune/candidates"
@@ -68,27 +67,25 @@ func (f *family) Offer(shape gemm.Shape) ([]candidates.Candidate, error) {
 	return offers(f.catalog, shape, f.device.Properties()), nil
 }
 
-// find returns the kernel and the splits of K that a name means, if they can run the shape.
-func (f *family) find(name string, shape gemm.Shape) (k kernels.Kernel, splits int, err error) {
-	variant, count, split := strings.Cut(name, splitSuffix)
-	i := slices.IndexFunc(f.catalog, func(k kernels.Kernel) bool { return k.Name() == variant })
+// find returns the kernel of a choice, if they can run the shape.
+func (f *family) find(c choice, shape gemm.Shape) (k kernels.Kernel, err error) {
+	i := slices.IndexFunc(f.catalog, func(k kernels.Kernel) bool { return k.Name() == c.variant })
 	if i < 0 || !matches(f.catalog[i], shape) {
-		return k, 0, fmt.Errorf("%w: there is no %s for it", candidates.ErrUnsupported, variant)
+		return k, fmt.Errorf("%w: there is no %s for it", candidates.ErrUnsupported, c.variant)
 	}
-	k, splits = f.catalog[i], 1
+	k = f.catalog[i]
 	if reason := obstacle(k, shape, f.device.Properties()); reason != "" {
-		return k, 0, fmt.Errorf("%w: %s", candidates.ErrUnsupported, reason)
+		return k, fmt.Errorf("%w: %s", candidates.ErrUnsupported, reason)
 	}
-	if split {
-		if splits, err = strconv.Atoi(count); err != nil || splits < 1 || splits > maxSplits(k, shape) {
-			return k, 0, fmt.Errorf("%w: K cannot be split %q ways", candidates.ErrUnsupported, count)
-		}
+	if c.splits > maxSplits(k, shape) || c.pdl && !k.Template.TMA {
+		return k, fmt.Errorf("%w: the kernel cannot be launched as %v", candidates.ErrUnsupported, c)
 	}
-	return k, splits, nil
+	return k, nil
 }
 
-func (f *family) Build(shape gemm.Shape, c candidates.Candidate) (candidates.Kernel, error) {
-	k, splits, err := f.find(c.Name, shape)
+func (f *family) Build(shape gemm.Shape, candidate candidates.Candidate) (candidates.Kernel, error) {
+	c := parse(candidate.Name)
+	k, err := f.find(c, shape)
 	if err != nil {
 		return candidates.Kernel{}, err
 	}
@@ -96,7 +93,7 @@ func (f *family) Build(shape gemm.Shape, c candidates.Candidate) (candidates.Ker
 	if err != nil {
 		return candidates.Kernel{}, err
 	}
-	problem := f.problem(shape, splits)
+	problem := f.problem(shape, c)
 	kernel := candidates.Kernel{Alignment: k.Template.Alignment}
 	err = f.loading(func() (err error) {
 		kernel.Workspace, err = entry.Prepare(problem)
@@ -117,15 +114,28 @@ func (f *family) Build(shape gemm.Shape, c candidates.Candidate) (candidates.Ker
 		}
 		return f.device.Do(func() error { return entry.Launch(problem, operands) })
 	}
+	if k.Template.TMA {
+		kernel.Neighbours = func(most int) (all []candidates.Candidate) {
+			for _, other := range c.neighbours(float64(tiles(k, shape)) / float64(f.device.Properties().Multiprocessors)) {
+				all = append(all, candidates.Candidate{Name: other.String()})
+			}
+			return all[:min(len(all), most)]
+		}
+	}
 	return kernel, nil
 }
 
-func (f *family) problem(s gemm.Shape, splits int) *kernels.Problem {
+func (f *family) problem(s gemm.Shape, how choice) *kernels.Problem {
 	a, b, c := s.A(), s.B(), s.C()
-	return &kernels.Problem{
+	p := &kernels.Problem{
 		M: int64(s.M), N: int64(s.N), K: int64(s.K), Batch: int64(c.Batch),
 		LDA: int64(a.LD), LDB: int64(b.LD), LDC: int64(c.LD),
 		StrideA: int64(a.Stride), StrideB: int64(b.Stride), StrideC: int64(c.Stride),
-		Multiprocessors: int64(f.device.Properties().Multiprocessors), Splits: int64(splits),
+		Multiprocessors: int64(f.device.Properties().Multiprocessors), Splits: int64(how.splits),
+		Raster: int64(how.raster), Swizzle: int64(how.swizzle),
 	}
+	if how.pdl {
+		p.PDL = 1
+	}
+	return p
 }

@@ -17,8 +17,8 @@ const (
 	// maxStrideBytes is what a TMA descriptor holds.
 	maxStrideBytes = 1<<40 - 1
 
-	// narrowTile is the most rows of C that a tile meant for decoding has.
-	narrowTile = 16
+	// narrowTile is the most that the short side of a tile meant for decoding has.
+	narrowTile = 48
 	// maxNarrowTiles bounds the narrow or swapped tiles that cover M, because each reads all of B.
 	maxNarrowTiles = 4
 
@@ -26,8 +26,6 @@ const (
 	minSplitSteps = 8
 	// maxWorkspace bounds the partial sums, which should stay in the L2 cache.
 	maxWorkspace = 32 << 20
-
-	splitSuffix = "_split"
 )
 
 // offers returns the kernels of a shape's type and layout. Those that are left out say why.
@@ -42,8 +40,9 @@ func offers(catalog []kernels.Kernel, s gemm.Shape, gpu cuda.Properties) []candi
 			offer.Declined = drawback(k, s)
 		}
 		if all = append(all, offer); offer.Declined == "" {
-			for _, n := range splitCounts(k, s, gpu) {
-				all = append(all, candidates.Candidate{Name: fmt.Sprint(k.Name(), splitSuffix, n)})
+			c := plain(k)
+			for _, c.splits = range splitCounts(k, s, gpu) {
+				all = append(all, candidates.Candidate{Name: c.String()})
 			}
 		}
 	}
@@ -68,8 +67,12 @@ func obstacle(k kernels.Kernel, s gemm.Shape, gpu cuda.Properties) string {
 		return fmt.Sprintf("its dimensions run from 1 to %d", maxDimension)
 	}
 	for i, l := range []gemm.Layout{s.A(), s.B(), s.C()} {
-		if (l.Cols|l.LD|l.Stride)*l.Type.Size()%k.Template.Alignment != 0 {
-			return fmt.Sprintf("the rows of %c do not start and end on multiples of %d bytes", "ABC"[i], k.Template.Alignment)
+		if (l.LD|l.Stride)*l.Type.Size()%k.Template.Alignment != 0 {
+			return fmt.Sprintf("the rows of %c do not start on multiples of %d bytes", "ABC"[i], k.Template.Alignment)
+		}
+		// TMA clips a load at any element, but stores whole vectors.
+		if clips := k.Template.TMA && i < 2; !clips && l.Cols*l.Type.Size()%k.Template.Alignment != 0 {
+			return fmt.Sprintf("the rows of %c do not end on multiples of %d bytes", "ABC"[i], k.Template.Alignment)
 		}
 		if max(l.LD, l.Stride)*l.Type.Size() > maxStrideBytes {
 			return fmt.Sprintf("a stride of %c is over 2^40 bytes", "ABC"[i])
@@ -84,18 +87,24 @@ func drawback(k kernels.Kernel, s gemm.Shape) string {
 	if k.Swapped {
 		rows = k.Tile.N
 	}
-	if (k.Swapped || rows <= narrowTile) && s.M > maxNarrowTiles*rows {
+	if (k.Swapped || min(k.Tile.M, k.Tile.N) <= narrowTile) && s.M > maxNarrowTiles*rows {
 		return fmt.Sprintf("it is for M up to %d", maxNarrowTiles*rows)
 	}
 	return ""
 }
 
+func tiles(k kernels.Kernel, s gemm.Shape) int {
+	if k.Swapped {
+		s.M, s.N = s.N, s.M
+	}
+	return s.Batch * ((s.M + k.Tile.M - 1) / k.Tile.M) * ((s.N + k.Tile.N - 1) / k.Tile.N)
+}
+
 // splitCounts returns the splits of K that would give each multiprocessor one block, or two.
 func splitCounts(k kernels.Kernel, s gemm.Shape, gpu cuda.Properties) []int {
-	tiles := s.Batch * ((s.M + k.Tile.M - 1) / k.Tile.M) * ((s.N + k.Tile.N - 1) / k.Tile.N)
 	var counts []int
 	for _, blocks := range []int{gpu.Multiprocessors, 2 * gpu.Multiprocessors} {
-		if n := min(blocks/tiles, maxSplits(k, s)); n > 1 {
+		if n := min(blocks/tiles(k, s), maxSplits(k, s)); n > 1 {
 			counts = append(counts, n)
 		}
 	}

@@ -33,8 +33,10 @@ func TestAKernelThatIsLeftOutSaysWhy(t *testing.T) {
 		{"47.3", "512x512x512:nt", large, "it needs 147456 bytes of shared memory, and a block may have 101376"},
 		{"8.0", "512x512x512:nt:out=f32", large, "it has no f32 output"},
 		{"8.0", "512x512x512:nt:epilogue=bias_gelu", large, "it has no gelu"},
-		{"8.0", "512x512x512:nt:ldb=513", large, "the rows of B do not start and end on multiples of 16 bytes"},
-		{"8.0", "512x511x512:nt:ldc=512", large, "the rows of C do not start and end on multiples of 16 bytes"},
+		{"8.0", "512x512x512:nt:ldb=513", large, "the rows of B do not start on multiples of 16 bytes"},
+		{"8.0", "512x511x512:nt:ldc=512", large, "the rows of C do not end on multiples of 16 bytes"},
+		{"9.0", "512x512x511:nt:lda=512:ldb=512", "sm90_bf16_nt_pingpong_64x128x64", ""},
+		{"9.0", "512x511x512:nt:ldc=512", "sm90_bf16_nt_pingpong_64x128x64", "the rows of C do not end on multiples of 16 bytes"},
 		{"8.0", "2147483648x8x8:nt", large, "its dimensions run from 1 to 2147482623"},
 		{"9.0", "65x512x512:nt", "sm90_bf16_nt_swap_pingpong_64x16x256", "it is for M up to 64"},
 		{"9.0", "511x511x511:tf32", "sm90_f32_nn_simt_128x128x8_w32x64_s4", ""},
@@ -67,12 +69,25 @@ func TestKIsSplitOnlyToFillAnIdleGPU(t *testing.T) {
 	} {
 		var got []string
 		for _, offer := range offered(t, "8.6", shape+":nt") {
-			if count, split := strings.CutPrefix(offer.Name, kernel+splitSuffix); split {
+			if count, split := strings.CutPrefix(offer.Name, kernel+"_split"); split {
 				got = append(got, count)
 			}
 		}
 		if !slices.Equal(got, want) {
 			t.Errorf("%s is split %v ways, want %v", shape, got, want)
 		}
+	}
+}
+
+func TestAChoiceIsSpeltAndReadBack(t *testing.T) {
+	from := choice{variant: "sm90_x_c2x1", splits: 3, swizzle: 1}
+	all := append(from.neighbours(2), from)
+	for i, c := range all {
+		if parse(c.String()) != c || slices.Contains(all[:i], c) {
+			t.Errorf("%+v is read as %+v, or is there twice", c, parse(c.String()))
+		}
+	}
+	if got := parse("sm90_x_split0_swizzle3"); got.variant != "sm90_x_split0_swizzle3" || len(from.neighbours(1)) != 1 {
+		t.Errorf("got %+v, and for one wave %v", got, from.neighbours(1))
 	}
 }

@@ -1,16 +1,18 @@
-// Package native offers the algorithms on cuBLASLt's heuristic list as candidates.
+// Package native offers the algorithms on cuBLASLt's heuristic list as candidates, and other
+// configurations as their neighbours.
 package native
 
 import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/gemmtune/gemmtune/candidates"
+	"github.com/gemmtune/gemmtune/cuda"
 	"github.com/gemmtune/gemmtune/cuda/cublaslt"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
-	"github.com/gemmtune/gemmtune/sm"
 )
 
 const (
@@ -22,14 +24,14 @@ const (
 
 // New returns the family "cublaslt", whose algorithms may use that much workspace.
 // The handle must stay open while it is in use.
-func New(handle *cublaslt.Handle, capability sm.Capability, workspace int) candidates.Family {
-	return family{handle, capability, workspace}
+func New(handle *cublaslt.Handle, gpu cuda.Properties, workspace int) candidates.Family {
+	return family{handle, gpu, workspace}
 }
 
 type family struct {
-	handle     *cublaslt.Handle
-	capability sm.Capability
-	workspace  int
+	handle    *cublaslt.Handle
+	gpu       cuda.Properties
+	workspace int
 }
 
 // params is a candidate's Params, as JSON.
@@ -42,8 +44,8 @@ func (family) Name() string      { return "cublaslt" }
 func (f family) Version() string { return f.handle.Version() }
 
 func (f family) Offer(shape gemm.Shape) ([]candidates.Candidate, error) {
-	if shape.Type == gemm.BF16 && !f.capability.HasTensorCores(gemm.BF16) {
-		return []candidates.Candidate{{Declined: fmt.Sprintf("compute capability %v has no native BF16", f.capability)}}, nil
+	if shape.Type == gemm.BF16 && !f.gpu.Capability.HasTensorCores(gemm.BF16) {
+		return []candidates.Candidate{{Declined: fmt.Sprintf("compute capability %v has no native BF16", f.gpu.Capability)}}, nil
 	}
 	algos, err := f.heuristic(shape)
 	if errors.Is(err, cublaslt.ErrNotSupported) {
@@ -61,18 +63,19 @@ func (f family) Offer(shape gemm.Shape) ([]candidates.Candidate, error) {
 		if !keepsFP32(shape, config) {
 			continue
 		}
-		text, err := json.Marshal(params{algo, config})
-		if err != nil {
-			return nil, err
-		}
 		// Two algorithms may differ only in what the library does not tell.
-		name := nameOf(config)
-		if named[name]++; named[name] > 1 {
-			name = fmt.Sprintf("%s_alt%d", name, named[name])
+		offer := candidate(algo, config)
+		if named[offer.Name]++; named[offer.Name] > 1 {
+			offer.Name += fmt.Sprint("_alt", named[offer.Name])
 		}
-		offers = append(offers, candidates.Candidate{Name: name, Params: string(text)})
+		offers = append(offers, offer)
 	}
 	return offers, nil
+}
+
+func candidate(algo cublaslt.Algo, config cublaslt.Config) candidates.Candidate {
+	text, _ := json.Marshal(params{algo, config}) // they are all numbers
+	return candidates.Candidate{Name: nameOf(config), Params: string(text)}
 }
 
 func (f family) heuristic(shape gemm.Shape) ([]cublaslt.Algo, error) {
@@ -101,7 +104,11 @@ func nameOf(c cublaslt.Config) string {
 			name += fmt.Sprintf("_%s%d", label, value)
 		}
 	}
-	part("tile", int(c.Tile), 0)
+	if m, n := cublaslt.TileSides(c.Tile); m > 0 {
+		name += fmt.Sprintf("_%dx%d", m, n)
+	} else {
+		part("tile", int(c.Tile), 0)
+	}
 	part("stages", int(c.Stages), 0)
 	part("cluster", int(c.Cluster), 0)
 	part("inner", int(c.Inner), 0)
@@ -121,14 +128,33 @@ func (f family) Build(shape gemm.Shape, c candidates.Candidate) (candidates.Kern
 	if err != nil {
 		return candidates.Kernel{}, err
 	}
-	kernel, err := f.kernel(shape, matmul, &p.Algo)
+	kernel, err := f.kernel(shape, matmul, p)
+	if errors.Is(err, cublaslt.ErrNotSupported) {
+		err = fmt.Errorf("%w: %w", candidates.ErrUnsupported, err)
+	}
 	if err != nil {
 		return candidates.Kernel{}, errors.Join(err, matmul.Close())
 	}
 	return kernel, nil
 }
 
-func (f family) kernel(shape gemm.Shape, matmul *cublaslt.Matmul, algo *cublaslt.Algo) (k candidates.Kernel, err error) {
+// algo never gives the library stored bytes, which may be another version's, or anything at all. They only
+// pick from the heuristic's list. Any other algorithm is made anew from its configuration.
+func (f family) algo(shape gemm.Shape, matmul *cublaslt.Matmul, p params) (*cublaslt.Algo, error) {
+	made, err := matmul.Algo(p.Config)
+	if err != nil || made != p.Algo {
+		if listed, _ := matmul.Heuristic(f.workspace, reductions(shape)); slices.Contains(listed, p.Algo) {
+			return &p.Algo, nil
+		}
+	}
+	return &made, err
+}
+
+func (f family) kernel(shape gemm.Shape, matmul *cublaslt.Matmul, p params) (k candidates.Kernel, err error) {
+	algo, err := f.algo(shape, matmul, p)
+	if err != nil {
+		return k, err
+	}
 	if k.Workspace, err = matmul.Check(algo); err != nil {
 		return k, err
 	}
@@ -146,6 +172,10 @@ func (f family) kernel(shape gemm.Shape, matmul *cublaslt.Matmul, algo *cublaslt
 		k.Alignment = max(k.Alignment, biasAlignment)
 	}
 	k.Close = matmul.Close
+	k.Neighbours = func(most int) []candidates.Candidate {
+		choices, _ := f.handle.Choices(algo) // without them, there are still the clusters
+		return search{f, shape, matmul, config, choices}.neighbours(most)
+	}
 	k.Launch = func(stream *device.Stream, o device.Operands, workspace device.Buffer) error {
 		err := matmul.Run(stream, algo, o, workspace)
 		if errors.Is(err, cublaslt.ErrNotSupported) { // which it finds before it launches anything

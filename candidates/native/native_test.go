@@ -3,13 +3,30 @@ package native
 import (
 	"testing"
 
+	"github.com/gemmtune/gemmtune/cuda"
+	"github.com/gemmtune/gemmtune/cuda/cublaslt"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/sm"
 )
 
 func TestBeforeAmpereBF16IsLeftToTheSIMTKernel(t *testing.T) {
-	offers, err := New(nil, sm.Capability{Major: 7, Minor: 5}, Workspace).Offer(gemm.Shape{M: 8, N: 8, K: 8, Type: gemm.BF16})
+	offers, err := New(nil, cuda.Properties{Capability: sm.Capability{Major: 7, Minor: 5}}, Workspace).Offer(gemm.Shape{M: 8, N: 8, K: 8, Type: gemm.BF16})
 	if err != nil || len(offers) != 1 || offers[0].Declined != "compute capability 7.5 has no native BF16" {
 		t.Errorf("got %+v, %v", offers, err)
+	}
+}
+
+func TestTheModelPrefersWholeWavesAndSplitsOnlyAnIdleGPU(t *testing.T) {
+	const small, square, wide, unknown = 15, 20, 24, 9999 // 64×64, 128×128, and 128×256 along M and N
+	choices := cublaslt.Choices{Tiles: []uint32{unknown, small, square, wide}, SplitsK: true}
+	for shape, want := range map[gemm.Shape]tiling{
+		{M: 12800, N: 2560, K: 4096}: {tile: wide, splits: 1},
+		{M: 1280, N: 1280, K: 512}:   {tile: square, splits: 1},
+		{M: 640, N: 256, K: 65536}:   {tile: wide, splits: 20},
+	} {
+		shape.Batch = 1
+		if got := tilings(shape, choices, 100)[0]; got.tile != want.tile || got.splits != want.splits {
+			t.Errorf("%+v: got %+v", shape, got)
+		}
 	}
 }

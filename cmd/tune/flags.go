@@ -24,6 +24,16 @@ func deviceFlags(cmd *cobra.Command, o *autotune.Options) {
 	cublasltFlag(cmd, &o.CuBLASLt)
 }
 
+// raceFlags adds the flags that say how to tune.
+func raceFlags(cmd *cobra.Command, o *autotune.Options, effort *string) {
+	flags := cmd.Flags()
+	flags.StringVar(effort, "effort", autotune.Normal.String(), "quick, normal or exhaustive")
+	flags.DurationVar(&o.Budget, "budget", 0, "the most time for one shape, such as 500ms (default no limit)")
+	flags.BoolVar(&o.Force, "force", false, "race again the shapes that are decided")
+	flags.BoolVar(&o.WarmCache, "warm-cache", false, "time from a warm L2")
+	flags.BoolVar(&o.BackToBack, "back-to-back", false, "time with no other kernel between launches")
+}
+
 func cublasltFlag(cmd *cobra.Command, place *string) {
 	cmd.Flags().StringVar(place, "cublaslt", "", "cuBLASLt's file or folder, or off (default $GEMMTUNE_CUBLASLT, or a search)")
 }

@@ -3,8 +3,8 @@ package main
 import (
 	"context"
 	"errors"
+	"math"
 	"os"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -16,7 +16,7 @@ func shapeFlag(cmd *cobra.Command, keys *[]string) {
 	cmd.Flags().StringArrayVar(keys, "shape", nil, "a shape as `MxNxK`, or in full, as 16x4096x4096:bf16:nt")
 }
 
-// readInputs returns the shapes of CSV files and --shape flags, each once, in the order given.
+// readInputs returns the shapes of CSV files and --shape flags, each once with its counts added, in the order given.
 // It reads them all before any work starts, so a mistake costs no time.
 func readInputs(ctx context.Context, c console, files, keys []string) ([]workload.Item, error) {
 	var items []workload.Item
@@ -34,12 +34,16 @@ func readInputs(ctx context.Context, c console, files, keys []string) ([]workloa
 		}
 		items = append(items, workload.Item{Shape: shape.Canonical(), Count: 1})
 	}
-	seen := map[gemm.Shape]bool{}
-	return slices.DeleteFunc(items, func(it workload.Item) bool {
-		repeated := seen[it.Shape]
-		seen[it.Shape] = true
-		return repeated
-	}), nil
+	var merged []workload.Item
+	place := map[gemm.Shape]int{}
+	for _, it := range items {
+		if i, repeated := place[it.Shape]; repeated {
+			merged[i].Count += min(it.Count, math.MaxInt-merged[i].Count)
+		} else {
+			place[it.Shape], merged = len(merged), append(merged, it)
+		}
+	}
+	return merged, nil
 }
 
 // interruptibly gives up on a read at an interrupt, since a pipe may never end.

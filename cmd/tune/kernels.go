@@ -87,7 +87,7 @@ func kernelsFor(c console, capability sm.Capability, sharedBytes int) ([]kernel,
 	return fitting, err
 }
 
-// packKernels returns the kernels of some tiers, and then the SIMT kernels as a capability runs them.
+// packKernels returns the kernels of some tiers, and then the skinny and SIMT kernels as a capability runs them.
 func packKernels(tiers []sm.Tier, capability sm.Capability) ([]kernel, error) {
 	var all []kernel
 	for _, tier := range tiers {
@@ -100,14 +100,22 @@ func packKernels(tiers []sm.Tier, capability sm.Capability) ([]kernel, error) {
 		}
 	}
 	manifest, err := kernels.ReadManifest()
-	file := manifest.Files[kernels.SIMT]
-	// Machine code serves its whole major version, and PTX any other.
-	arch := fmt.Sprintf("sm_%d0", capability.Major)
-	if !slices.Contains(file.Archs, arch) {
-		arch = file.PTX
+	if file := manifest.Files[kernels.Skinny]; capability == (sm.Capability{}) || capability.AtLeast(8, 0) {
+		for _, tile := range kernels.SkinnyTiles {
+			all = append(all, kernel{tile.String(), "skinny", sm.SM80.String(), archOf(file, capability), file.Variants[tile.Symbol(gemm.BF16)]})
+		}
 	}
+	file := manifest.Files[kernels.SIMT]
 	for _, tile := range kernels.SIMTTiles {
-		all = append(all, kernel{kernels.SIMTName(tile), "simt", sm.Fallback.String(), arch, file.Variants[kernels.SIMTSymbol(gemm.F32, tile)]})
+		all = append(all, kernel{kernels.SIMTName(tile), "simt", sm.Fallback.String(), archOf(file, capability), file.Variants[kernels.SIMTSymbol(gemm.F32, tile)]})
 	}
 	return all, err
+}
+
+// archOf returns the code of a fatbin that runs. Machine code serves its whole major version, and PTX any other.
+func archOf(file kernels.File, capability sm.Capability) string {
+	if arch := fmt.Sprintf("sm_%d0", capability.Major); slices.Contains(file.Archs, arch) {
+		return arch
+	}
+	return file.PTX
 }

@@ -51,7 +51,7 @@ func execute(ctx context.Context, args []string, c console) int {
 		SilenceUsage:     true,
 		PersistentPreRun: func(*cobra.Command, []string) { started = true },
 	}
-	root.AddCommand(runCommand(c), listCommand(c), explainCommand(c), checkCommand(c), kernelsCommand(c), doctorCommand(c))
+	root.AddCommand(runCommand(c), listCommand(c), explainCommand(c), checkCommand(c), benchCommand(c), kernelsCommand(c), doctorCommand(c))
 	root.SetArgs(args)
 	root.SetOut(c.out)
 	root.SetErr(c.log)

@@ -52,12 +52,7 @@ func runCommand(c console) *cobra.Command {
 	dbFlag(cmd, &options.DB)
 	deviceFlags(cmd, &options)
 	jsonFlag(cmd, &asJSON)
-	flags := cmd.Flags()
-	flags.StringVar(&effort, "effort", autotune.Normal.String(), "quick, normal or exhaustive")
-	flags.DurationVar(&options.Budget, "budget", 0, "the most time for one shape, such as 500ms (default no limit)")
-	flags.BoolVar(&options.Force, "force", false, "race again the shapes that are decided")
-	flags.BoolVar(&options.WarmCache, "warm-cache", false, "time from a warm L2")
-	flags.BoolVar(&options.BackToBack, "back-to-back", false, "time with no other kernel between launches")
+	raceFlags(cmd, &options, &effort)
 	return cmd
 }
 

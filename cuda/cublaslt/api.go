@@ -25,7 +25,8 @@ type api struct {
 	layoutCreate, layoutSet, layoutDestroy *dl.Func
 	prefCreate, prefSet, prefDestroy       *dl.Func
 
-	heuristic, algoCheck, algoConfig, algoCap, matmul *dl.Func
+	algoInit, algoSet, algoCheck, algoConfig, algoCap *dl.Func
+	heuristic, matmul                                 *dl.Func
 }
 
 func newAPI() *api {
@@ -44,6 +45,8 @@ func newAPI() *api {
 	a.prefSet = a.table.Func("cublasLtMatmulPreferenceSetAttribute")
 	a.prefDestroy = a.table.Func("cublasLtMatmulPreferenceDestroy")
 	a.heuristic = a.table.Func("cublasLtMatmulAlgoGetHeuristic")
+	a.algoInit = a.table.Func("cublasLtMatmulAlgoInit")
+	a.algoSet = a.table.Func("cublasLtMatmulAlgoConfigSetAttribute")
 	a.algoCheck = a.table.Func("cublasLtMatmulAlgoCheck")
 	a.algoConfig = a.table.Func("cublasLtMatmulAlgoConfigGetAttribute")
 	a.algoCap = a.table.Func("cublasLtMatmulAlgoCapGetAttribute")
@@ -92,6 +95,9 @@ const (
 	configInner     = 7
 	configCluster   = 8
 
+	capSplitK = 0
+	capTiles  = 6
+	capCustom = 7
 	capAlignA = 16
 	capAlignB = 17
 	capAlignC = 18

@@ -1,6 +1,7 @@
 package cublaslt
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -53,7 +54,7 @@ func TestSearchNeverLooksInTheWorkingDirectory(t *testing.T) {
 
 func TestTheBindingMatchesTheHeaders(t *testing.T) {
 	var result heuristicResult
-	testkit.ABI{Header: "cublasLt.h", Library: "libcublasLt.so", Funcs: newAPI().table, Values: map[string]uintptr{
+	values := map[string]uintptr{
 		"CUBLAS_STATUS_ALLOC_FAILED":   statusAllocFailed,
 		"CUBLAS_STATUS_NOT_SUPPORTED":  statusNotSupported,
 		"CUDA_R_32F":                   typeF32,
@@ -92,6 +93,9 @@ func TestTheBindingMatchesTheHeaders(t *testing.T) {
 		"CUBLASLT_ALGO_CONFIG_STAGES_ID":          configStages,
 		"CUBLASLT_ALGO_CONFIG_INNER_SHAPE_ID":     configInner,
 		"CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID":   configCluster,
+		"CUBLASLT_ALGO_CAP_SPLITK_SUPPORT":        capSplitK,
+		"CUBLASLT_ALGO_CAP_TILE_IDS":              capTiles,
+		"CUBLASLT_ALGO_CAP_CUSTOM_OPTION_MAX":     capCustom,
 		"CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_A_BYTES": capAlignA,
 		"CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_B_BYTES": capAlignB,
 		"CUBLASLT_ALGO_CAP_MIN_ALIGNMENT_C_BYTES": capAlignC,
@@ -101,5 +105,12 @@ func TestTheBindingMatchesTheHeaders(t *testing.T) {
 		"sizeof(cublasLtMatmulHeuristicResult_t)":                  unsafe.Sizeof(result),
 		"offsetof(cublasLtMatmulHeuristicResult_t, workspaceSize)": unsafe.Offsetof(result.workspace),
 		"offsetof(cublasLtMatmulHeuristicResult_t, state)":         unsafe.Offsetof(result.status),
-	}}.Check(t)
+	}
+	for i, tile := range tiles()[1:] {
+		values[fmt.Sprintf("CUBLASLT_MATMUL_TILE_%dx%d", tile[0], tile[1])] = uintptr(i + 1)
+	}
+	for i, sides := range []string{"1x1", "2x1", "1x2", "2x2", "4x1", "1x4"} {
+		values["CUBLASLT_CLUSTER_SHAPE_"+sides+"x1"] = uintptr(Clusters()[i])
+	}
+	testkit.ABI{Header: "cublasLt.h", Library: "libcublasLt.so", Funcs: newAPI().table, Values: values}.Check(t)
 }

@@ -27,6 +27,7 @@ var (
 type Matmul struct {
 	h                      *Handle
 	desc, left, right, out uintptr
+	compute, input, output uintptr // the types
 	// bias is held from setting the descriptor's bias pointer to the launch that reads it.
 	bias    sync.Mutex
 	hasBias bool
@@ -37,7 +38,10 @@ func (h *Handle) NewMatmul(shape gemm.Shape) (*Matmul, error) {
 	if shape.Empty() || shape.K == 0 || max(shape.M, shape.N, shape.K, shape.Batch) > math.MaxInt32 {
 		return nil, fmt.Errorf("%w: each dimension must be from 1 to 2^31-1", ErrNotSupported)
 	}
-	m := &Matmul{h: h, hasBias: shape.Epilogue.HasBias()}
+	m := &Matmul{h: h, hasBias: shape.Epilogue.HasBias(), compute: computeF32, input: dataTypes[shape.A().Type], output: dataTypes[shape.C().Type]}
+	if shape.Type == gemm.TF32 {
+		m.compute = computeTF32
+	}
 	err := errors.Join(m.describe(shape), m.layout(&m.left, shape.B()), m.layout(&m.right, shape.A()), m.layout(&m.out, shape.C()))
 	if err != nil {
 		return nil, errors.Join(err, m.Close())
@@ -46,11 +50,7 @@ func (h *Handle) NewMatmul(shape gemm.Shape) (*Matmul, error) {
 }
 
 func (m *Matmul) describe(shape gemm.Shape) error {
-	compute := uintptr(computeF32)
-	if shape.Type == gemm.TF32 {
-		compute = computeTF32
-	}
-	if err := m.h.call(m.h.descCreate, uintptr(unsafe.Pointer(&m.desc)), compute, typeF32); err != nil {
+	if err := m.h.call(m.h.descCreate, uintptr(unsafe.Pointer(&m.desc)), m.compute, typeF32); err != nil {
 		return err
 	}
 	op := map[bool]int32{true: opTranspose}

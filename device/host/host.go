@@ -65,6 +65,7 @@ func (queue) Fill(dst device.Buffer, value byte) error {
 	return nil
 }
 
+func (queue) Copy(dst, src device.Buffer) error            { copy(dst.Bytes(), src.Bytes()); return nil }
 func (queue) Upload(dst device.Buffer, src []byte) error   { copy(dst.Bytes(), src); return nil }
 func (queue) Download(dst []byte, src device.Buffer) error { copy(dst, src.Bytes()); return nil }
 

@@ -28,7 +28,17 @@ func Shapes() []gemm.Shape {
 		if s.TransA && !s.TransB {
 			ragged.K = 201
 		}
-		all = append(append(all, wide, ragged), batches(wide)[0])
+		// Rows start aligned, but end within a vector.
+		clipped := sized(s, 37, 53, 71)
+		clipped.LDA, clipped.LDB, clipped.LDC = 80, 72, 56
+		inputsClipped := clipped
+		inputsClipped.N = 48
+		all = append(all, wide, ragged, clipped, inputsClipped, batches(wide)[0])
+	}
+	for _, s := range layouts(gemm.BF16, gemm.F32) {
+		odd := sized(s, 19, 21, 23)
+		odd.Batch, odd.StrideB, odd.Epilogue = 3, gemm.Broadcast, gemm.Bias
+		all = append(all, odd)
 	}
 	for _, types := range [][2]gemm.Type{{gemm.BF16}, {gemm.F16}, {gemm.F32}, {gemm.TF32}, {gemm.BF16, gemm.F32}} {
 		all = append(all, linearLayers(gemm.Shape{Type: types[0], Out: types[1], TransB: true})...)
@@ -38,7 +48,7 @@ func Shapes() []gemm.Shape {
 
 // linearLayers returns the special cases that need not be crossed with the transposes.
 func linearLayers(s gemm.Shape) []gemm.Shape {
-	all := []gemm.Shape{sized(s, 1, 1, 1), sized(s, 1, 264, 520), sized(s, 5, 7, 0), sized(s, 3, 40, 14336)}
+	all := []gemm.Shape{sized(s, 1, 1, 1), sized(s, 1, 264, 520), sized(s, 5, 7, 0), sized(s, 3, 40, 14336), sized(s, 300, 10, 784)}
 	for e := gemm.Bias; e <= gemm.BiasGELU; e++ {
 		s.Epilogue = e
 		all = append(all, sized(s, 19, 136, 72), sized(s, 33, 35, 9))

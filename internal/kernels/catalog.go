@@ -41,3 +41,20 @@ func SIMTName(tile int) string { return fmt.Sprintf("%dx%[1]d", tile) }
 
 // SIMTSymbol returns the name of one of them in its fatbin.
 func SIMTSymbol(t gemm.Type, tile int) string { return fmt.Sprintf("simt_%v_%d", t.Stored(), tile) }
+
+// SkinnyTile is the share of a skinny kernel's block: up to that many rows of the short operand, and
+// that many of the long one.
+type SkinnyTile struct{ Tokens, Rows int }
+
+// SkinnyTiles are those that skinny.cu is built for, the fewest tokens first. A block reads all the
+// tokens again, so the more there are, the more rows it takes to repay that.
+var SkinnyTiles = []SkinnyTile{
+	{8, 8}, {8, 16}, {8, 24}, {8, 32}, {8, 48}, {8, 56},
+	{16, 8}, {16, 16}, {16, 24}, {16, 32}, {16, 48}, {16, 56},
+	{32, 16}, {32, 32}, {32, 48},
+}
+
+func (t SkinnyTile) String() string { return fmt.Sprintf("%dx%d", t.Tokens, t.Rows) }
+
+// Symbol returns the name of the tile's kernel in its fatbin.
+func (t SkinnyTile) Symbol(element gemm.Type) string { return fmt.Sprintf("skinny_%v_%v", element, t) }

@@ -21,6 +21,7 @@ type Problem struct {
 	LDA, LDB, LDC             int64
 	StrideA, StrideB, StrideC int64
 	Multiprocessors, Splits   int64
+	Raster, Swizzle, PDL      int64
 }
 
 // Operands mirrors the struct in pack.h.

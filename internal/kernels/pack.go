@@ -17,8 +17,10 @@ var pack embed.FS
 
 // The fatbins of the pack. A tier's library goes by the tier's name.
 const (
-	SIMT = "simt"
-	Rig  = "rig"
+	SIMT    = "simt"
+	Skinny  = "skinny"
+	Realign = "realign"
+	Rig     = "rig"
 )
 
 // Manifest describes the pack.

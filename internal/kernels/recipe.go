@@ -46,6 +46,8 @@ type Unit struct {
 	// instructions that match the pattern Instruction.
 	Kernels             int
 	Symbol, Instruction string
+	// PDL says that each kernel's machine code for Hopper must wait for the kernel before it.
+	PDL bool
 }
 
 // Hash changes whenever the recipe's result may.
@@ -68,7 +70,9 @@ func Hash(parts ...any) string {
 // Recipes returns how to build each file of the pack.
 func Recipes() []Recipe {
 	const types = 3
-	recipes := []Recipe{fatbin(SIMT, types*len(SIMTTiles), "simt_"), fatbin(Rig, 1, "reference")}
+	recipes := []Recipe{
+		plain(SIMT, types*len(SIMTTiles), "simt_"), plain(Rig, 1, "reference"), plain(Realign, 0, "realign"), skinny(),
+	}
 	for _, tier := range Tiers() {
 		recipes = append(recipes, library(tier))
 	}
@@ -89,12 +93,30 @@ func (r Recipe) flags(more ...string) []string {
 	return flags
 }
 
-func fatbin(name string, kernels int, symbol string) Recipe {
-	unit := Unit{name + ".cu", read(name+".cu", "matrix.cuh"), kernels, symbol, "FFMA "}
-	r := Recipe{Name: name, Units: []Unit{unit}}
+// plain is a fatbin for every GPU.
+func plain(name string, kernels int, symbol string) Recipe {
+	unit := Unit{Name: name + ".cu", Files: read(name+".cu", "matrix.cuh"), Kernels: kernels, Symbol: symbol, Instruction: "FFMA "}
 	// Machine code runs on every later GPU of its major version. The PTX is for all the others.
-	r.Archs, r.PTX = []string{"sm_50", "sm_60", "sm_70", "sm_80", "sm_90", "sm_100", "sm_120"}, "sm_50"
-	r.Flags = r.flags("-Wno-deprecated-gpu-targets")
+	archs := []string{"sm_50", "sm_60", "sm_70", "sm_80", "sm_90", "sm_100", "sm_120"}
+	return fatbin(name, unit, archs, "-Wno-deprecated-gpu-targets")
+}
+
+func skinny() Recipe {
+	unit := Unit{
+		Name: "tiles.cu", Files: read("skinny.cu", "matrix.cuh"),
+		Kernels: len(MMA.instruction) * len(SkinnyTiles), Symbol: "skinny_", Instruction: `HMMA\.16816\.F32`, PDL: true,
+	}
+	tiles := ""
+	for _, tile := range SkinnyTiles {
+		tiles += fmt.Sprintf(" SKINNY_TILE(%d, %d)", tile.Tokens, tile.Rows)
+	}
+	unit.Files[unit.Name] = fmt.Sprintf("#define SKINNY_TILES%s\n#include \"skinny.cu\"\n", tiles)
+	return fatbin(Skinny, unit, []string{"sm_80", "sm_90"})
+}
+
+func fatbin(name string, unit Unit, archs []string, flags ...string) Recipe {
+	r := Recipe{Name: name, Units: []Unit{unit}, Archs: archs, PTX: archs[0]}
+	r.Flags = r.flags(flags...)
 	r.Version = Hash(Toolchain, r.Flags, unit.Files)
 	return r
 }
@@ -107,6 +129,9 @@ func library(tier sm.Tier) Recipe {
 	// If CUTLASS looked the driver's functions up itself and failed, it would launch with no TMA
 	// descriptor. Linked directly, a missing one is an error at load time.
 	r.Flags = r.flags("--expt-relaxed-constexpr", "-Xcompiler=-fPIC", "-DCUTLASS_ENABLE_DIRECT_CUDA_DRIVER_CALL")
+	if tier == sm.SM90 {
+		r.Flags = append(r.Flags, "-DCUTLASS_ENABLE_GDC_FOR_SM90") // or the wait of a PDL launch is left out
+	}
 	r.LinkFlags = []string{
 		"-shared", "-cudart=static", "-lcuda", "-Xcompiler=-static-libstdc++,-static-libgcc",
 		"-Xlinker=-z,defs,--strip-all,--version-script=pack.map",
@@ -134,7 +159,7 @@ func groupUnit(name string, variants []Variant) Unit {
 	for _, v := range variants {
 		rows += fmt.Sprintf("variant<%s>(%q),\n", v.instance(), v.Name())
 	}
-	u := Unit{name + ".cu", read("pack.h", template.source+".cuh"), len(variants), template.symbol, template.instruction[variants[0].Type]}
+	u := Unit{name + ".cu", read("pack.h", template.source+".cuh"), len(variants), template.symbol, template.instruction[variants[0].Type], template.TMA}
 	u.Files[u.Name] = fmt.Sprintf(groupSource, template.source, name, rows)
 	return u
 }

@@ -13,10 +13,15 @@ var table = map[sm.Tier][]row{
 		{PingPong, Tile{128, 128, 64}, cluster(2, 1), training},    // hides the epilogue, which a short K exposes
 		{Cooperative, Tile{128, 256, 64}, cluster(2, 1), training}, // the most reuse that the registers allow
 		{Cooperative, Tile{256, 128, 64}, cluster(1, 2), training}, // the same, for a tall output
-		{Cooperative, Tile{128, 192, 64}, cluster(2, 1), nt},       // for sizes that end 256-wide tiles in a part wave
+		{Cooperative, Tile{128, 192, 64}, cluster(2, 1), training}, // for sizes that end 256-wide tiles in a part wave
 		{PingPong, Tile{64, 128, 64}, cluster(1, 1), training},     // for outputs too small to give 132 large tiles
 		{PingPong, Tile{128, 64, 64}, cluster(1, 1), nt | nn},      // an attention head is 64 wide
 		{StreamK, Tile{128, 128, 64}, cluster(1, 1), training},     // weight gradients have few tiles and a long K
+		{StreamK, Tile{128, 256, 64}, cluster(2, 1), nn | tn},      // and with the most reuse
+		{PingPong, Tile{128, 64, 64}, cluster(2, 1), nt},           // for a few hundred tokens, whose blocks share each load of weights
+		{PingPong, Tile{128, 96, 64}, cluster(2, 1), nt},           // the same, for widths that are multiples of 3
+		{PingPong, Tile{64, 32, 256}, cluster(1, 2), nt},           // for 64 tokens: narrow enough to fill the GPU, and sharing their loads
+		{PingPong, Tile{64, 48, 128}, cluster(1, 2), nt},           // the same, for widths that are multiples of 3
 		{PingPong, Tile{64, 16, 256}, swapped, nt},                 // decoding streams weights: deep steps keep TMA busy
 		{PingPong, Tile{64, 32, 256}, swapped, nt},                 // the same, to read them once for 32 tokens
 		{PingPong, Tile{64, 64, 128}, swapped, nt},                 // and for 64

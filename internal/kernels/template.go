@@ -13,6 +13,9 @@ type Template struct {
 	Alignment int
 	// SplitsK says that the number of splits of K can be chosen at run time.
 	SplitsK bool
+	// TMA kernels take rows of any length, so long as each starts aligned. They are persistent, so the
+	// order of their tiles can be chosen at run time, and so can programmatic dependent launch.
+	TMA bool
 
 	name string // in a variant's name
 	// source is the file, without ".cuh", and also its namespace.
@@ -38,7 +41,7 @@ var (
 
 func hopper(name, policy string) *Template {
 	return &Template{
-		Alignment: 16, name: name, source: "sm90", policy: policy, symbol: "device_kernel",
+		Alignment: 16, SplitsK: policy == "StreamK", TMA: true, name: name, source: "sm90", policy: policy, symbol: "device_kernel",
 		tuning:      func(t Tuning) string { return fmt.Sprintf("%d, %d, %t", t.Cluster.M, t.Cluster.N, t.Swapped) },
 		instruction: map[gemm.Type]string{gemm.BF16: `HGMMA\.64x\d+x16\.F32\.BF16 `, gemm.F16: `HGMMA\.64x\d+x16\.F32 `},
 	}

@@ -1,7 +1,8 @@
 // Package race finds the fastest correct candidate for a shape.
 //
-// Each entrant is checked and then screened with a few samples. The best of them and the default
-// meet in a final, whose samples are interleaved so that drifting clocks touch all alike.
+// Each entrant is checked and then screened with a few samples, and so are the neighbours of the
+// best. Those that lead and the default meet in a final, whose samples are interleaved so that
+// drifting clocks touch all alike.
 package race
 
 import (
@@ -42,6 +43,8 @@ type Rules struct {
 	Rounds    int           // of the final, at most
 	Final     time.Duration // what a final of long launches cuts its rounds to fit
 	Sample    time.Duration // what a sample repeats a short launch to fill
+	Breadth   int           // the most neighbours that are tried of one runner
+	Search    time.Duration // after which no more are
 	// NoiseLimit is the finalists' typical spread, relative to their median, that makes a race noisy.
 	NoiseLimit float64
 }
@@ -63,6 +66,8 @@ type Entrant struct {
 	// Err is what kept an entrant's family from offering anything.
 	Err   error
 	Build func() (candidates.Kernel, error)
+	// Sibling returns the entrant for another candidate of the same family.
+	Sibling func(candidates.Candidate) Entrant
 }
 
 // Result is how a race went.
@@ -80,6 +85,7 @@ type runner struct {
 	kernel   candidates.Kernel
 	launches int // in a sample
 	samples  samples
+	searched bool
 }
 
 type race struct {
@@ -102,7 +108,7 @@ func Run(ctx context.Context, track Track, rules Rules, entrants []Entrant) (res
 			}
 		}
 	}()
-	for _, stage := range []func(context.Context) error{r.awaitQuiet, r.screen, r.final} {
+	for _, stage := range []func(context.Context) error{r.awaitQuiet, r.screen, r.search, r.final} {
 		if err = stage(ctx); err != nil {
 			break
 		}
@@ -171,14 +177,18 @@ func (r *race) screen(ctx context.Context) error {
 // errBuild marks an entrant's failure to build.
 var errBuild = errors.New("build failed")
 
-// admit builds, checks and screens a runner.
-func (r *race) admit(ctx context.Context, runner *runner, leader time.Duration) error {
+func (r *race) check(ctx context.Context, runner *runner) error {
 	kernel, err := runner.Build()
 	if err != nil {
 		return fmt.Errorf("%w: %w", errBuild, err)
 	}
 	runner.kernel = kernel
-	if err := r.track.Check(ctx, kernel); err != nil {
+	return r.track.Check(ctx, kernel)
+}
+
+// admit builds, checks and screens a runner.
+func (r *race) admit(ctx context.Context, runner *runner, leader time.Duration) error {
+	if err := r.check(ctx, runner); err != nil {
 		return err
 	}
 	if err := r.sample(ctx, runner, &runner.samples); err != nil {
@@ -200,7 +210,8 @@ func (r *race) admit(ctx context.Context, runner *runner, leader time.Duration) 
 	if runner.launches == 1 {
 		screened = samples{rough}
 	}
-	for len(screened) < screenSamples {
+	// Two samples are enough to show that an entrant is far from the final.
+	for len(screened) < screenSamples && (len(screened) < 2 || leader == 0 || float64(slices.Min(screened)) <= finalWindow*float64(leader)) {
 		if err := r.sample(ctx, runner, &screened); err != nil {
 			return err
 		}

@@ -26,6 +26,9 @@ type horse struct {
 	us       float64
 	atLeast  time.Duration
 	checkErr error
+	// A hidden horse is no entrant, but may be among another's neighbours.
+	hidden     bool
+	neighbours []string
 	// timing, if not nil, replaces its nth sample.
 	timing func(n int) (us float64, err error)
 }
@@ -37,6 +40,7 @@ type track struct {
 	drift  float64 // the slowdown with each sample taken
 	busy   func(look int) bool
 	random *rand.Rand
+	search time.Duration
 
 	timed map[string]int
 	taken int
@@ -69,17 +73,33 @@ func (t *track) Quiet() error {
 func (t *track) run(seed uint64) (Result, error) {
 	t.random, t.timed, t.taken = rand.New(rand.NewPCG(seed, 0)), map[string]int{}, 0
 	var entrants []Entrant
-	for i, h := range t.horses {
-		entrants = append(entrants, Entrant{
-			Entrant: cache.Entrant{Family: h.name, Default: h.name == "default"},
-			AtLeast: h.atLeast,
-			Build: func() (candidates.Kernel, error) {
-				t.open++
-				return candidates.Kernel{Workspace: i, Close: func() error { t.open--; return nil }}, nil
-			},
-		})
+	for _, h := range t.horses {
+		if !h.hidden {
+			entrants = append(entrants, t.entrant(cache.Entrant{Family: h.name, Default: h.name == "default"}))
+		}
 	}
+	rules := rules
+	rules.Breadth, rules.Search = 8, t.search
 	return Run(context.Background(), t, rules, entrants)
+}
+
+func (t *track) entrant(e cache.Entrant) Entrant {
+	i := slices.IndexFunc(t.horses, func(h horse) bool { return h.name == e.Name || e.Name == "" && h.name == e.Family })
+	neighbours := func(int) (all []candidates.Candidate) {
+		for _, name := range t.horses[i].neighbours {
+			all = append(all, candidates.Candidate{Name: name})
+		}
+		return all
+	}
+	return Entrant{
+		Entrant: e,
+		AtLeast: t.horses[i].atLeast,
+		Build: func() (candidates.Kernel, error) {
+			t.open++
+			return candidates.Kernel{Workspace: i, Neighbours: neighbours, Close: func() error { t.open--; return nil }}, nil
+		},
+		Sibling: func(c candidates.Candidate) Entrant { return t.entrant(cache.Entrant{Family: e.Family, Name: c.Name}) },
+	}
 }
 
 func outcomes(r Result) []string {
@@ -110,7 +130,7 @@ func TestEachEntrantGetsOnlyAsFarAsItDeserves(t *testing.T) {
 	if diff := cmp.Diff(want, outcomes(result)); diff != "" {
 		t.Error(diff)
 	}
-	if diff := cmp.Diff(map[string]int{"default": 19, "fast": 19, "near": 19, "slow": 4, "crawling": 2}, tr.timed); diff != "" {
+	if diff := cmp.Diff(map[string]int{"default": 19, "fast": 19, "near": 19, "slow": 3, "crawling": 2}, tr.timed); diff != "" {
 		t.Error(diff)
 	}
 	if tr.open != 0 {

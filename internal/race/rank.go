@@ -26,10 +26,9 @@ func chooseFinalists(runners []*runner, most int) []*runner {
 	var finalists []*runner
 	timed := byTime(runners)
 	for _, r := range timed {
-		near := float64(r.samples.median()) <= finalWindow*float64(timed[0].samples.median())
 		if r.Default {
 			finalists = append(finalists, r)
-		} else if near && most > 0 {
+		} else if r.within(finalWindow, timed[0]) && most > 0 {
 			finalists, most = append(finalists, r), most-1
 		}
 	}

@@ -151,3 +151,5 @@ func (host) time(n int, _ bool, launch func() error) (time.Duration, error) {
 	}
 	return max(quickest, time.Nanosecond), nil
 }
+
+func (host) space() error { return nil }

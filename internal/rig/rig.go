@@ -44,6 +44,8 @@ type instruments interface {
 	calibrate() error
 	// time returns the device's time for one of n launches.
 	time(n int, backToBack bool, launch func() error) (time.Duration, error)
+	// space enqueues the ordinary kernel that goes between launches.
+	space() error
 	// quiet returns an [ErrBusy] if it finds other work on the device.
 	quiet() error
 	// NoiseLimit is the spread of samples, relative to their median, beyond which something else must
@@ -84,6 +86,9 @@ func New(dev device.Device) (*Rig, error) {
 	}
 	return &Rig{stream, instruments}, nil
 }
+
+// Stream returns the stream on which the rig runs everything.
+func (r *Rig) Stream() *device.Stream { return r.stream }
 
 // Close releases the rig.
 func (r *Rig) Close() error { return errors.Join(r.close(), r.stream.Close()) }

@@ -160,12 +160,25 @@ func (s *Scratch) Time(ctx context.Context, k candidates.Kernel, n int) (each ti
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
 			}
-			s.turn = (s.turn + 1) % s.copies
-			return s.launch(k, s.operands(s.turn), workspace)
+			return s.launchNext(k, workspace)
 		})
 		return err
 	})
 	return each, s.settle(err)
+}
+
+// Launch enqueues a kernel as [Scratch.Time] would once, and does not wait for it.
+func (s *Scratch) Launch(k candidates.Kernel) error {
+	err := s.rig.stream.WithWorkspace(k.Workspace, func(workspace device.Buffer) error { return s.launchNext(k, workspace) })
+	if err != nil || s.method.BackToBack {
+		return err
+	}
+	return s.rig.space()
+}
+
+func (s *Scratch) launchNext(k candidates.Kernel, workspace device.Buffer) error {
+	s.turn = (s.turn + 1) % s.copies
+	return s.launch(k, s.operands(s.turn), workspace)
 }
 
 // Quiet looks for other work on the device for a few milliseconds, and returns an [ErrBusy] if it

@@ -21,6 +21,9 @@ var inspectors = []string{"cuda-cuobjdump=12.9.82", "cuda-nvdisasm=12.9.88"}
 // but more means that sums or fragments have left the registers.
 const maxSpill = 128
 
+// pdlWait is what griddepcontrol.wait compiles to.
+const pdlWait = "ACQBULK"
+
 var (
 	archLine      = regexp.MustCompile(`^arch = (\w+)`)
 	functionLine  = regexp.MustCompile(`^\s*Function (?:: )?(\w+)`)
@@ -141,6 +144,9 @@ func (l listing) verify(r kernels.Recipe, unit kernels.Unit) (err error) {
 			code := f.code.String()
 			if len(instruction.FindAllStringIndex(code, -1)) < leastMultiplies(unit) || tensorCores.MatchString(instruction.ReplaceAllString(code, "")) {
 				fault("%s for %s does not multiply with %s alone", f.name, arch, unit.Instruction)
+			}
+			if unit.PDL && strings.HasPrefix(arch, "sm_90") && !strings.Contains(code, pdlWait) {
+				fault("%s for %s does not wait for the kernel before it", f.name, arch)
 			}
 			if f.spill > maxSpill {
 				fault("%s for %s spills %d bytes", f.name, arch, f.spill)

@@ -45,6 +45,17 @@ func TestVerifyFindsEachKindOfMiscompilation(t *testing.T) {
 	}
 }
 
+func TestAKernelForPDLMustWait(t *testing.T) {
+	recipe := kernels.Recipe{Archs: []string{"sm_90"}, PTX: "sm_90"}
+	unit := kernels.Unit{Kernels: 1, Symbol: "multiply", Instruction: `HMMA\.16816`, PDL: true}
+	hopper := strings.ReplaceAll(sound, "sm_86", "sm_90")
+	for text, waits := range map[string]bool{hopper: false, strings.Replace(hopper, "HMMA", "ACQBULK ; HMMA", 1): true} {
+		if err := parseListing(text).verify(recipe, unit); (err == nil) != waits {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
 func TestAnEpiloguesFMAsAreNoMainLoop(t *testing.T) {
 	recipe := kernels.Recipe{Archs: []string{"sm_86"}, PTX: "sm_86"}
 	unit := kernels.Unit{Kernels: 1, Symbol: "multiply", Instruction: "FFMA "}

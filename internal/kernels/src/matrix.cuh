@@ -53,6 +53,19 @@ struct Gemm {
   Matrix a, b, c, bias;
   Activation activation;
   float alpha, beta;
+
+  // Writes the element of C at an offset, given its column and its sum of products.
+  __device__ void finish(int64_t offset, int64_t col, float sum) const {
+    constexpr float kSqrtTwoOverPi = 0.7978845608f, kCubic = 0.044715f;
+    float x = alpha * sum;
+    if (beta != 0) x += beta * c.load(offset);  // with beta zero, C may hold anything
+    if (bias.data) x += bias.load(col);
+    if (activation == Activation::kReLU && x < 0) x = 0;
+    if (activation == Activation::kGELU) {
+      x = 0.5f * x * (1 + tanhf(kSqrtTwoOverPi * (x + kCubic * x * x * x)));
+    }
+    c.store(offset, x);
+  }
 };
 
 __device__ inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }

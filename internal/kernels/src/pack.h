@@ -11,7 +11,12 @@ struct Problem {
   int64_t lda, ldb, ldc;
   int64_t stride_a, stride_b, stride_c;
   int64_t multiprocessors;
-  int64_t splits;  // of K, at least 1; only Ampere-class kernels take more
+  int64_t splits;  // of K, at least 1; with 1, a stream-K kernel decides for itself
+  // Only Hopper's kernels read the rest.
+  int64_t
+      raster;  // the side along which blocks take tiles: 0 to let CUTLASS choose, 1 for M, 2 for N
+  int64_t swizzle;  // the width of the bands in which they do: 1, 2, 4 or 8
+  int64_t pdl;      // whether to start before the previous kernel has quite ended
 };
 
 struct Operands {

@@ -67,15 +67,7 @@ __device__ int place(int thread, int i) {
 
 // Not inlined: a thread calls it up to 64 times.
 __device__ __noinline__ void finish(const Gemm& g, int64_t offset, int64_t col, float sum) {
-  constexpr float kSqrtTwoOverPi = 0.7978845608f, kCubic = 0.044715f;
-  float x = g.alpha * sum;
-  if (g.beta != 0) x += g.beta * g.c.load(offset);  // with beta zero, C may hold anything
-  if (g.bias.data) x += g.bias.load(col);
-  if (g.activation == Activation::kReLU && x < 0) x = 0;
-  if (g.activation == Activation::kGELU) {
-    x = 0.5f * x * (1 + tanhf(kSqrtTwoOverPi * (x + kCubic * x * x * x)));
-  }
-  g.c.store(offset, x);
+  g.finish(offset, col, sum);
 }
 
 template <class T, int kTile, int kDepth>

@@ -109,13 +109,22 @@ struct Gemm {
     args.epilogue.thread.alpha = o.alpha;
     args.epilogue.thread.beta = o.beta;
     args.epilogue.thread.bias_ptr = static_cast<const Element*>(o.bias);
+
+    using Raster = decltype(args.scheduler.raster_order);
+    constexpr Raster kRasters[] = {Raster::Heuristic, Raster::AlongM, Raster::AlongN};
+    args.scheduler.raster_order = kRasters[p.raster];
+    args.scheduler.max_swizzle_size = int(p.swizzle);
+    if constexpr (std::is_same_v<Schedule, StreamK>) args.scheduler.splits = int(p.splits);
     return args;
   }
 
   static int prepare(const Problem& p, uint64_t* workspace_bytes) {
-    const auto args = arguments(p, {});
-    if (!Kernel::can_implement(args)) return kUnsupported;
-    *workspace_bytes = Kernel::get_workspace_size(args);
+    // CUTLASS asks that every row ends aligned. Only C's must, since TMA clips a load at any
+    // element, but stores whole vectors.
+    Problem whole = p;
+    for (int64_t* side : {&whole.m, &whole.k}) *side = (*side + kAlign - 1) / kAlign * kAlign;
+    if (!Kernel::can_implement(arguments(whole, {}))) return kUnsupported;
+    *workspace_bytes = Kernel::get_workspace_size(arguments(p, {}));
     return cudaFuncSetAttribute(cutlass::device_kernel<Kernel>,
                                 cudaFuncAttributeMaxDynamicSharedMemorySize, kSmemBytes);
   }
@@ -129,12 +138,21 @@ struct Gemm {
     auto params = Kernel::to_underlying_arguments(args, o.workspace);
 
     // CUTLASS's own launcher reports every failure as "internal", which hides the cause.
-    cudaLaunchAttribute cluster{};
-    cluster.id = cudaLaunchAttributeClusterDimension;
-    cluster.val.clusterDim = {kClusterM, kClusterN, 1};
-    const cudaLaunchConfig_t config{
-        Kernel::get_grid_shape(params),     Kernel::get_block_shape(), kSmemBytes, stream, &cluster,
-        kClusterM * kClusterN > 1 ? 1u : 0u};
+    cudaLaunchAttribute attributes[2]{};
+    cudaLaunchConfig_t config{Kernel::get_grid_shape(params),
+                              Kernel::get_block_shape(),
+                              kSmemBytes,
+                              stream,
+                              attributes,
+                              0};
+    if (kClusterM * kClusterN > 1) {
+      attributes[config.numAttrs].id = cudaLaunchAttributeClusterDimension;
+      attributes[config.numAttrs++].val.clusterDim = {kClusterM, kClusterN, 1};
+    }
+    if (p.pdl) {
+      attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+      attributes[config.numAttrs++].val.programmaticStreamSerializationAllowed = 1;
+    }
     void* argv[] = {&params};
     return cudaLaunchKernelExC(&config, reinterpret_cast<void*>(cutlass::device_kernel<Kernel>),
                                argv);

@@ -1,0 +1,124 @@
+package autotune
+
+import (
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/candidates"
+	"github.com/gemmtune/gemmtune/cuda"
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/testkit"
+)
+
+func TestRealignedPiecesMatchFP64(t *testing.T) {
+	e := open(t, openModernGPU(t), Options{MaxWorkspace: 96 << 10})
+	for _, key := range []string{
+		"301x203x77:bf16:nt:epilogue=bias", "301x64x203:f16:nn", "301x72x199:bf16:tn", "67x45x51:bf16:nn:batch=13", "131x203x35:tf32:nt",
+	} {
+		shape, err := gemm.Parse(key)
+		ok(t, err)
+		pieced := false
+		for _, beta := range []float32{0, 1} {
+			for name := range everyCandidate(t, e, testkit.NewProblem(shape), 0.5, beta) {
+				pieced = pieced || strings.HasPrefix(name, "realign/starts_")
+			}
+		}
+		if !pieced {
+			t.Errorf("%s was not cut into pieces", key)
+		}
+	}
+}
+
+func TestMisalignedOperandsAreRealignedBeforeTheFallbackIsTried(t *testing.T) {
+	plan := dispatch(t, open(t, openModernGPU(t), Options{Effort: Quick}), gemm.Shape{M: 136, N: 264, K: 520, Type: gemm.BF16, Epilogue: gemm.Bias})
+	plan.routes, plan.fallback.Launch = plan.routes[len(plan.routes)-1:], failing(errors.New("the fallback ran")).Launch
+	for skew := 2; skew < 16; skew += 2 {
+		multiply(t, plan, skew, 1, 1)
+	}
+}
+
+func TestExcludingACandidateExcludesItsRealignedForms(t *testing.T) {
+	wrapped := cache.Entrant{Family: "realign", Name: "starts_1x128x64+cutlass:sm90_x_pdl"}
+	for pattern, excludes := range map[string]bool{"cutlass": true, "sm90_*": true, "*_pdl": true, "realign/*": true, "cublaslt": false} {
+		if got := (Options{Exclude: []string{pattern}}).excludedBy(wrapped) != ""; got != excludes {
+			t.Errorf("%s excludes it: %t", pattern, got)
+		}
+	}
+}
+
+// Each launch rotates the rows that the last one wrote, and overwrites those that the last one read.
+func TestPDLKernelsWaitInADependentChain(t *testing.T) {
+	const width, links = 2048, 200
+	e, shape := open(t, openModernGPU(t), Options{CuBLASLt: Off}), gemm.Shape{M: 8, N: width, K: width, Type: gemm.BF16, TransB: true}.Canonical()
+	if e.Features().Capability.Major != 9 {
+		t.Skip("only Hopper's kernels have PDL")
+	}
+	stream := testkit.Stream(t, e.Device())
+	upload := func(count int, value func(i int) int) device.Buffer {
+		values := make([]float32, count)
+		for i := range values {
+			values[i] = float32(value(i))
+		}
+		buffer, err := device.UploadFloats(stream, gemm.BF16, values)
+		ok(t, err)
+		return buffer
+	}
+	const turn = 333 // so that each block reads what a far one wrote
+	start := func(i int) int { return i % 251 }
+	rotation := upload(width*width, func(i int) int { return map[bool]int{true: 1}[i%width == (i/width+turn)%width] })
+	hold, chained := testkit.SpinKernel(t, e.Device().(*cuda.Device)), map[string]bool{}
+
+	for _, entrant := range e.entrants(shape) {
+		if suffix := map[string]string{"cutlass": "_pdl", "skinny": "_prefetch_pdl"}[entrant.Family]; suffix != "" && entrant.Outcome == "" && !strings.HasSuffix(entrant.Name, "_pdl") {
+			entrant = entrant.Sibling(candidates.Candidate{Name: entrant.Name + suffix})
+		}
+		if !strings.HasSuffix(entrant.Name, "_pdl") {
+			continue
+		}
+		kernel, err := entrant.Build()
+		ok(t, err)
+		o := device.Operands{A: upload(shape.M*width, start), B: rotation, C: testkit.Alloc(t, stream, shape.C().Bytes())}
+		ok(t, launch(&kernel, stream, o)) // to load it
+		release := testkit.Hold(t, hold, stream)
+		for range links {
+			ok(t, launch(&kernel, stream, o))
+			o.A, o.C = o.C, o.A
+		}
+		release()
+		got, err := device.DownloadFloats(stream, gemm.BF16, o.A)
+		ok(t, errors.Join(err, kernel.Release()))
+		for i, x := range got {
+			if want := start(i/width*width + (i+links*turn)%width); x != float32(want) {
+				t.Fatalf("%s: element %d is %g, want %d", entrant.FullName(), i, x, want)
+			}
+		}
+		chained[entrant.Family] = true
+	}
+	if !chained["cutlass"] || !chained["skinny"] {
+		t.Errorf("only %v were tried", chained)
+	}
+}
+
+func TestACheckReachesBeyondTheHeuristicsList(t *testing.T) {
+	gpu := openModernGPU(t)
+	openCuBLASLt(t, gpu)
+	e, shape := open(t, gpu, Options{}), gemm.Shape{M: 2312, N: 2568, K: 1032, Type: gemm.BF16, TransB: true}.Canonical()
+	var offered []string
+	for _, entrant := range e.entrants(shape) {
+		offered = append(offered, entrant.FullName())
+	}
+	verdicts, err := e.Check(t.Context(), shape)
+	ok(t, err)
+	for _, v := range verdicts {
+		ok(t, v.Err)
+	}
+	if !slices.ContainsFunc(verdicts, func(v Verdict) bool {
+		return strings.HasPrefix(v.Candidate, "cublaslt/") && !slices.Contains(offered, v.Candidate)
+	}) {
+		t.Errorf("cuBLASLt has no neighbours among %v", verdicts)
+	}
+}
