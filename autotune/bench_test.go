@@ -20,6 +20,7 @@ func BenchmarkHit(b *testing.B) {
 	for m := range count {
 		plan, err := e.DispatchUntimed(withM(small, 1+m))
 		ok(b, err)
+		plan.source = Cached
 		e.slots.find(plan.shape).plan.Store(plan)
 		plain[withM(small, 1+m)] = plan
 	}

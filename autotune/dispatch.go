@@ -4,12 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/gemmtune/gemmtune/gemm"
-	"github.com/gemmtune/gemmtune/internal/race"
 )
 
 // slot is a shape's plan, once there is one. Whoever races for it holds the lock.
@@ -18,9 +15,27 @@ type slot struct {
 	plan   atomic.Pointer[Plan]
 	making lock
 
-	// untimed is the default's plan, which stands in until then for callers who cannot wait.
-	standIn sync.Mutex
-	untimed *Plan
+	// untimed stands in until then, for callers who cannot wait.
+	untimed atomic.Pointer[Plan]
+}
+
+// request is what a caller asks of a plan.
+type request int
+
+const (
+	anyPlan     request = iota
+	ownPlan             // one that is not borrowed
+	settledPlan         // one that another try could not better
+)
+
+func (want request) isMetBy(p *Plan, policy Policy) bool {
+	switch {
+	case p == nil, want == settledPlan && p.misses():
+		return false
+	case want != anyPlan && policy == TuneNow:
+		return p.decision.Shape == p.shape || p.shape.Empty()
+	}
+	return true
 }
 
 // slotOf returns the slot that all the spellings of a shape share.
@@ -32,7 +47,7 @@ func (e *Engine) slotOf(shape gemm.Shape) (*slot, error) {
 		}
 		s = &slot{shape: shape.Canonical(), making: newLock()}
 		if shape.Empty() {
-			s.plan.Store(&Plan{engine: e, shape: s.shape, source: Untuned})
+			s.plan.Store(&Plan{engine: e, origin: origin{shape: s.shape, source: Untuned}, launchers: &launchers{}})
 		}
 		s = e.slots.add(shape, e.slots.add(s.shape, s))
 	}
@@ -42,7 +57,7 @@ func (e *Engine) slotOf(shape gemm.Shape) (*slot, error) {
 	return s, nil
 }
 
-// Dispatch returns the plan for a shape: from memory, from the database, or else from a race.
+// Dispatch returns the plan for a shape: from memory, from a database, or else as [Options.OnMiss] says.
 // A race runs on scratch memory of its own, and holds up only the callers who need one too.
 func (e *Engine) Dispatch(shape gemm.Shape) (*Plan, error) {
 	return e.DispatchContext(context.Background(), shape)
@@ -51,28 +66,54 @@ func (e *Engine) Dispatch(shape gemm.Shape) (*Plan, error) {
 // DispatchContext is [Engine.Dispatch], but gives up within about one launch when the context ends.
 // Nothing is stored then, and any other caller who waits for the shape takes the race over.
 func (e *Engine) DispatchContext(ctx context.Context, shape gemm.Shape) (*Plan, error) {
-	return e.dispatch(ctx, shape, func(*Plan) bool { return true })
+	return e.dispatch(ctx, shape, anyPlan)
 }
 
-// dispatch makes a plan, unless the shape has one that will do.
-func (e *Engine) dispatch(ctx context.Context, shape gemm.Shape, willDo func(*Plan) bool) (*Plan, error) {
+// dispatch is [Engine.plan], and counts the hit or the miss.
+func (e *Engine) dispatch(ctx context.Context, shape gemm.Shape, want request) (*Plan, error) {
+	plan, raced, err := e.plan(ctx, shape, want)
+	e.count(shape, plan, raced, err)
+	return plan, err
+}
+
+func (e *Engine) count(shape gemm.Shape, plan *Plan, raced bool, err error) {
+	switch {
+	case err == nil && !raced && !plan.misses():
+		e.hits.add()
+	case err == nil || raced || errors.Is(err, ErrMiss):
+		e.miss(shape.Canonical())
+	}
+}
+
+// plan makes one, unless the shape has one that will do, and says whether that took a race.
+func (e *Engine) plan(ctx context.Context, shape gemm.Shape, want request) (plan *Plan, raced bool, err error) {
 	s, err := e.slotOf(shape)
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
 	old := s.plan.Load()
-	if old != nil && willDo(old) {
-		return old, nil
+	if want.isMetBy(old, e.options.OnMiss) {
+		return old, false, nil
 	}
-	if err := e.during(ctx, func(ctx context.Context) error { return e.replace(ctx, s, old) }); err != nil {
-		return nil, fmt.Errorf("dispatching %v: %w", s.shape, withContextError(ctx, err))
+	err = e.during(ctx, func(ctx context.Context) (err error) {
+		raced, err = e.replace(ctx, s, old, want)
+		return err
+	})
+	if err != nil {
+		return nil, raced, fmt.Errorf("dispatching %v: %w", s.shape, withContextError(ctx, err))
 	}
-	return s.plan.Load(), nil
+	return s.plan.Load(), raced, nil
 }
 
 // DispatchUntimed is [Engine.Dispatch] for a caller who cannot wait. It never races, waits for a race
-// or reads the disk. If the shape has no decision yet, the plan runs the default.
-func (e *Engine) DispatchUntimed(shape gemm.Shape) (plan *Plan, err error) {
+// or reads the disk. Where the policy is [TuneNow], it acts as if that were [Untimed].
+func (e *Engine) DispatchUntimed(shape gemm.Shape) (*Plan, error) {
+	plan, err := e.planUntimed(shape)
+	e.count(shape, plan, false, err)
+	return plan, err
+}
+
+func (e *Engine) planUntimed(shape gemm.Shape) (plan *Plan, err error) {
 	s, err := e.slotOf(shape)
 	if err != nil {
 		return nil, err
@@ -80,23 +121,27 @@ func (e *Engine) DispatchUntimed(shape gemm.Shape) (plan *Plan, err error) {
 	if plan = s.plan.Load(); plan != nil {
 		return plan, nil
 	}
+	// A race since may have given it a lender.
+	races, old := e.races.Load(), s.untimed.Load()
+	if old != nil && (!old.misses() || old.races == races) {
+		return old, nil
+	}
 	if !e.calls.Enter() {
 		return nil, errClosed
 	}
 	defer e.calls.Leave()
-	s.standIn.Lock()
-	defer s.standIn.Unlock()
-	if s.untimed != nil {
-		return s.untimed, nil
+	found := e.find(s.shape, true)
+	if plan = e.recall(s.shape, found, nil); plan == nil {
+		if plan, err = e.makeDo(s.shape, found); err != nil {
+			return nil, fmt.Errorf("dispatching %v: %w", s.shape, err)
+		}
 	}
-	if s.untimed = e.recall(s.shape, e.options); s.untimed != nil {
-		s.plan.CompareAndSwap(nil, s.untimed)
-		return s.untimed, nil
+	place := &s.untimed
+	if plan.races = races; plan.source == Cached || plan.source == Shipped {
+		place, old = &s.plan, nil
 	}
-	if s.untimed, err = e.planFromRace(e.decision(s.shape, race.Abandon(e.entrants(s.shape)).Ranking, time.Now())); err != nil {
-		return nil, fmt.Errorf("dispatching %v: %w", s.shape, err)
-	}
-	return s.untimed, nil
+	place.CompareAndSwap(old, plan)
+	return place.Load(), nil
 }
 
 // withContextError makes sure that an error caused by a context's end wraps [context.Context.Err],
@@ -109,35 +154,17 @@ func withContextError(ctx context.Context, err error) error {
 }
 
 // replace gives a slot a new plan, unless another caller has done so since it held the old one.
-func (e *Engine) replace(ctx context.Context, s *slot, old *Plan) error {
+func (e *Engine) replace(ctx context.Context, s *slot, old *Plan, want request) (raced bool, err error) {
 	if err := s.making.acquire(ctx); err != nil {
-		return err
+		return false, err
 	}
 	defer s.making.release()
-	if s.plan.Load() != old {
-		return nil
+	if now := s.plan.Load(); now != old && min(want, ownPlan).isMetBy(now, e.options.OnMiss) {
+		return now.source == Tuned, nil
 	}
-	plan, err := e.makePlan(ctx, s.shape)
+	plan, raced, err := e.makePlan(ctx, s.shape, want)
 	if err == nil {
 		s.plan.Store(plan)
 	}
-	return err
-}
-
-func (e *Engine) makePlan(ctx context.Context, shape gemm.Shape) (*Plan, error) {
-	if plan := e.recall(shape, e.options); plan != nil {
-		return plan, nil
-	}
-	if plan := e.recallFromDisk(ctx, shape); plan != nil {
-		return plan, nil
-	}
-	if err := e.turn.acquire(ctx); err != nil {
-		return nil, err
-	}
-	defer e.turn.release()
-	// Another engine may have raced this shape while it had the turn.
-	if plan := e.recallFromDisk(ctx, shape); plan != nil {
-		return plan, nil
-	}
-	return e.tune(ctx, shape)
+	return raced, err
 }

@@ -6,14 +6,18 @@
 package autotune
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/inflight"
+	"github.com/gemmtune/gemmtune/internal/lookup"
 	"github.com/gemmtune/gemmtune/internal/rig"
 )
 
@@ -21,10 +25,20 @@ import (
 type Engine struct {
 	options Options
 	backend *backend
-	cache   *cache.Cache
+
+	// cache is the first of the finder's layers, and the one that is written.
+	cache    *cache.Cache
+	finder   lookup.Finder
+	unread   error
+	ownFault atomic.Bool // has been logged
 
 	slots index
-	plans sync.Map // every *Plan, to be released
+	live  sync.Map // the *launchers of every plan, to be released
+
+	hits            counter
+	misses          missLog
+	raced           history
+	races, raceTime atomic.Int64
 
 	// turn is held by whoever races or checks on the device, and guards rig, which is loaded then.
 	turn lock
@@ -34,23 +48,25 @@ type Engine struct {
 	closing   context.Context
 	interrupt context.CancelFunc
 	close     func() error
-	warnOnce  sync.Once
 }
 
 var errClosed = fmt.Errorf("engine: %w", device.ErrClosed)
 
 // Open returns an engine. It never picks the host device unasked: with no GPU, it fails.
+// A database that cannot be read is no failure: see [Engine.DatabaseError].
 func Open(options Options) (*Engine, error) {
 	options, err := options.resolve()
 	if err != nil {
 		return nil, err
 	}
 	e := &Engine{options: options}
-	if e.cache, err = options.openCache(); err != nil {
-		return nil, err
-	}
+	e.slots.limit = cmp.Or(options.MaxPlans, defaultMaxPlans)
+	e.misses.file, e.misses.tallies = options.MissFile, map[gemm.Shape]tally{}
 	if e.backend, err = openBackend(options); err != nil {
 		return nil, err
+	}
+	if err := e.openDatabases(); err != nil {
+		return nil, errors.Join(err, e.backend.close())
 	}
 	e.turn = turnOf(e.Device())
 	e.closing, e.interrupt = context.WithCancel(context.Background())
@@ -76,9 +92,11 @@ func (e *Engine) owns(stream *device.Stream) error {
 	return nil
 }
 
-// Flush writes any decision that could not be stored when it was made. If it returns nil, every
-// settled decision is in the database.
-func (e *Engine) Flush() error { return e.cache.Flush(context.Background()) }
+// Flush writes any decision that could not be stored when it was made, and the counts of recorded misses.
+// If it returns nil, every settled decision is in the database.
+func (e *Engine) Flush() error {
+	return errors.Join(e.cache.Flush(context.Background()), e.flushMisses())
+}
 
 // Close ends any race, flushes, waits for the work on the device's streams, and frees everything:
 // those streams, their buffers and the plans. It returns the errors still in the streams' queues.
@@ -93,14 +111,15 @@ func (e *Engine) Close() error {
 func (e *Engine) shutDown() error {
 	e.interrupt()
 	e.calls.Close()
+	e.slots.clear() // or each plan and its clean-up would keep one another alive
 	err := e.Flush()
 	if e.rig != nil {
 		err = errors.Join(err, e.rig.Close())
 	}
 	// The streams must finish before their kernels are unloaded.
 	err = errors.Join(err, e.Device().Memory().Close())
-	for plan := range e.plans.Range {
-		err = errors.Join(err, plan.(*Plan).release())
+	for l := range e.live.Range {
+		err = errors.Join(err, l.(*launchers).release())
 	}
 	return errors.Join(err, e.backend.close())
 }

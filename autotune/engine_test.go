@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -65,22 +66,6 @@ func TestADecisionHoldsUntilARaceCouldFindMore(t *testing.T) {
 				t.Errorf("the source is %s, want %s", got, test.want)
 			}
 		})
-	}
-}
-
-func TestADecisionCutShortServesNoLargerBudget(t *testing.T) {
-	d := cache.Decision{Method: cache.Method{Effort: "normal", CutShortAt: time.Second}}
-	for budget, holds := range map[time.Duration]bool{time.Millisecond: true, time.Second: true, time.Minute: false, 0: false} {
-		if reason := staleness(d, Options{Budget: budget}, nil); (reason == "") != holds {
-			t.Errorf("with a budget of %v, the staleness is %q", budget, reason)
-		}
-	}
-}
-
-func TestAFamilyThatDidNotRaceMakesADecisionStale(t *testing.T) {
-	d := cache.Decision{Method: cache.Method{Effort: "normal"}, Families: map[string]string{"gone": "1"}}
-	if reason := staleness(d, Options{}, []candidates.Family{candidate("new")}); reason != "new did not race" {
-		t.Errorf("the staleness is %q", reason)
 	}
 }
 
@@ -167,17 +152,23 @@ func TestExcludingEverythingIsAnError(t *testing.T) {
 
 func TestOpenNamesTheBadOption(t *testing.T) {
 	for says, o := range map[string]Options{
-		`"gpu" is neither`:     {Device: "gpu"},
-		`"cuda:-1" is neither`: {Device: "cuda:-1"},
-		"MaxWorkspace is -2":   {MaxWorkspace: -2},
-		"Effort is 7":          {Effort: 7},
-		"-1s":                  {Budget: -time.Second},
-		`"[" is malformed`:     {Exclude: []string{"["}},
-		"Families[0] is nil":   {Families: []candidates.Family{nil}},
-		`"simt" is taken`:      {Families: []candidates.Family{candidate("simt")}},
-		`"a" is taken`:         {Families: []candidates.Family{candidate("a"), candidate("a")}},
-		"has a slash":          {Families: []candidates.Family{candidate("a/b")}},
-		"cuBLASLt is required": {RequireCuBLASLt: true},
+		`"gpu" is neither`:                    {Device: "gpu"},
+		`"cuda:-1" is neither`:                {Device: "cuda:-1"},
+		"MaxWorkspace is -2":                  {MaxWorkspace: -2},
+		"Effort is 7":                         {Effort: 7},
+		"-1s":                                 {Budget: -time.Second},
+		`"[" is malformed`:                    {Exclude: []string{"["}},
+		"Families[0] is nil":                  {Families: []candidates.Family{nil}},
+		`"simt" is taken`:                     {Families: []candidates.Family{candidate("simt")}},
+		`"a" is taken`:                        {Families: []candidates.Family{candidate("a"), candidate("a")}},
+		"has a slash":                         {Families: []candidates.Family{candidate("a/b")}},
+		"cuBLASLt is required":                {RequireCuBLASLt: true},
+		`"wait" is none of`:                   {OnMiss: "wait"},
+		"frozen engine cannot":                {Frozen: true, OnMiss: TuneNow},
+		"Force races":                         {Force: true, OnMiss: Fail},
+		"MaxPlans is -1":                      {MaxPlans: -1},
+		"ReadOnlyFS is nil":                   {ReadOnlyFS: []fs.FS{nil}},
+		"whose compute capability is another": {Aliases: map[string]string{"host": "NVIDIA H200/sm90/132"}},
 	} {
 		t.Setenv("GEMMTUNE_DEVICE", "host")
 		o.DB = InMemory

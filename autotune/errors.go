@@ -8,6 +8,8 @@ var (
 	ErrInvalidOptions = errors.New("invalid options")
 	// ErrNoCandidate is returned for a shape whose every candidate was excluded, failed or was wrong.
 	ErrNoCandidate = errors.New("no candidate can run the shape")
+	// ErrMiss is returned under the policy [Fail], for a shape that no decision serves.
+	ErrMiss = errors.New("the shape has not been tuned")
 	// ErrNoisy is a reason that [Plan.Unsettled] gives: other work disturbed the race.
 	ErrNoisy = errors.New("the device was too busy to time")
 	// ErrBudget is a reason that [Plan.Unsettled] gives: the budget ended before anything was timed.

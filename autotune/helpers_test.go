@@ -8,6 +8,7 @@ import (
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/device/host"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
@@ -22,7 +23,7 @@ func tempDB(t *testing.T) string { return filepath.Join(t.TempDir(), "test.db") 
 // open returns an engine on the device, for the length of the test.
 func open(t testing.TB, dev device.Device, o Options) *Engine {
 	t.Helper()
-	o.Device, o.DB = dev.Info().Address, cmp.Or(o.DB, InMemory)
+	o.Device, o.DB, o.NoShipped = dev.Info().Address, cmp.Or(o.DB, InMemory), true
 	e, err := Open(o)
 	ok(t, err)
 	t.Cleanup(func() { ok(t, e.Close()) })
@@ -100,4 +101,43 @@ func observer(f func(gemm.Shape)) candidates.Family {
 func withM(s gemm.Shape, m int) gemm.Shape {
 	s.M = m
 	return s
+}
+
+// settled returns a shape's own plan, however often a busy machine spoils its race.
+func settled(t *testing.T, e *Engine, shape gemm.Shape) *Plan {
+	t.Helper()
+	for range 20 {
+		if plan := prepare(t, e, shape); plan.Unsettled() == nil {
+			return plan
+		}
+	}
+	t.Fatalf("%v cannot be decided", shape)
+	return nil
+}
+
+// hostDecision is one in which "dot" won by a mile, "axpy" came second, and the default last.
+func hostDecision(shape gemm.Shape, changes ...func(*cache.Decision)) cache.Decision {
+	d := cache.Decision{
+		Key:      cache.Key{Device: host.Open().Info().Model, Shape: shape.Canonical()},
+		Families: map[string]string{"cpu": "1"}, Method: cache.Method{Effort: "normal"},
+		Entrants: []cache.Entrant{
+			{Family: "cpu", Name: "dot", Outcome: cache.Finalist, Micros: 1, Samples: 15},
+			{Family: "cpu", Name: "axpy", Outcome: cache.Finalist, Micros: 2, Samples: 15},
+			{Family: "cpu", Name: "gonum", Outcome: cache.Finalist, Micros: 10, Samples: 15, Default: true},
+		},
+	}
+	for _, change := range changes {
+		change(&d)
+	}
+	return d
+}
+
+// database returns a new file that holds some decisions.
+func database(t *testing.T, decisions ...cache.Decision) string {
+	c, err := cache.Open(tempDB(t))
+	ok(t, err)
+	for _, d := range decisions {
+		ok(t, c.Put(t.Context(), d))
+	}
+	return c.Path()
 }

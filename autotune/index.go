@@ -2,21 +2,28 @@ package autotune
 
 import (
 	"hash/maphash"
+	"math/bits"
+	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/gemmtune/gemmtune/gemm"
 )
 
+// defaultMaxPlans take some tens of megabytes.
+const defaultMaxPlans = 8192
+
 // index finds a shape's slot with no lock and no allocation. A sync.Map would hash the shape through
 // an interface, at several times the cost.
 //
-// It is an open-addressed table that is never more than half full, and from which nothing is removed.
+// It is an open-addressed table that is never more than half full. At its limit, it forgets its older half.
 type index struct {
 	table atomic.Pointer[table]
 
-	adding sync.Mutex
-	count  int
+	limit int
+
+	adding  sync.Mutex
+	entries []*entry // the oldest first
 }
 
 type table []atomic.Pointer[entry]
@@ -55,26 +62,35 @@ func (x *index) add(shape gemm.Shape, s *slot) *slot {
 	if had := x.find(shape); had != nil {
 		return had
 	}
-	t := x.table.Load()
-	if x.count++; t == nil || 2*x.count > len(*t) {
-		t = t.doubled()
-		x.table.Store(t)
+	t, full := x.table.Load(), len(x.entries) >= x.limit
+	if full {
+		x.entries = slices.Delete(x.entries, 0, (len(x.entries)+1)/2)
 	}
-	cell, _ := t.cell(shape)
-	cell.Store(&entry{shape, s})
+	added := &entry{shape, s}
+	if x.entries = append(x.entries, added); full || t == nil || 2*len(x.entries) > len(*t) {
+		x.table.Store(tableOf(x.entries))
+	} else {
+		t.put(added)
+	}
 	return s
 }
 
-func (t *table) doubled() *table {
-	if t == nil {
-		return new(make(table, 2))
+func (x *index) clear() {
+	x.adding.Lock()
+	defer x.adding.Unlock()
+	x.entries = nil
+	x.table.Store(nil)
+}
+
+func (t table) put(e *entry) {
+	cell, _ := t.cell(e.shape)
+	cell.Store(e)
+}
+
+func tableOf(entries []*entry) *table {
+	t := make(table, 2<<bits.Len(uint(len(entries))))
+	for _, e := range entries {
+		t.put(e)
 	}
-	larger := make(table, 2*len(*t))
-	for i := range *t {
-		if e := (*t)[i].Load(); e != nil {
-			cell, _ := larger.cell(e.shape)
-			cell.Store(e)
-		}
-	}
-	return &larger
+	return &t
 }

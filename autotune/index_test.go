@@ -1,14 +1,17 @@
 package autotune
 
 import (
+	"runtime"
 	"sync"
 	"testing"
+	"time"
+	"weak"
 
 	"github.com/gemmtune/gemmtune/device/host"
 )
 
 func TestEveryoneGetsTheSameSlotWhileTheIndexGrows(t *testing.T) {
-	var x index
+	x := index{limit: 1000}
 	var wg sync.WaitGroup
 	var got [4][1000]*slot
 	for worker := range got {
@@ -36,5 +39,54 @@ func TestAHitAllocatesNothing(t *testing.T) {
 	})
 	if allocations != 0 {
 		t.Errorf("it allocates %g times", allocations)
+	}
+}
+
+func TestPlansAreBoundedAndAForgottenOneWorksUntilItIsDropped(t *testing.T) {
+	const limit = 20
+	e := open(t, host.Open(), Options{OnMiss: Untimed, MaxPlans: limit})
+	held := dispatch(t, e, small)
+	for m := range 500 {
+		dispatch(t, e, withM(small, 100+m))
+	}
+	live := 500
+	for range 1000 {
+		runtime.GC()
+		live = 0
+		for range e.live.Range {
+			live++
+		}
+		if live <= limit+1 {
+			break
+		}
+		time.Sleep(time.Millisecond)
+	}
+	if _, kept := e.live.Load(held.launchers); live > limit+1 || !kept || dispatch(t, e, small) == held {
+		t.Errorf("%d plans have kernels, and the held one: %t", live, kept)
+	}
+	multiply(t, held, 0, 1, 0)
+}
+
+func TestAForgottenPlanIsNotRacedAgain(t *testing.T) {
+	e := open(t, host.Open(), Options{Effort: Quick, Force: true, MaxPlans: 1})
+	for range 2 {
+		settled(t, e, withM(small, 1))
+		settled(t, e, withM(small, 2))
+	}
+	if len(e.Misses()) != 2 || dispatch(t, e, withM(small, 1)).Source() != Cached {
+		t.Errorf("got %v", e.Misses())
+	}
+}
+
+func TestAClosedEngineCanBeCollected(t *testing.T) {
+	e, err := Open(Options{Device: "host", DB: InMemory, OnMiss: Untimed})
+	ok(t, err)
+	dispatch(t, e, small)
+	ok(t, e.Close())
+	for closed, tries := weak.Make(e), 0; closed.Value() != nil; tries++ {
+		if runtime.GC(); tries == 1000 {
+			t.Fatal("it is still held")
+		}
+		time.Sleep(time.Millisecond)
 	}
 }

@@ -3,10 +3,11 @@ package autotune
 import (
 	"cmp"
 	"fmt"
+	"io/fs"
 	"math"
-	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -19,7 +20,7 @@ import (
 const (
 	// InMemory is the [Options.DB] that keeps decisions for the engine's life only.
 	InMemory = ":memory:"
-	// Off is the [Options.CuBLASLt] that leaves that library out.
+	// Off is the [Options.CuBLASLt] that leaves that library out, and the [Options.MissFile] that records nothing.
 	Off = "off"
 	// NoWorkspace is the [Options.MaxWorkspace] that allows none.
 	NoWorkspace = -1
@@ -29,8 +30,33 @@ const (
 type Options struct {
 	// Device is "cuda:N" or "host". It defaults to $GEMMTUNE_DEVICE, and then to "cuda:0".
 	Device string
-	// DB is the database's file, or [InMemory]. It defaults to [DefaultDB].
+
+	// DB is the file of the database that the engine looks in first and writes to, or [InMemory].
+	// It defaults to [DefaultDB].
 	DB string
+	// ReadOnly are more databases, or folders of them, to look in next. It defaults to $GEMMTUNE_READ_ONLY,
+	// a list like $PATH. Then come those in ReadOnlyFS, as [cache.LoadFS] finds them.
+	ReadOnly   []string
+	ReadOnlyFS []fs.FS
+	// NoShipped leaves out the databases embedded in this module, which come last. So does $GEMMTUNE_NO_SHIPPED=1.
+	NoShipped bool
+	// Aliases lets one model of GPU use the decisions of another with its compute capability, where it has none
+	// of its own. Each is a model, or its name. It defaults to $GEMMTUNE_ALIASES, as "this=that,this=that".
+	Aliases map[string]string
+
+	// OnMiss defaults to $GEMMTUNE_ON_MISS, and then to [TuneNow], or to [Untimed] if the engine is frozen.
+	OnMiss Policy
+	// Frozen never times, writes no database and reads each only once, so that the same files and libraries give
+	// the same bits on every restart. So does $GEMMTUNE_FROZEN=1.
+	Frozen bool
+	// NoBorrow gives each shape only a decision of its own. So does $GEMMTUNE_NO_BORROW=1.
+	NoBorrow bool
+	// MissFile is a CSV file to which misses are added, for "tune run" to read, or [Off].
+	// It defaults to $GEMMTUNE_MISS_FILE, and then to none.
+	MissFile string
+	// MaxPlans bounds those that the engine remembers, and defaults to 8192. A shape that is not canonical counts
+	// twice. A plan that it forgets works for as long as a caller holds it, and is made again when it is dispatched.
+	MaxPlans int
 
 	// CuBLASLt is that library's file or folder, or [Off]. It defaults to $GEMMTUNE_CUBLASLT, and then
 	// to a search of the usual places. If only a search fails, the engine warns and goes on without it.
@@ -72,22 +98,14 @@ type Options struct {
 	Logger *zerolog.Logger
 }
 
-// DefaultDB returns $GEMMTUNE_DB, or else a file under [os.UserCacheDir].
-func DefaultDB() (string, error) {
-	if path := os.Getenv("GEMMTUNE_DB"); path != "" {
-		return path, nil
-	}
-	dir, err := os.UserCacheDir()
-	if err != nil {
-		return "", fmt.Errorf("there is no place for the database, so set GEMMTUNE_DB: %w", err)
-	}
-	return filepath.Join(dir, "gemmtune", "decisions.db"), nil
-}
-
 // resolve checks the options, and fills in those that the environment gives.
 func (o Options) resolve() (Options, error) {
-	o.Device = cmp.Or(o.Device, os.Getenv("GEMMTUNE_DEVICE"), "cuda:0")
-	o.CuBLASLt = cmp.Or(o.CuBLASLt, os.Getenv("GEMMTUNE_CUBLASLT"))
+	if err := o.fillFromEnvironment(); err != nil {
+		return o, err
+	}
+	if err := o.resolvePolicy(); err != nil {
+		return o, err
+	}
 	o.Logger = cmp.Or(o.Logger, new(zerolog.Nop()))
 	o.Exclude = append([]string(nil), o.Exclude...)
 	if _, known := efforts[o.Effort]; !known {
@@ -105,6 +123,27 @@ func (o Options) resolve() (Options, error) {
 		}
 	}
 	return o, nil
+}
+
+func (o *Options) resolvePolicy() (err error) {
+	if o.OnMiss = cmp.Or(o.OnMiss, map[bool]Policy{false: TuneNow, true: Untimed}[o.Frozen]); o.MissFile == Off {
+		o.MissFile = ""
+	}
+	switch {
+	case !slices.Contains([]Policy{TuneNow, Untimed, Fail}, o.OnMiss):
+		return invalidOptions("the policy %q is none of tune, untimed and fail", o.OnMiss)
+	case o.Frozen && o.OnMiss == TuneNow:
+		return invalidOptions("a frozen engine cannot tune (is GEMMTUNE_FROZEN set?)")
+	case o.Force && o.OnMiss != TuneNow:
+		return invalidOptions("Force races each shape, and the policy %q never does", o.OnMiss)
+	case o.MaxPlans < 0:
+		return invalidOptions("MaxPlans is %d, which is negative", o.MaxPlans)
+	case slices.Contains(o.ReadOnlyFS, nil):
+		return invalidOptions("one of ReadOnlyFS is nil")
+	case o.MissFile != "":
+		o.MissFile, err = filepath.Abs(o.MissFile) // the process may change directory
+	}
+	return err
 }
 
 func invalidOptions(format string, args ...any) error {
@@ -130,19 +169,4 @@ func (o Options) excludedBy(e cache.Entrant) string {
 		}
 	}
 	return ""
-}
-
-func (o Options) openCache() (*cache.Cache, error) {
-	path := o.DB
-	if path == "" {
-		var err error
-		if path, err = DefaultDB(); err != nil {
-			o.Logger.Warn().Err(err).Msg("decisions will not be kept")
-			path = InMemory
-		}
-	}
-	if path == InMemory {
-		return cache.InMemory(), nil
-	}
-	return cache.Open(path)
 }

@@ -11,7 +11,8 @@ import (
 
 // Prepare does beforehand what would otherwise delay the first use of some shapes. It looks up or
 // tunes each, loads its kernel, and reserves workspace for all of them on each stream.
-// It races again a shape whose plan is [Plan.Unsettled]; the old plan keeps working.
+// Under [TuneNow] it races the very shapes given, even one whose plan is [Borrowed] or [Plan.Unsettled].
+// The old plan keeps working.
 //
 // It returns the plans in the shapes' order. After an error, those are the ones that it finished.
 func (e *Engine) Prepare(ctx context.Context, shapes []gemm.Shape, streams ...*device.Stream) ([]*Plan, error) {
@@ -28,7 +29,7 @@ func (e *Engine) Prepare(ctx context.Context, shapes []gemm.Shape, streams ...*d
 	var plans []*Plan
 	workspace := 0
 	for _, shape := range shapes {
-		plan, err := e.dispatch(ctx, shape, func(p *Plan) bool { return p.unsettled == nil })
+		plan, err := e.dispatch(ctx, shape, settledPlan)
 		if err != nil {
 			return plans, err
 		}

@@ -1,105 +1,92 @@
 package autotune
 
 import (
-	"cmp"
-	"context"
-	"fmt"
 	"slices"
-	"strings"
+	"time"
 
 	"github.com/gemmtune/gemmtune/cache"
-	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/lookup"
+	"github.com/gemmtune/gemmtune/internal/race"
 )
 
-// key returns where this engine's decision for a shape is kept.
-func (e *Engine) key(shape gemm.Shape) cache.Key {
-	var variant []string
-	for _, f := range e.backend.families {
-		if !slices.Contains(builtIn, f.Name()) {
-			variant = append(variant, "+"+f.Name())
-		}
+func (e *Engine) find(shape gemm.Shape, borrow bool) lookup.Holdings {
+	if e.options.Force && !e.raced.settled(shape) {
+		return lookup.Holdings{}
 	}
-	slices.Sort(variant)
-	if e.options.AllTiers {
-		variant = append(variant, "all-tiers")
+	h, err := e.finder.Find(shape, borrow && !e.options.NoBorrow)
+	if err != nil {
+		e.options.Logger.Warn().Err(err).Stringer("shape", shape).Msg("a stored decision cannot be read")
 	}
-	if e.options.WarmCache {
-		variant = append(variant, "warm-cache")
-	}
-	if e.options.MaxWorkspace != 0 {
-		variant = append(variant, fmt.Sprintf("workspace=%d", e.options.maxWorkspace()))
-	}
-	if e.options.BackToBack {
-		variant = append(variant, "back-to-back")
-	}
-	return cache.Key{Device: e.Device().Info().Model, Shape: shape, Variant: strings.Join(variant, "/")}
+	return h
 }
 
-// recall returns a plan from a stored decision that satisfies the options, or nil.
-func (e *Engine) recall(shape gemm.Shape, o Options) *Plan {
-	if o.Force {
-		return nil
-	}
-	log := o.Logger.With().Stringer("shape", shape).Logger()
-	decision, found, err := e.cache.Get(e.key(shape))
-	if err != nil {
-		log.Warn().Err(err).Msg("a stored decision cannot be read")
-	}
-	if !found {
-		return nil
-	}
-	if reason := staleness(decision, o, e.backend.families); reason != "" {
-		log.Debug().Str("reason", reason).Msg("a stored decision is stale")
-		return nil
-	}
-	for _, entrant := range e.succession(decision) {
-		plan, err := e.newPlan(decision, entrant, Cached)
-		if err == nil {
+// recall returns a plan from a fresh decision, or nil. The check is as for [Engine.borrow].
+func (e *Engine) recall(shape gemm.Shape, h lookup.Holdings, check checkFunc) *Plan {
+	for _, found := range h.Own {
+		if !found.Fresh() {
+			e.options.Logger.Debug().Stringer("shape", shape).Str("reason", found.Stale).Msg("a stored decision is stale")
+		} else if plan := e.firstBuilt(e.originOf(found), e.finder.Succession(found.Decision)); plan != nil {
 			return plan
 		}
-		log.Warn().Err(err).Msg("a stored candidate cannot be built")
+	}
+	if len(h.Lenders) > 0 && h.Lenders[0].Fresh() {
+		return e.borrow(shape, e.originOf(h.Lenders[0]), check)
 	}
 	return nil
 }
 
-// succession returns the winner and then the other checked entrants, the fastest first, without any
-// that this engine lacks or excludes.
-func (e *Engine) succession(d cache.Decision) []cache.Entrant {
-	all := slices.Clone(d.Entrants)
-	slices.SortStableFunc(all[min(1, len(all)):], func(a, b cache.Entrant) int { return cmp.Compare(a.Micros, b.Micros) })
-	return slices.DeleteFunc(all, func(entrant cache.Entrant) bool {
-		return !entrant.Timed() || e.backend.family(entrant.Family) == nil || e.options.excludedBy(entrant) != ""
+func (e *Engine) originOf(found lookup.Found) origin {
+	o := origin{shape: found.Shape, source: Shipped, decision: found.Decision, database: found.Layer.Path()}
+	if !found.Fresh() {
+		o.source = Stale
+	} else if found.Layer == e.cache {
+		o.source = Cached
+	}
+	return o
+}
+
+func (e *Engine) firstBuilt(o origin, entrants []cache.Entrant) *Plan {
+	for _, entrant := range entrants {
+		plan, err := e.newPlan(o, entrant)
+		if err == nil {
+			return plan
+		}
+		e.options.Logger.Warn().Err(err).Stringer("shape", o.shape).Msg("a stored candidate cannot be built")
+	}
+	return nil
+}
+
+// finalists returns the entrants that came near to winning a race, and still stand.
+func (e *Engine) finalists(d cache.Decision) []cache.Entrant {
+	return slices.DeleteFunc(e.finder.Succession(d), func(entrant cache.Entrant) bool {
+		return entrant.Outcome != cache.Finalist && entrant != d.Winner()
 	})
 }
 
-// recallFromDisk is recall for what has been stored since the engine opened.
-func (e *Engine) recallFromDisk(ctx context.Context, shape gemm.Shape) *Plan {
-	if err := e.cache.Refresh(ctx, e.key(shape)); err != nil && ctx.Err() == nil {
-		e.options.Logger.Warn().Err(err).Msg("cannot look for other processes' decisions")
-	}
-	return e.recall(shape, e.options)
-}
-
-// staleness says why a new race might find something that a decision's could not, or returns "".
-func staleness(d cache.Decision, o Options, families []candidates.Family) string {
-	for _, f := range families {
-		if version, raced := d.Families[f.Name()]; !raced {
-			return f.Name() + " did not race"
-		} else if version != f.Version() {
-			return fmt.Sprintf("%s was version %s, and is now %s", f.Name(), version, f.Version())
+// makeDo returns the best plan that there is without a race, for a shape that no fresh decision serves.
+func (e *Engine) makeDo(shape gemm.Shape, h lookup.Holdings) (*Plan, error) {
+	for _, found := range h.Own {
+		// One that lost to the default then is no better than the default now.
+		ahead := slices.DeleteFunc(e.finalists(found.Decision), func(entrant cache.Entrant) bool {
+			return found.Default().Timed() && entrant.Micros > found.Default().Micros
+		})
+		if plan := e.firstBuilt(e.originOf(found), ahead); plan != nil {
+			return plan, nil
 		}
 	}
-	for _, entrant := range d.Entrants {
-		if entrant.Outcome == cache.Excluded && o.excludedBy(entrant) == "" {
-			return entrant.FullName() + " was excluded"
+	switch {
+	case len(h.Own) > 0:
+		o := e.originOf(h.Own[0])
+		o.source = Stale
+		return e.defaultPlan(o, race.Abandon(e.entrants(shape)).Ranking)
+	case len(h.Lenders) > 0:
+		if plan := e.borrow(shape, e.originOf(h.Lenders[0]), nil); plan != nil {
+			return plan, nil
 		}
 	}
-	switch effort, err := ParseEffort(d.Method.Effort); {
-	case err != nil || effort < o.Effort:
-		return "its effort was " + d.Method.Effort
-	case d.Method.CutShortAt != 0 && (o.Budget == 0 || o.Budget > d.Method.CutShortAt):
-		return fmt.Sprintf("a budget of %v cut it short", d.Method.CutShortAt)
+	if e.options.OnMiss == Fail {
+		return nil, e.missError(shape)
 	}
-	return ""
+	return e.planFromRace(e.decision(shape, race.Abandon(e.entrants(shape)).Ranking, time.Now()))
 }

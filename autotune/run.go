@@ -3,6 +3,7 @@ package autotune
 import (
 	"errors"
 	"fmt"
+	"runtime"
 
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/device"
@@ -67,6 +68,7 @@ func (p *Plan) validate(stream *device.Stream, o device.Operands) error {
 
 // launch tries each route until one has had the chance to write C.
 func (p *Plan) launch(stream *device.Stream, o device.Operands) error {
+	defer runtime.KeepAlive(p) // or its kernels might be released
 	if o.Alpha() == 0 {
 		return launch(&p.noProduct, stream, o)
 	}

@@ -6,41 +6,79 @@ import (
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/lookup"
 	"github.com/gemmtune/gemmtune/internal/race"
 )
 
-// The winners of that many tuned shapes, within that [gemm.Shape.Distance], seed a race.
-const seedShapes, seedDistance = 2, 3
+const (
+	// The winners of that many tuned shapes, within that [gemm.Shape.Distance], seed a race.
+	seedShapes, seedDistance = 2, 3
+	// defenders is how many of a stale decision's standing entrants are timed again.
+	defenders = 2
+)
 
-// seeded puts the winners of similar shapes right after the default. An early leader prunes the rest
-// sooner, and what a search found for one shape need not be found again.
-func (e *Engine) seeded(shape gemm.Shape, entrants []race.Entrant) []race.Entrant {
-	at := slices.IndexFunc(entrants, func(e race.Entrant) bool { return e.Default }) + 1
-	for _, seed := range slices.Backward(e.seeds(shape)) {
-		entrant := e.entrant(shape, seed.Family, candidates.Candidate{Name: seed.Name, Params: seed.Params})
-		switch i := slices.IndexFunc(entrants, func(e race.Entrant) bool { return e.FullName() == seed.FullName() }); {
-		case i >= at:
-			entrant = entrants[i]
-			entrants = slices.Delete(entrants, i, i+1)
-		case i >= 0:
-			continue
+// lineUp returns a race's entrants, in the light of a shape's stale decisions and of its neighbours'.
+func (e *Engine) lineUp(shape gemm.Shape, stale []lookup.Found) []race.Entrant {
+	entrants := e.entrants(shape)
+	if e.options.Force {
+		return entrants
+	}
+	for _, found := range stale {
+		if !found.Fresh() && e.finder.Shortfall(found.Decision) == "" {
+			return e.rematch(shape, entrants, found.Decision)
 		}
-		entrants = slices.Insert(entrants, at, entrant)
+	}
+	var seeds []cache.Entrant
+	near := e.finder.Near(shape, func(other gemm.Shape) bool { return shape.Distance(other) <= seedDistance })
+	for _, other := range near[:min(len(near), seedShapes)] {
+		if found, _ := e.finder.Exact(other); len(found) > 0 { // one that cannot be read is no seed
+			seeds = append(seeds, found[0].Winner())
+		}
+	}
+	return e.seeded(shape, entrants, seeds)
+}
+
+// rematch is the short race after an upgrade. Only the families that changed start afresh. The best of
+// the others defend their places, and the rest keep the results that they had.
+func (e *Engine) rematch(shape gemm.Shape, offers []race.Entrant, d cache.Decision) []race.Entrant {
+	standing := e.finder.Succession(d)
+	var live, carried []race.Entrant
+	for i, was := range standing {
+		entrant := e.entrant(shape, was.Family, candidates.Candidate{Name: was.Name, Params: was.Params})
+		if at := indexOf(offers, was); at >= 0 {
+			entrant = offers[at]
+			offers = slices.Delete(offers, at, at+1)
+		}
+		if entrant.Searched = true; i < defenders || entrant.Default || entrant.Outcome != "" {
+			live = append(live, entrant)
+		} else {
+			was.Outcome, was.Default = cache.Screened, false
+			carried = append(carried, race.Entrant{Entrant: was})
+		}
+	}
+	all := slices.Concat(live, offers, carried)
+	if at := slices.IndexFunc(all, func(e race.Entrant) bool { return e.Default }); at > 0 {
+		all = slices.Concat(all[at:at+1], all[:at], all[at+1:])
+	}
+	return e.seeded(shape, all, slices.DeleteFunc(slices.Clone(d.Entrants), func(was cache.Entrant) bool {
+		return was.Outcome != cache.Finalist || e.finder.Stands(d, was)
+	}))
+}
+
+// seeded puts some candidates right after the default. An early leader prunes the rest sooner, and what
+// a search found once need not be found again. A caller's family gets only what it has offered.
+func (e *Engine) seeded(shape gemm.Shape, entrants []race.Entrant, seeds []cache.Entrant) []race.Entrant {
+	at := slices.IndexFunc(entrants, func(e race.Entrant) bool { return e.Default }) + 1
+	for _, seed := range slices.Backward(seeds) {
+		if i := indexOf(entrants, seed); i >= at {
+			entrants = slices.Concat(entrants[:at], entrants[i:i+1], entrants[at:i], entrants[i+1:])
+		} else if i < 0 && slices.Contains(builtIn, seed.Family) && e.backend.family(seed.Family) != nil {
+			entrants = slices.Insert(entrants, at, e.entrant(shape, seed.Family, candidates.Candidate{Name: seed.Name, Params: seed.Params}))
+		}
 	}
 	return entrants
 }
 
-// seeds returns built-in candidates only, since a caller's need not expect another shape's parameters.
-func (e *Engine) seeds(shape gemm.Shape) (seeds []cache.Entrant) {
-	if e.options.Force {
-		return nil
-	}
-	near, versions := e.cache.Near(e.key(shape), seedDistance), e.backend.versions()
-	for _, key := range near[:min(len(near), seedShapes)] {
-		d, _, _ := e.cache.Get(key) // one that cannot be read has no winner
-		if w := d.Winner(); slices.Contains(builtIn, w.Family) && e.backend.family(w.Family) != nil && d.Families[w.Family] == versions[w.Family] {
-			seeds = append(seeds, w)
-		}
-	}
-	return seeds
+func indexOf(entrants []race.Entrant, of cache.Entrant) int {
+	return slices.IndexFunc(entrants, func(e race.Entrant) bool { return e.FullName() == of.FullName() })
 }

@@ -3,37 +3,49 @@ package autotune
 import (
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/device/host"
 	"github.com/gemmtune/gemmtune/gemm"
 )
 
+func wonBy(name string) func(*cache.Decision) {
+	return func(d *cache.Decision) { d.Entrants[0].Name = name }
+}
+
 func TestTheWinnersOfSimilarShapesRaceRightAfterTheDefault(t *testing.T) {
-	e := open(t, host.Open(), Options{})
-	shape := small.Canonical()
-	order := func() (names []string) {
-		for _, entrant := range e.seeded(shape, e.entrants(shape)) {
-			names = append(names, entrant.Name)
-		}
-		return names
+	db := database(t, hostDecision(withM(small, 1000), wonBy("far")), hostDecision(withM(small, 17)), hostDecision(withM(small, 32), wonBy("searched")))
+	e := open(t, host.Open(), Options{DB: db})
+	var got []string
+	for _, entrant := range e.lineUp(small.Canonical(), nil) {
+		got = append(got, entrant.Name)
 	}
-	store := func(s gemm.Shape, winner, version string) {
-		d := e.decision(s.Canonical(), []cache.Entrant{{Family: "cpu", Name: winner, Samples: 1, Micros: 1}}, time.Now())
-		d.Families["cpu"] += version
-		ok(t, e.cache.Put(t.Context(), d))
-	}
-	plain := order()
-	store(withM(small, 1000), "far", "")
-	store(withM(small, 17), "old", "-old")
-	if got := order(); !slices.Equal(got, plain) {
-		t.Errorf("a far or stale winner made the order %v", got)
-	}
-	store(withM(small, 17), plain[2], "")
-	store(withM(small, 32), "searched", "")
-	if got, want := order(), []string{plain[0], plain[2], "searched", plain[1]}; !slices.Equal(got, want) {
+	if want := []string{"gonum", "dot", "searched", "axpy"}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
-	multiply(t, dispatch(t, e, shape), 0, 1, 0)
+	multiply(t, dispatch(t, e, small), 0, 1, 0)
+}
+
+func TestANewFamilyMeetsOnlyTheBestOfTheOld(t *testing.T) {
+	right := correct(t, host.Open(), small)
+	old := hostDecision(small, func(d *cache.Decision) {
+		d.Families["old"] = "1"
+		d.Entrants = append(d.Entrants, cache.Entrant{Family: "old", Outcome: cache.Screened, Micros: 77, Samples: 3})
+	})
+	built := false
+	e := open(t, host.Open(), Options{DB: database(t, old), Families: []candidates.Family{
+		candidates.Single("old", "1", func(shape gemm.Shape) (candidates.Kernel, error) {
+			built = true
+			return candidate("old", right).Build(shape, candidates.Candidate{})
+		}),
+		candidate("new", right),
+	}})
+	d := settled(t, e, small).Decision()
+	if built || entrant(t, d, "old") != old.Entrants[3] || !entrant(t, d, "new").Timed() || !entrant(t, d, "cpu/dot").Timed() || d.Default().Name != "gonum" || len(d.Entrants) != 5 {
+		t.Errorf("the loser was built: %t, in %+v", built, d.Entrants)
+	}
+	if all := stored(t, e.cache.Path()); len(all) != 2 {
+		t.Errorf("the old decision must stay for the programs that have not changed: %+v", all)
+	}
 }

@@ -118,7 +118,7 @@ func TestEveryLayoutRunsAtEveryOffsetWithNothingTimed(t *testing.T) {
 
 // rivals returns a plan whose finalists are kernels in order, each of which adds its name to a log.
 func rivals(t testing.TB, o Options, kernels ...candidates.Kernel) (*Plan, *[]string) {
-	log, d := new([]string), cache.Decision{Key: cache.Key{Shape: small.Canonical()}}
+	log, d := new([]string), cache.Decision{Families: map[string]string{}, Key: cache.Key{Shape: small.Canonical()}}
 	right := correct(t, host.Open(), small)
 	for i, k := range kernels {
 		name, outcome := fmt.Sprint(i), k.Launch
@@ -129,9 +129,9 @@ func rivals(t testing.TB, o Options, kernels ...candidates.Kernel) (*Plan, *[]st
 			return right(s, o)
 		}
 		o.Families = append(o.Families, candidates.Single(name, "1", func(gemm.Shape) (candidates.Kernel, error) { return k, nil }))
-		d.Entrants = append(d.Entrants, cache.Entrant{Family: name, Outcome: cache.Finalist, Micros: float64(i + 1), Samples: 1})
+		d.Families[name], d.Entrants = "1", append(d.Entrants, cache.Entrant{Family: name, Outcome: cache.Finalist, Micros: float64(i + 1), Samples: 1})
 	}
-	plan, err := open(t, host.Open(), o).newPlan(d, d.Winner(), Cached)
+	plan, err := open(t, host.Open(), o).newPlan(origin{shape: d.Shape, source: Cached, decision: d}, d.Winner())
 	ok(t, err)
 	return plan, log
 }

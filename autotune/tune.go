@@ -11,28 +11,33 @@ import (
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/lookup"
 	"github.com/gemmtune/gemmtune/internal/race"
 	"github.com/gemmtune/gemmtune/internal/rig"
 )
 
 // tune races a shape, and stores the decision if it can be trusted. The caller holds the turn.
-func (e *Engine) tune(ctx context.Context, shape gemm.Shape) (*Plan, error) {
-	start := time.Now()
+func (e *Engine) tune(ctx context.Context, shape gemm.Shape, stale []lookup.Found) (*Plan, error) {
+	start, settled := time.Now(), false
+	defer func() {
+		e.raced.add(shape, settled)
+		e.raceTime.Add(int64(time.Since(start)))
+		e.races.Add(1)
+	}()
 	budgeted := ctx
 	if e.options.Budget > 0 {
 		var cancel context.CancelFunc
 		budgeted, cancel = context.WithTimeoutCause(ctx, e.options.Budget, ErrBudget)
 		defer cancel()
 	}
-	result, err := e.race(budgeted, shape)
+	result, err := e.race(budgeted, shape, e.lineUp(shape, stale))
 	decision := e.decision(shape, result.Ranking, start)
 
 	if err != nil && ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
 	if errors.Is(err, ErrBudget) {
-		// A finished race of any effort knows more than this one.
-		if plan := e.recall(shape, Options{Effort: Quick, Force: e.options.Force, Exclude: e.options.Exclude, Logger: e.options.Logger}); plan != nil {
+		if plan := e.recallFinished(stale); plan != nil {
 			return plan, nil
 		}
 		if decision.Method.CutShortAt = e.options.Budget; decision.Winner().Timed() {
@@ -53,10 +58,24 @@ func (e *Engine) tune(ctx context.Context, shape gemm.Shape) (*Plan, error) {
 		return plan, nil
 	}
 	e.options.Logger.Debug().Stringer("shape", shape).Str("winner", plan.Winner()).Float64("seconds", decision.Seconds).Msg("raced")
+	settled = true
 	if err := e.cache.Put(ctx, decision); err != nil {
-		e.warnOnce.Do(func() { e.options.Logger.Warn().Err(err).Msg("decisions are kept in memory until they can be written") })
+		e.warnOfOwn(err)
 	}
 	return plan, nil
+}
+
+// recallFinished returns a plan from a finished race of any effort, which knows more than one cut short, or nil.
+func (e *Engine) recallFinished(stale []lookup.Found) *Plan {
+	lesser := e.finder.Needs
+	lesser.Effort, lesser.Budget = Quick.String(), 0
+	for _, found := range stale {
+		found.Stale = lesser.Staleness(found.Decision)
+		if plan := e.recall(found.Shape, lookup.Holdings{Own: []lookup.Found{found}}, nil); plan != nil {
+			return plan
+		}
+	}
+	return nil
 }
 
 // distrust sorts the end of a race into a reason not to store it, or a failure.
@@ -75,8 +94,7 @@ func distrust(result race.Result, err error) (unsettled, failure error) {
 }
 
 // race returns a ranking of every entrant, even with an error.
-func (e *Engine) race(ctx context.Context, shape gemm.Shape) (race.Result, error) {
-	entrants := e.seeded(shape, e.entrants(shape))
+func (e *Engine) race(ctx context.Context, shape gemm.Shape, entrants []race.Entrant) (race.Result, error) {
 	result := race.Abandon(entrants)
 	err := e.withScratch(ctx, shape, rig.Method{WarmCache: e.options.WarmCache, BackToBack: e.options.BackToBack}, func(scratch *rig.Scratch) (err error) {
 		rules := efforts[e.options.Effort].rules
@@ -118,16 +136,25 @@ func (e *Engine) decision(shape gemm.Shape, ranking []cache.Entrant, start time.
 	}
 }
 
-// planFromRace returns the winner's plan. If the race ended before there was one, it takes the first
-// built-in candidate that was not ruled out: a caller's own never runs unchecked.
+// planFromRace returns the winner's plan, or the default's if the race ended before there was one.
 func (e *Engine) planFromRace(d cache.Decision) (*Plan, error) {
 	if d.Winner().Timed() {
-		return e.newPlan(d, d.Winner(), Tuned)
+		return e.newPlan(origin{shape: d.Shape, source: Tuned, decision: d}, d.Winner())
 	}
+	return e.defaultPlan(origin{shape: d.Shape, source: Untuned, decision: d}, d.Entrants)
+}
+
+// defaultPlan takes the first built-in candidate that was not ruled out: a caller's own never runs unchecked.
+func (e *Engine) defaultPlan(o origin, entrants []cache.Entrant) (*Plan, error) {
 	var reasons []string
-	for _, entrant := range d.Entrants {
+	for _, entrant := range entrants {
+		if slices.ContainsFunc(o.decision.Entrants, func(was cache.Entrant) bool {
+			return was.Outcome == cache.Wrong && was.FullName() == entrant.FullName()
+		}) {
+			entrant.Outcome = cache.Wrong
+		}
 		if entrant.Outcome == cache.Unreached && slices.Contains(builtIn, entrant.Family) {
-			plan, err := e.newPlan(d, entrant, Untuned)
+			plan, err := e.newPlan(o, entrant)
 			if err == nil {
 				return plan, nil
 			}

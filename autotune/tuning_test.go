@@ -149,7 +149,7 @@ func TestRacesOnOneDeviceNeverOverlap(t *testing.T) {
 				Close:  func() error { racing.Add(-1); return nil },
 			}, nil
 		})
-		options := Options{Effort: Quick, Families: []candidates.Family{witness}}
+		options := Options{Effort: Quick, NoBorrow: true, Families: []candidates.Family{witness}}
 		engines := []*Engine{open(t, dev, options), open(t, dev, options)}
 		errs := make([]error, 64)
 		var wg sync.WaitGroup
@@ -166,7 +166,7 @@ func TestRacesOnOneDeviceNeverOverlap(t *testing.T) {
 
 func TestHitsDoNotWaitForARace(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
-		inMemory, onDisk, cold := withM(small, 1), withM(small, 2), withM(small, 3)
+		inMemory, onDisk, cold := withM(small, 1), withM(small, 2), withM(small, 4)
 		started, finish := make(chan struct{}), make(chan struct{})
 		options := Options{DB: tempDB(t), Families: []candidates.Family{observer(func(s gemm.Shape) {
 			if s.M == cold.M {

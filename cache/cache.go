@@ -1,63 +1,73 @@
-// Package cache keeps tuning decisions in a bbolt file.
+// Package cache keeps tuning decisions in databases: bbolt files, or JSON Lines.
 //
-// bbolt locks the whole file, so a [Cache] serves from memory and opens the file only for the
-// moment of a read or a write. Any number of processes can share one.
+// A [Cache] serves from memory, and opens its file only for the moment of a read or a write.
+// Any number of processes can share one.
 package cache
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
-	"maps"
+	"io/fs"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
-)
 
-var (
-	// ErrCorrupt is returned for a damaged database. The file is left as it is.
-	ErrCorrupt = errors.New("damaged")
-	// ErrForeign is returned for a file that is no database of a format that this release knows.
-	// The file is left as it is.
-	ErrForeign = errors.New("not a gemmtune database")
-	// ErrBusy is returned when another process keeps the file locked for too long.
-	ErrBusy = errors.New("locked by another process")
+	"github.com/gemmtune/gemmtune/gemm"
 )
 
 // Cache is the decisions of one database. It is safe for concurrent use, and holds nothing that
 // needs closing.
 type Cache struct {
-	path string
+	path  string
+	bound bool // to the file, which it then follows and writes to
+	table atomic.Pointer[table]
 
-	// disk is held around each use of the file.
-	disk *semaphore.Weighted
+	// disk is held around each use of the file, and guards what was seen in it last.
+	disk   *semaphore.Weighted
+	seen   stamp
+	damage error
 
-	// mu is never held around a use of the file, so Get does not wait for the disk.
-	mu      sync.RWMutex
-	records map[string][]byte
-	unsaved map[string][]byte // those of records that the file lacks
+	// mu is held to replace the table, and never around a use of the file.
+	mu      sync.Mutex
+	unsaved []record
+}
+
+func newCache(path string, t *table) *Cache {
+	c := &Cache{path: path, disk: semaphore.NewWeighted(1)}
+	c.table.Store(t)
+	return c
 }
 
 // InMemory returns an empty cache with no file.
-func InMemory() *Cache {
-	return &Cache{disk: semaphore.NewWeighted(1), records: map[string][]byte{}, unsaved: map[string][]byte{}}
-}
+func InMemory() *Cache { return newCache("", newTable(nil)) }
 
-// Open loads a database. One that does not exist is empty, and is created by the first write.
-func Open(path string) (*Cache, error) {
+// New returns a cache for a file that it has yet to read: see [Cache.Refresh].
+// A file that does not exist is created by the first write, as JSON Lines if its name ends in ".jsonl".
+func New(path string) (*Cache, error) {
 	if path == "" {
 		return nil, errors.New("the database's path is empty")
 	}
-	c := InMemory()
-	var err error
-	if c.path, err = filepath.Abs(path); err == nil { // the process may change directory
-		c.records, err = readAll(context.Background(), c.path)
+	absolute, err := filepath.Abs(path) // the process may change directory
+	if err != nil {
+		return nil, about(path, err)
+	}
+	c := newCache(absolute, newTable(nil))
+	c.bound = true
+	return c, nil
+}
+
+// Open is [New] and then [Cache.Refresh].
+func Open(path string) (*Cache, error) {
+	c, err := New(path)
+	if err == nil {
+		err = c.Refresh(context.Background())
 	}
 	if err != nil {
-		return nil, fmt.Errorf("database %s: %w", path, err)
+		return nil, err
 	}
 	return c, nil
 }
@@ -65,65 +75,87 @@ func Open(path string) (*Cache, error) {
 // Path returns the database's file, or "" if it has none.
 func (c *Cache) Path() string { return c.path }
 
-func (c *Cache) wrap(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("database %s: %w", c.path, err)
+// Len returns the number of decisions in memory.
+func (c *Cache) Len() int { return len(c.table.Load().records) }
+
+// Get returns a key's decisions from memory, the newest first. There is one for each set of
+// [Decision.Families] that has raced. With an error, it returns those that it could read.
+func (c *Cache) Get(k Key) ([]Decision, error) {
+	all, err := c.decode(c.table.Load().under(k.prefix()))
+	slices.SortStableFunc(all, func(a, b Decision) int { return b.Date.Compare(a.Date) })
+	return all, err
 }
 
-// Get returns a decision from memory.
-func (c *Cache) Get(k Key) (d Decision, found bool, err error) {
-	key := k.encode()
-	c.mu.RLock()
-	record, found := c.records[key]
-	c.mu.RUnlock()
-	if !found {
-		return Decision{}, false, nil
-	}
-	d, err = decode(key, record)
-	return d, err == nil, c.wrap(err)
-}
+// All returns every decision in memory, in a fixed order. With an error, it returns those that it could read.
+func (c *Cache) All() ([]Decision, error) { return c.decode(c.table.Load().records) }
 
-// All returns every decision in memory, in the order of their keys.
-func (c *Cache) All() ([]Decision, error) {
-	c.mu.RLock()
-	records := maps.Clone(c.records)
-	c.mu.RUnlock()
-	var all []Decision
-	for _, key := range slices.Sorted(maps.Keys(records)) {
-		d, err := decode(key, records[key])
-		if err != nil {
-			return nil, c.wrap(err)
+func (c *Cache) decode(records []record) (all []Decision, first error) {
+	for _, r := range records {
+		if d, _, err := r.decode(); err == nil {
+			all = append(all, d)
+		} else if first == nil {
+			first = about(c.path, err)
 		}
-		all = append(all, d)
 	}
-	return all, nil
+	return all, first
 }
 
-// Refresh reads one decision from the file again, since another process may have made it.
-func (c *Cache) Refresh(ctx context.Context, k Key) error {
+// Kin returns the shapes that have decisions for a key's device and variant, and are of its [gemm.Shape.Kind].
+func (c *Cache) Kin(k Key) []gemm.Shape {
+	k.Shape = k.Shape.Kind()
+	return slices.Clone(c.table.Load().kin()[k])
+}
+
+// Devices returns the models that have decisions.
+func (c *Cache) Devices() (models []string) {
+	t := c.table.Load()
+	for rest := t.records; len(rest) > 0; {
+		model, _, _ := strings.Cut(rest[0].id, "|")
+		models, rest = append(models, model), rest[len(t.under(model+"|")):]
+	}
+	return models
+}
+
+// Refresh reads the file again if it has changed. After an error, the cache still serves what it had.
+func (c *Cache) Refresh(ctx context.Context) error {
 	return c.onDisk(ctx, func() error {
-		key := k.encode()
-		record, err := readOne(ctx, c.path, key)
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if record != nil && c.unsaved[key] == nil {
-			c.records[key] = record
+		if c.seen.holds(c.path) {
+			return c.damage
 		}
+		seen := stampOf(c.path)
+		t, err := load(ctx, c.path)
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			return nil
+		case err == nil:
+			c.adopt(t, nil)
+		case !isBad(err):
+			return err
+		}
+		c.seen, c.damage = seen, err
 		return err
 	})
 }
 
-// Put replaces the decision for its key, and writes it to the file. If the write fails, the decision
-// is still served from memory, and the next Put or Flush tries again.
+// adopt serves what the file holds, now that some records have been saved in it.
+func (c *Cache) adopt(t *table, saved []record) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.unsaved = c.unsaved[len(saved):]
+	c.table.Store(t.with(c.unsaved...))
+}
+
+// Put replaces the decision of the same key and families, and writes it to the file. If the write fails,
+// the decision is still served from memory, and the next Put or Flush tries again.
 func (c *Cache) Put(ctx context.Context, d Decision) error {
-	key, record, err := encode(d)
+	r, err := encode(d)
 	if err != nil {
 		return err
 	}
 	c.mu.Lock()
-	c.records[key], c.unsaved[key] = record, record
+	if c.table.Store(c.table.Load().with(r)); c.bound {
+		c.unsaved = append(c.unsaved, r)
+	}
 	c.mu.Unlock()
 	return c.Flush(ctx)
 }
@@ -131,32 +163,30 @@ func (c *Cache) Put(ctx context.Context, d Decision) error {
 // Flush writes the decisions that [Cache.Put] could not. If it returns nil, all are on disk.
 func (c *Cache) Flush(ctx context.Context) error {
 	return c.onDisk(ctx, func() error {
-		c.mu.RLock()
-		batch := maps.Clone(c.unsaved)
-		c.mu.RUnlock()
+		c.mu.Lock()
+		batch := slices.Clone(c.unsaved)
+		c.mu.Unlock()
 		if len(batch) == 0 {
 			return nil
 		}
-		if err := write(ctx, c.path, batch); err != nil {
-			return err
+		t, err := add(ctx, c.path, batch)
+		if err == nil {
+			c.adopt(t, batch)
 		}
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		maps.DeleteFunc(c.unsaved, func(key string, record []byte) bool { return bytes.Equal(record, batch[key]) })
-		return nil
+		return err
 	})
 }
 
 // onDisk calls f, if there is a file. The context ends only waits: a free file is always used.
 func (c *Cache) onDisk(ctx context.Context, f func() error) error {
-	if c.path == "" {
+	if !c.bound {
 		return nil
 	}
 	if !c.disk.TryAcquire(1) {
 		if err := c.disk.Acquire(ctx, 1); err != nil {
-			return c.wrap(err)
+			return about(c.path, err)
 		}
 	}
 	defer c.disk.Release(1)
-	return c.wrap(f())
+	return about(c.path, f())
 }

@@ -1,18 +1,19 @@
 package cache
 
 import (
+	"archive/zip"
 	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
-	"sync"
+	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
-	bolt "go.etcd.io/bbolt"
 
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/testkit"
@@ -40,21 +41,36 @@ func Example() {
 	if err := c.Put(context.Background(), Decision{Key: key, Entrants: []Entrant{winner}}); err != nil {
 		panic(err)
 	}
-	d, found, err := c.Get(key)
-	fmt.Println(d.Winner().FullName(), found, err)
-	// Output: simt/32x32 true <nil>
+	found, err := c.Get(key)
+	fmt.Println(found[0].Winner().FullName(), err)
+	// Output: simt/32x32 <nil>
 }
 
-func open(t *testing.T, path string) *Cache {
+func open(t testing.TB, path string) *Cache {
 	t.Helper()
 	c, err := Open(path)
 	ok(t, err)
 	return c
 }
 
+func holding(t testing.TB, decisions ...Decision) *Cache {
+	c := InMemory()
+	for _, d := range decisions {
+		ok(t, c.Put(t.Context(), d))
+	}
+	return c
+}
+
+func all(t *testing.T, c *Cache) []Decision {
+	t.Helper()
+	decisions, err := c.All()
+	ok(t, err)
+	return decisions
+}
+
 // filled returns a new database with decisions for M from 1 to n.
-func filled(t *testing.T, n int) string {
-	path := filepath.Join(t.TempDir(), "new", "test.db")
+func filled(t *testing.T, name string, n int) string {
+	path := filepath.Join(t.TempDir(), "new", name)
 	c := open(t, path)
 	for m := range n {
 		ok(t, c.Put(t.Context(), decision(m+1)))
@@ -62,138 +78,123 @@ func filled(t *testing.T, n int) string {
 	return path
 }
 
-func tamper(t *testing.T, path string, f func(*bolt.Tx) error) {
-	db, err := bolt.Open(path, 0o600, nil)
-	ok(t, err)
-	ok(t, errors.Join(db.Update(f), db.Close()))
+func eachForm(t *testing.T, test func(t *testing.T, name string)) {
+	for _, name := range []string{"test.db", "test.jsonl"} {
+		t.Run(name, func(t *testing.T) { test(t, name) })
+	}
 }
 
 func TestADecisionSurvivesWholeAndIsReplacedInPlace(t *testing.T) {
-	path, want := filled(t, 2), decision(2)
-	want.Entrants[0].Micros = 9
-	ok(t, open(t, path).Put(t.Context(), want))
+	eachForm(t, func(t *testing.T, name string) {
+		path, want := filled(t, name, 2), decision(2)
+		want.Entrants[0].Micros = 9
+		ok(t, open(t, path).Put(t.Context(), want))
 
-	c := open(t, path)
-	all, err := c.All()
-	if ok(t, err); !cmp.Equal(all, []Decision{decision(1), want}) {
-		t.Errorf("got %+v", all)
+		c := open(t, path)
+		if got := all(t, c); !cmp.Equal(got, []Decision{decision(1), want}) {
+			t.Errorf("got %+v", got)
+		}
+		if found, _ := c.Get(Key{Device: "Another GPU/sm90/132", Shape: want.Shape}); len(found) > 0 {
+			t.Error("another model's decision was served")
+		}
+	})
+}
+
+func TestAKeyHasADecisionForEachSetOfVersions(t *testing.T) {
+	old, upgraded, elsewhere := decision(1), decision(1), decision(7)
+	upgraded.Families["a"], upgraded.Date, elsewhere.Device = "2", old.Date.Add(time.Hour), "Test GPU 2/sm90/114"
+	c := holding(t, old, upgraded, decision(10), elsewhere)
+	if got, err := c.Get(old.Key); !cmp.Equal(got, []Decision{upgraded, old}) {
+		t.Errorf("got %+v, %v", got, err)
 	}
-	if _, found, _ := c.Get(Key{Device: "Another GPU/sm90/132", Shape: want.Shape}); found {
-		t.Error("another model's decision was served")
+	if kin, models := c.Kin(old.Key), c.Devices(); len(kin) != 2 || !cmp.Equal(models, []string{elsewhere.Device, old.Device}) {
+		t.Errorf("got the shapes %v and the models %q", kin, models)
+	}
+}
+
+func TestWhatCouldNotBeReadBackIsNotStored(t *testing.T) {
+	for says, spoil := range map[string]func(*Decision){
+		"has a |":         func(d *Decision) { d.Variant = "a|b" },
+		"no timed winner": func(d *Decision) { d.Entrants = d.Entrants[1:] },
+		"impossible time": func(d *Decision) { d.Entrants[0].Micros = -1 },
+		"too large":       func(d *Decision) { d.Entrants[0].Params = strings.Repeat("x", maxRecordBytes) },
+	} {
+		d, c := decision(1), InMemory()
+		spoil(&d)
+		if err := c.Put(t.Context(), d); err == nil || !strings.Contains(err.Error(), says) || c.Len() > 0 {
+			t.Errorf("got %v, want %q", err, says)
+		}
 	}
 }
 
 func TestReadingCreatesNothing(t *testing.T) {
 	dir := t.TempDir()
 	c := open(t, filepath.Join(dir, "sub", "test.db"))
-	ok(t, errors.Join(c.Refresh(t.Context(), decision(1).Key), c.Flush(t.Context())))
+	ok(t, errors.Join(c.Refresh(t.Context()), c.Flush(t.Context())))
 	if made, _ := os.ReadDir(dir); len(made) > 0 {
 		t.Errorf("found %v", made)
 	}
 }
 
-func TestRefreshFindsAnotherWritersDecision(t *testing.T) {
-	path, d := filled(t, 0), decision(1)
+func TestRefreshFindsOtherWritersDecisionsHoweverOldTheFileWas(t *testing.T) {
+	path := filled(t, "test.db", 1)
+	ok(t, os.Chtimes(path, time.Time{}, time.Now().Add(-time.Hour)))
 	reader := open(t, path)
-	ok(t, open(t, path).Put(t.Context(), d))
-	ok(t, reader.Refresh(t.Context(), d.Key))
-	if _, found, err := reader.Get(d.Key); !found {
-		t.Errorf("not found: %v", err)
+	for m := 2; m < 5; m++ {
+		ok(t, open(t, path).Put(t.Context(), decision(m)))
+		if ok(t, reader.Refresh(t.Context())); reader.Len() != m {
+			t.Errorf("it has %d of %d", reader.Len(), m)
+		}
 	}
 }
 
-func TestWritersThatCreateTheFileAtOnceLoseNothing(t *testing.T) {
-	path := filled(t, 0)
-	errs := make([]error, 8)
-	var wg sync.WaitGroup
-	for i := range errs {
-		c := open(t, path)
-		wg.Go(func() { errs[i] = c.Put(t.Context(), decision(i+1)) })
-	}
-	wg.Wait()
-	ok(t, errors.Join(errs...))
-	files, _ := os.ReadDir(filepath.Dir(path))
-	if all, err := open(t, path).All(); len(all) != len(errs) || len(files) != 1 {
-		t.Errorf("got %d decisions in %v (%v)", len(all), files, err)
-	}
-}
-
-func TestALockedFileIsWaitedForBrieflyAndTheWriteKept(t *testing.T) {
+func TestALockedFileIsReadAtOnceAndItsWriteIsKept(t *testing.T) {
 	defer func(was time.Duration) { lockWait = was }(lockWait)
 	lockWait = 100 * time.Millisecond
-	path := filled(t, 1)
+	path := filled(t, "test.db", 1)
+	holder, err := openFile(path, os.O_RDWR)
+	ok(t, errors.Join(err, lock(t.Context(), holder, exclusive)))
 	c := open(t, path)
-	holder, err := bolt.Open(path, 0o600, nil)
-	ok(t, err)
 	testkit.Is(t, c.Put(t.Context(), decision(2)), ErrBusy, path)
 	lockWait = time.Hour
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
 	testkit.Is(t, c.Flush(cancelled), context.Canceled)
-	ok(t, holder.Close())
-	ok(t, c.Flush(t.Context()))
-	if all, _ := open(t, path).All(); len(all) != 2 {
-		t.Errorf("got %v", all)
+	if ok(t, c.Refresh(t.Context())); c.Len() != 2 {
+		t.Error("the unsaved decision is not served")
+	}
+	ok(t, errors.Join(holder.Close(), c.Flush(t.Context())))
+	if got := all(t, open(t, path)); len(got) != 2 {
+		t.Errorf("got %v", got)
 	}
 }
 
-func TestABadFileIsRefusedAndLeftAlone(t *testing.T) {
-	edit := func(f func([]byte) []byte) func(*testing.T, string) {
-		return func(t *testing.T, path string) {
-			data, err := os.ReadFile(path)
-			ok(t, errors.Join(err, os.WriteFile(path, f(data), 0o600)))
-		}
+func TestAFolderOrAFileSystemGivesItsGoodDatabasesAndNamesTheRest(t *testing.T) {
+	files := fstest.MapFS{"b/cut.db": {Data: []byte("x")}, ".hidden/x.db": {}, "notes.txt": {}}
+	for n, name := range []string{"a.jsonl", "b/z.db"} {
+		data, err := os.ReadFile(filled(t, filepath.Base(name), n+1))
+		ok(t, err)
+		files[name] = &fstest.MapFile{Data: data}
 	}
-	inside := func(f func(*bolt.Tx) error) func(*testing.T, string) {
-		return func(t *testing.T, path string) { tamper(t, path, f) }
-	}
-	for name, test := range map[string]struct {
-		spoil func(*testing.T, string)
-		want  error
-		says  string
-	}{
-		"empty": {edit(func([]byte) []byte { return nil }), ErrForeign, "empty"},
-		"text":  {edit(func([]byte) []byte { return []byte("m,n,k\n1,2,3\n") }), ErrForeign, "no bbolt header"},
-		"cut":   {edit(func(b []byte) []byte { return b[:3*os.Getpagesize()] }), ErrCorrupt, "bytes"},
-		"flipped": {
-			edit(func(b []byte) []byte { return bytes.ReplaceAll(b, []byte(`"us":1.5`), []byte(`"us":1.7`)) }), ErrCorrupt, "checksum",
-		},
-		"foreign": {inside(func(tx *bolt.Tx) error { return tx.DeleteBucket(metaBucket) }), ErrForeign, "another program's"},
-		"newer":   {inside(func(tx *bolt.Tx) error { return tx.Bucket(metaBucket).Put(formatKey, []byte("2")) }), ErrForeign, `format is "2"`},
-		"a record lost": {inside(func(tx *bolt.Tx) error {
-			return tx.Bucket(decisionBucket).Delete([]byte(decision(1).encode()))
-		}), ErrCorrupt, "holds 19 decisions"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			path := filled(t, 20)
-			earlier := open(t, path)
-			test.spoil(t, path)
-			before, _ := os.ReadFile(path)
-			_, err := Open(path)
-			testkit.Is(t, err, test.want, path, test.says)
-			if errors.Is(err, ErrForeign) {
-				testkit.Is(t, earlier.Put(t.Context(), decision(21)), ErrForeign)
-			}
-			if after, _ := os.ReadFile(path); !bytes.Equal(before, after) {
-				t.Error("the file changed")
-			}
-		})
-	}
-	_, err := Open(t.TempDir())
-	testkit.Is(t, err, ErrForeign, "not a regular file")
-}
-
-func TestACutAnywhereIsAnErrorOrLosesNothing(t *testing.T) {
-	data, err := os.ReadFile(filled(t, 20))
+	dir := t.TempDir()
+	ok(t, os.CopyFS(dir, files))
+	var zipped bytes.Buffer // whose files cannot seek
+	archive := zip.NewWriter(&zipped)
+	ok(t, errors.Join(archive.AddFS(files), archive.Close()))
+	unzipped, err := zip.NewReader(bytes.NewReader(zipped.Bytes()), int64(zipped.Len()))
 	ok(t, err)
-	path := filepath.Join(t.TempDir(), "cut.db")
-	for size := 0; size < len(data); size += 1000 {
-		ok(t, os.WriteFile(path, data[:size], 0o600))
-		c, err := Open(path)
-		if err != nil && !errors.Is(err, ErrCorrupt) && !errors.Is(err, ErrForeign) || err == nil && len(c.records) != 20 {
-			t.Errorf("cut to %d bytes: %v", size, err)
+	for name, load := range map[string]func() ([]*Cache, error){
+		"folder": func() ([]*Cache, error) { return Load(dir) },
+		"map":    func() ([]*Cache, error) { return LoadFS(files) },
+		"zip":    func() ([]*Cache, error) { return LoadFS(unzipped) },
+	} {
+		got, err := load()
+		if testkit.Is(t, err, ErrForeign, "cut.db"); len(got) != 2 || got[0].Len() != 1 || got[1].Len() != 2 || strings.Contains(err.Error(), "hidden") {
+			t.Errorf("%s: got %v, %v", name, got, err)
 		}
 	}
+	_, err = LoadFS(Shipped())
+	ok(t, err)
 }
 
 func TestALinkToAMissingFileCreatesIt(t *testing.T) {

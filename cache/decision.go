@@ -13,12 +13,10 @@ type Key struct {
 	// Device is the model of the device, never its ordinal.
 	Device string     `json:"device"`
 	Shape  gemm.Shape `json:"shape"`
-	// Variant is empty for an ordinary race. It sets apart one that was timed another way, or that a
-	// caller's own candidates entered, so that programs which share a database keep their decisions.
+	// Variant is empty for an ordinary race. It sets apart one that was timed another way, or under a
+	// cap on workspace, so that programs which share a database keep their decisions.
 	Variant string `json:"variant,omitempty"`
 }
-
-func (k Key) encode() string { return k.Device + "|" + k.Shape.String() + "|" + k.Variant }
 
 // Decision is the record of one race.
 type Decision struct {
@@ -40,6 +38,11 @@ type Method struct {
 	BackToBack bool   `json:"back_to_back,omitempty"`
 	// CutShortAt is the budget that ended the race early, or zero if the race finished.
 	CutShortAt time.Duration `json:"cut_short_at_ns,omitempty"`
+}
+
+// Rank orders methods by their effort, from 1 for "quick". It is 0 for one that this release does not know.
+func (m Method) Rank() int {
+	return slices.Index([]string{"quick", "normal", "exhaustive"}, m.Effort) + 1
 }
 
 // Entrant is one candidate, and how it fared.

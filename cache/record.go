@@ -1,49 +1,124 @@
 package cache
 
 import (
+	"bytes"
+	"compress/flate"
+	"crypto/sha256"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
 )
 
-// A record is a decision as JSON, after a checksum of it and its key. bbolt has none for data.
+// record is a decision as a database keeps it. It is decoded only when it is needed, and copied as it is,
+// so that what a later release adds to it survives this one's tools.
+type record struct {
+	id string
+	// data is a checksum of the id and the rest, since bbolt has none, and then the JSON, deflated.
+	data []byte
+}
+
 const checksumBytes = 4
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-func checksum(key string, body []byte) uint32 {
-	return crc32.Update(crc32.Checksum([]byte(key), castagnoli), castagnoli, body)
+func checksum(id string, body []byte) uint32 {
+	return crc32.Update(crc32.Checksum([]byte(id), castagnoli), castagnoli, body)
 }
 
-func encode(d Decision) (key string, record []byte, err error) {
-	if d.Device == "" || !d.Winner().Timed() {
-		return "", nil, errors.New("a decision needs a device and a timed winner")
+// prefix starts the id of each of a key's decisions.
+func (k Key) prefix() string { return k.Device + "|" + k.Shape.String() + "|" + k.Variant + "|" }
+
+// id tells apart the decisions that different versions of the families made for one key.
+func (d Decision) id() string {
+	versions := sha256.New()
+	for _, name := range slices.Sorted(maps.Keys(d.Families)) {
+		fmt.Fprintf(versions, "%s\x00%s\x00", name, d.Families[name])
 	}
-	body, err := json.Marshal(d)
+	return fmt.Sprintf("%s%x", d.prefix(), versions.Sum(nil)[:8])
+}
+
+func (d Decision) validate() error {
+	const maxName = 1 << 10
+	switch {
+	case d.Device == "" || len(d.Device+d.Variant) > maxName || strings.Contains(d.Device+d.Variant, "|"):
+		return errors.New("its device is missing, or that or its variant is too long or has a |")
+	case !d.Winner().Timed():
+		return errors.New("it has no timed winner")
+	}
+	for _, e := range d.Entrants {
+		if e.Family == "" || e.Samples < 0 || e.Spread < 0 || e.Micros < 0 || e.Timed() && e.Micros == 0 {
+			return fmt.Errorf("the entrant %.80q has no family, or an impossible time", e.FullName())
+		}
+	}
+	return d.Shape.Validate()
+}
+
+func encode(d Decision) (record, error) {
+	if err := d.validate(); err != nil {
+		return record{}, fmt.Errorf("the decision cannot be stored: %w", err)
+	}
+	text, err := json.Marshal(d)
 	if err != nil {
-		return "", nil, err
+		return record{}, err
 	}
-	key = d.encode()
-	return key, append(binary.BigEndian.AppendUint32(nil, checksum(key, body)), body...), nil
+	return pack(text)
 }
 
-func verify(key string, record []byte) error {
-	if len(record) < checksumBytes || binary.BigEndian.Uint32(record) != checksum(key, record[checksumBytes:]) {
-		return fmt.Errorf("%w: the record %q fails its checksum", ErrCorrupt, key)
+// A deflater takes a megabyte to make.
+var deflaters = sync.Pool{New: func() any { w, _ := flate.NewWriter(nil, flate.DefaultCompression); return w }}
+
+// pack returns the record of a decision's JSON.
+func pack(text []byte) (record, error) {
+	d, err := parse(text)
+	if err != nil {
+		return record{}, err
+	}
+	data, deflater := bytes.NewBuffer(make([]byte, checksumBytes)), deflaters.Get().(*flate.Writer)
+	defer deflaters.Put(deflater)
+	deflater.Reset(data)
+	_, err = deflater.Write(text)
+	err = errors.Join(err, deflater.Close())
+	r := record{d.id(), bytes.Clone(data.Bytes())}
+	binary.BigEndian.PutUint32(r.data, checksum(r.id, r.data[checksumBytes:]))
+	return r, err
+}
+
+func parse(text []byte) (d Decision, err error) {
+	if len(text) > maxRecordBytes {
+		return d, fmt.Errorf("%w: a decision has over %d bytes", ErrTooLarge, maxRecordBytes)
+	}
+	if err = json.Unmarshal(text, &d); err == nil {
+		err = d.validate()
+	}
+	if err != nil {
+		return Decision{}, corrupt("%v", err)
+	}
+	return d, nil
+}
+
+func (r record) verify() error {
+	if strings.Count(r.id, "|") != 3 || len(r.data) < checksumBytes || binary.BigEndian.Uint32(r.data) != checksum(r.id, r.data[checksumBytes:]) {
+		return corrupt("the record %.200q fails its checksum", r.id)
 	}
 	return nil
 }
 
-// decode reads a verified record.
-func decode(key string, record []byte) (Decision, error) {
-	var d Decision
-	if err := json.Unmarshal(record[checksumBytes:], &d); err != nil {
-		return Decision{}, fmt.Errorf("%w: the record %q: %w", ErrCorrupt, key, err)
+// decode returns a verified record's decision, and its JSON.
+func (r record) decode() (d Decision, text []byte, err error) {
+	if text, err = io.ReadAll(io.LimitReader(flate.NewReader(bytes.NewReader(r.data[checksumBytes:])), maxRecordBytes+1)); err != nil {
+		err = corrupt("%v", err)
+	} else if d, err = parse(text); err == nil && d.id() != r.id {
+		err = corrupt("it holds the decision for %q", d.id())
 	}
-	if d.encode() != key || !d.Winner().Timed() {
-		return Decision{}, fmt.Errorf("%w: the record %q is no decision for that key", ErrCorrupt, key)
+	if err != nil {
+		return Decision{}, nil, fmt.Errorf("the record %.200q: %w", r.id, err)
 	}
-	return d, nil
+	return d, text, nil
 }

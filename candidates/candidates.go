@@ -57,7 +57,7 @@ type Kernel struct {
 	// Neighbours, if not nil, returns up to that many similar candidates of the family, the most promising
 	// first. A race tries them if this kernel is its family's best, so a family need not offer them all.
 	Neighbours func(most int) []Candidate
-	// Close, if not nil, releases what the kernel holds. Launched work may still be running.
+	// Close, if not nil, releases what the kernel holds. Launched work may still be running, or be in a graph.
 	Close func() error
 }
 

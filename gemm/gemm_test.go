@@ -148,3 +148,19 @@ func TestDistanceCountsDoublingsWithinAKind(t *testing.T) {
 		}
 	}
 }
+
+func TestBucketsHoldTheirSizesAndAreFew(t *testing.T) {
+	ends := map[int]bool{}
+	for size := 1; size <= 1<<16; size++ {
+		end := gemm.Bucket(size)
+		if end < size || gemm.Bucket(end) != end || end < gemm.Bucket(size-1) || size > 1024 && end-size >= size/16 {
+			t.Fatalf("%d is in the bucket %d", size, end)
+		}
+		if ends[end] = true; size == 4096 && len(ends) != 57 {
+			t.Errorf("%d buckets reach 4096", len(ends))
+		}
+	}
+	if gemm.Bucket(0) != 0 || gemm.Bucket(math.MaxInt) != math.MaxInt {
+		t.Error("an extreme size changed")
+	}
+}

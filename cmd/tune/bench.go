@@ -19,10 +19,10 @@ import (
 
 func benchCommand(c console) *cobra.Command {
 	var (
-		options        autotune.Options
-		keys           []string
-		effort         string
-		replay, asJSON bool
+		options                autotune.Options
+		keys                   []string
+		effort                 string
+		replay, borrow, asJSON bool
 	)
 	cmd := &cobra.Command{
 		Use:   "bench [FILE.csv...]",
@@ -41,10 +41,10 @@ func benchCommand(c console) *cobra.Command {
 			if items = slices.DeleteFunc(items, func(it workload.Item) bool { return it.Shape.FLOPs() == 0 }); len(items) == 0 {
 				return usagef("there is nothing to time: give a CSV file or --shape, with no dimension zero")
 			}
-			if options.DB, err = dbPath(options.DB); err != nil {
-				return err
+			if borrow {
+				options.OnMiss = autotune.Untimed
 			}
-			engine, err := openEngine(c, options)
+			engine, err := openTuner(c, options)
 			if err != nil {
 				return err
 			}
@@ -63,11 +63,12 @@ func benchCommand(c console) *cobra.Command {
 		},
 	}
 	shapeFlag(cmd, &keys)
-	dbFlag(cmd, &options.DB)
+	layerFlags(cmd, &options)
 	deviceFlags(cmd, &options)
 	raceFlags(cmd, &options, &effort)
 	jsonFlag(cmd, &asJSON)
 	cmd.Flags().BoolVar(&replay, "replay", false, "time each group, and all, as a workload: in order, each shape count times")
+	cmd.Flags().BoolVar(&borrow, "borrow", false, "tune nothing, and time what an undecided shape borrows, or else its default")
 	return cmd
 }
 

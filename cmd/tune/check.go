@@ -18,7 +18,7 @@ import (
 
 func checkCommand(c console) *cobra.Command {
 	var (
-		options = autotune.Options{DB: autotune.InMemory}
+		options = alone(autotune.Options{})
 		keys    []string
 		asJSON  bool
 	)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"runtime"
 	"strings"
@@ -12,7 +13,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gemmtune/gemmtune/autotune"
-	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/candidates/cutlass"
 	"github.com/gemmtune/gemmtune/cuda"
 	"github.com/gemmtune/gemmtune/cuda/cublaslt"
@@ -37,7 +37,7 @@ type finding struct {
 }
 
 func doctorCommand(c console) *cobra.Command {
-	var db, place string
+	var options autotune.Options
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:   "doctor",
@@ -45,12 +45,12 @@ func doctorCommand(c console) *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			findings := []finding{{"platform", ok, fmt.Sprintf("%s/%s, %s", runtime.GOOS, runtime.GOARCH, runtime.Version()), ""}}
-			findings = append(findings, examineDriver(cmd.Context(), cmp.Or(place, os.Getenv("GEMMTUNE_CUBLASLT")))...)
-			return report(c, append(findings, examineDB(db)), asJSON)
+			findings = append(findings, examineDriver(cmd.Context(), cmp.Or(options.CuBLASLt, os.Getenv("GEMMTUNE_CUBLASLT")))...)
+			return report(c, append(findings, examineDatabases(options)...), asJSON)
 		},
 	}
-	dbFlag(cmd, &db)
-	cublasltFlag(cmd, &place)
+	layerFlags(cmd, &options)
+	cublasltFlag(cmd, &options.CuBLASLt)
 	jsonFlag(cmd, &asJSON)
 	return cmd
 }
@@ -132,10 +132,9 @@ func examineCUTLASS(gpu *cuda.Device) finding {
 // trial checks every candidate on one small shape.
 func trial(ctx context.Context, o autotune.Options) finding {
 	shape := gemm.Shape{M: 16, N: 256, K: 256, Type: gemm.BF16, TransB: true}
-	o.DB = autotune.InMemory
 	var verdicts []autotune.Verdict
 	var accelerated []string
-	engine, err := autotune.Open(o)
+	engine, err := autotune.Open(alone(o))
 	if err == nil {
 		for t := gemm.BF16; t <= gemm.TF32; t++ {
 			if engine.Features().Accelerates(t) {
@@ -157,21 +156,25 @@ func trial(ctx context.Context, o autotune.Options) finding {
 	return finding{o.Device + " trial", ok, detail, ""}
 }
 
-func examineDB(flag string) finding {
-	path, err := dbPath(flag)
+// examineDatabases says what each holds, and why any of that would not serve the first GPU.
+func examineDatabases(o autotune.Options) (findings []finding) {
+	if _, err := dbPath(o.DB); err != nil {
+		findings = append(findings, finding{"database", missing, err.Error(), "Until then, a program keeps its decisions in memory."})
+	}
+	decisions, err := survey(console{log: io.Discard}, o)
 	if err != nil {
-		return finding{"database", broken, err.Error(), ""}
+		findings = append(findings, finding{"database", broken, err.Error(), "Move a damaged file away, or name another with --db or GEMMTUNE_DB."})
+	} else if len(decisions) == 0 {
+		findings = append(findings, finding{"database", missing, "there are no decisions yet", "'tune run' makes them, and so does a program's first Dispatch of a shape."})
 	}
-	var decisions []cache.Decision
-	db, err := cache.Open(path)
-	if err == nil {
-		decisions, err = db.All()
+	for path, held := range groupBy(decisions, func(d autotune.Stored) string { return d.Database }) {
+		for objection, alike := range groupBy(held, func(d autotune.Stored) string { return d.Objection }) {
+			f := finding{"database", ok, path + ", " + count(len(alike), "decision"), ""}
+			if objection != "" {
+				f.Status, f.Advice = missing, "Each is a miss here, because "+objection+"."
+			}
+			findings = append(findings, f)
+		}
 	}
-	switch {
-	case err != nil:
-		return finding{"database", broken, err.Error(), "Move the file away, or name another with --db or GEMMTUNE_DB."}
-	case len(decisions) == 0:
-		return finding{"database", missing, path + " has no decisions yet", "'tune run' makes them, and so does a program's first Dispatch of a shape."}
-	}
-	return finding{"database", ok, path + ", " + count(len(decisions), "decision"), ""}
+	return findings
 }

@@ -1,7 +1,10 @@
 package main
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"slices"
 	"strings"
@@ -9,16 +12,18 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/gemmtune/gemmtune/autotune"
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/lookup"
 )
 
 func explainCommand(c console) *cobra.Command {
 	var (
-		db     string
-		keys   []string
-		asJSON bool
+		options autotune.Options
+		keys    []string
+		asJSON  bool
 	)
 	cmd := &cobra.Command{
 		Use:   "explain SHAPE...",
@@ -30,56 +35,93 @@ func explainCommand(c console) *cobra.Command {
 			if len(keys) == 0 {
 				return usagef("there is nothing to explain: give a shape, such as 16x4096x4096")
 			}
-			decisions, err := readDecisions(db)
-			if err != nil {
+			if _, err := existingPath(options.DB); err != nil && options.DB != "" {
 				return err
 			}
-			if decisions, err = matching(decisions, keys); err != nil {
+			decisions, unread := survey(c, options)
+			if len(decisions) == 0 && unread != nil {
+				return unread
+			}
+			decisions, err := matching(c, decisions, keys)
+			if err = cmp.Or(err, unread); len(decisions) == 0 {
 				return err
 			}
 			if asJSON {
-				return printJSON(c.out, decisions...)
+				return errors.Join(err, printJSON(c.out, decisions...))
 			}
-			return explain(c, decisions)
+			return errors.Join(err, explain(c, decisions))
 		},
 	}
 	shapeFlag(cmd, &keys)
-	dbFlag(cmd, &db)
+	layerFlags(cmd, &options)
+	deviceFlags(cmd, &options)
 	jsonFlag(cmd, &asJSON)
 	return cmd
 }
 
-func matching(decisions []cache.Decision, keys []string) ([]cache.Decision, error) {
-	var matched []cache.Decision
+// survey returns the decisions of all the databases, and what the device here would say to each.
+// With an error, it returns those that it could read.
+func survey(c console, o autotune.Options) ([]autotune.Stored, error) {
+	quiet := console{log: io.Discard}
+	engine, err := openEngine(quiet, o)
+	if err != nil && o.Device == "" && !errors.Is(err, autotune.ErrInvalidOptions) {
+		c.notef("The GPU cannot be opened, so the host stands in for it: %v", err)
+		o.Device = device.Host
+		engine, err = openEngine(quiet, o)
+	}
+	if err != nil {
+		return nil, err
+	}
+	decisions, err := engine.Decisions()
+	return decisions, errors.Join(engine.DatabaseError(), err, engine.Close())
+}
+
+// shapeTest returns the test of a key. A bare MxNxK names every shape of that size.
+func shapeTest(key string) (test, error) {
+	shape, err := gemm.Parse(key)
+	if err != nil {
+		return nil, usageError{err}
+	}
+	return func(d cache.Decision) bool {
+		return d.Shape == shape.Canonical() || !strings.Contains(key, ":") && d.Shape.M == shape.M && d.Shape.N == shape.N && d.Shape.K == shape.K
+	}, nil
+}
+
+// matching returns the decisions for some keys, or else those that could lend to them.
+func matching(c console, decisions []autotune.Stored, keys []string) (matched []autotune.Stored, err error) {
 	for _, key := range keys {
-		shape, err := gemm.Parse(key)
+		names, err := shapeTest(key)
 		if err != nil {
-			return nil, usageError{err}
+			return nil, err
 		}
-		before, bare := len(matched), !strings.Contains(key, ":")
-		for _, d := range decisions {
-			if d.Shape == shape.Canonical() || bare && d.Shape.M == shape.M && d.Shape.N == shape.N && d.Shape.K == shape.K {
-				matched = append(matched, d)
+		found := slices.DeleteFunc(slices.Clone(decisions), func(d autotune.Stored) bool { return !names(d.Decision) })
+		if shape, _ := gemm.Parse(key); len(found) == 0 {
+			if found = slices.DeleteFunc(slices.Clone(decisions), func(d autotune.Stored) bool { return !lookup.Lends(d.Shape, shape.Canonical()) }); len(found) == 0 {
+				return nil, fmt.Errorf("the databases have no decision for %s: 'tune run --shape %[1]s' makes one", key)
 			}
+			c.notef("%s has no decision of its own, and can borrow what follows.", key)
 		}
-		if len(matched) == before {
-			return nil, fmt.Errorf("the database has no decision for %s: 'tune run --shape %[1]s' makes one", key)
-		}
+		matched = append(matched, found...)
 	}
 	return matched, nil
 }
 
-func explain(c console, decisions []cache.Decision) error {
-	for i, d := range decisions {
+func explain(c console, decisions []autotune.Stored) error {
+	for i, stored := range decisions {
+		d := stored.Decision
 		if i > 0 {
 			fmt.Fprintln(c.out)
 		}
 		var families []string
 		for _, name := range slices.Sorted(maps.Keys(d.Families)) {
-			families = append(families, name+" "+d.Families[name])
+			families = append(families, name+"="+d.Families[name])
 		}
-		fmt.Fprintf(c.out, "%v on %s\nRaced %s in %.2f s: %s\nFamilies: %s\n\n", title(d), d.Device,
-			d.Date.Format(time.RFC3339), d.Seconds, describeMethod(d), strings.Join(families, ", "))
+		fmt.Fprintf(c.out, "%v on %s\nRaced %s in %.2f s: %s\nFamilies: %s\nFrom %s\n", title(d), d.Device,
+			d.Date.Format(time.RFC3339), d.Seconds, describeMethod(d), strings.Join(families, ", "), stored.Database)
+		if stored.Objection != "" {
+			fmt.Fprintf(c.out, "A miss here, because %s.\n", stored.Objection)
+		}
+		fmt.Fprintln(c.out)
 
 		rows := [][]string{{"CANDIDATE", "OUTCOME", "µs", "SPREAD", "SAMPLES", "NOTE"}}
 		for place, e := range d.Entrants {

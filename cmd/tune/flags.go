@@ -3,14 +3,13 @@ package main
 import (
 	"cmp"
 	"errors"
-	"io/fs"
 	"os"
 
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/gemmtune/gemmtune/autotune"
-	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/cuda"
 	"github.com/gemmtune/gemmtune/device"
 )
@@ -30,6 +29,7 @@ func raceFlags(cmd *cobra.Command, o *autotune.Options, effort *string) {
 	flags.StringVar(effort, "effort", autotune.Normal.String(), "quick, normal or exhaustive")
 	flags.DurationVar(&o.Budget, "budget", 0, "the most time for one shape, such as 500ms (default no limit)")
 	flags.BoolVar(&o.Force, "force", false, "race again the shapes that are decided")
+	flags.IntVar(&o.MaxWorkspace, "max-workspace", 0, "tune for a program with this cap on workspace, in `bytes`; -1 allows none")
 	flags.BoolVar(&o.WarmCache, "warm-cache", false, "time from a warm L2")
 	flags.BoolVar(&o.BackToBack, "back-to-back", false, "time with no other kernel between launches")
 }
@@ -38,20 +38,8 @@ func cublasltFlag(cmd *cobra.Command, place *string) {
 	cmd.Flags().StringVar(place, "cublaslt", "", "cuBLASLt's file or folder, or off (default $GEMMTUNE_CUBLASLT, or a search)")
 }
 
-func dbFlag(cmd *cobra.Command, path *string) {
-	cmd.Flags().StringVar(path, "db", "", "the database's `file` (default $GEMMTUNE_DB, or one in the user's cache folder)")
-}
-
 func jsonFlag(cmd *cobra.Command, asJSON *bool) {
 	cmd.Flags().BoolVar(asJSON, "json", false, "print JSON Lines")
-}
-
-// dbPath returns the database that a --db flag means.
-func dbPath(flag string) (string, error) {
-	if flag != "" {
-		return flag, nil
-	}
-	return autotune.DefaultDB()
 }
 
 // openEngine is autotune.Open with "auto" among the devices, and warnings on the console.
@@ -66,21 +54,36 @@ func openEngine(c console, o autotune.Options) (*autotune.Engine, error) {
 	}
 	writer := zerolog.ConsoleWriter{Out: c.log, NoColor: true, PartsExclude: []string{zerolog.TimestampFieldName}}
 	o.Logger = new(zerolog.New(writer).Level(zerolog.WarnLevel))
+	o.MissFile = autotune.Off // which may be this command's input
 	return autotune.Open(o)
 }
 
-// readDecisions returns what a database holds. Only the default one may be missing.
-func readDecisions(flag string) ([]cache.Decision, error) {
-	path, err := dbPath(flag)
-	if err != nil {
+// openTuner returns an engine that races the very shapes that it is given, unless it has a policy, and has all its databases.
+func openTuner(c console, o autotune.Options) (engine *autotune.Engine, err error) {
+	if o.OnMiss == "" {
+		o.OnMiss, o.NoBorrow = autotune.TuneNow, true
+	}
+	if o.DB, err = dbPath(o.DB); err != nil {
 		return nil, err
 	}
-	if _, err := os.Stat(path); flag != "" && errors.Is(err, fs.ErrNotExist) {
-		return nil, usagef("the database %s does not exist", path)
+	if engine, err = openEngine(c, o); err == nil && engine.DatabaseError() != nil {
+		return nil, errors.Join(engine.DatabaseError(), engine.Close())
 	}
-	db, err := cache.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	return db.All()
+	return engine, err
+}
+
+// alone returns options for an engine that needs no database.
+func alone(o autotune.Options) autotune.Options {
+	o.DB, o.ReadOnly, o.NoShipped = autotune.InMemory, []string{}, true
+	return o
+}
+
+// refuseEmptyFlags keeps a script's unset variable from meaning the default, or everything.
+func refuseEmptyFlags(cmd *cobra.Command) (err error) {
+	cmd.Flags().Visit(func(f *pflag.Flag) {
+		if f.Value.String() == "" {
+			err = usagef("--%s is empty", f.Name)
+		}
+	})
+	return err
 }

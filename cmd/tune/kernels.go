@@ -33,10 +33,7 @@ func kernelsCommand(c console) *cobra.Command {
 			"Without --sm, it lists those of the first GPU, or the whole pack if there is none.\n" +
 			"cuBLASLt's algorithms depend on the shape, so only 'tune explain' lists them.",
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if capability == "" && cmd.Flags().Changed("sm") {
-				return usagef("--sm is empty")
-			}
+		RunE: func(*cobra.Command, []string) error {
 			all, err := chooseKernels(c, capability)
 			if err != nil {
 				return err

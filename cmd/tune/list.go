@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -20,6 +21,8 @@ func listCommand(c console) *cobra.Command {
 			decisions, err := readDecisions(db)
 			if err != nil {
 				return err
+			} else if len(decisions) == 0 {
+				c.notef("The database has no decisions yet: 'tune run' makes them.")
 			}
 			return list(c, decisions, asJSON)
 		},
@@ -29,19 +32,27 @@ func listCommand(c console) *cobra.Command {
 	return cmd
 }
 
+func readDecisions(flag string) ([]cache.Decision, error) {
+	db, err := readDB(flag)
+	if err != nil {
+		return nil, err
+	}
+	return db.All()
+}
+
 func list(c console, decisions []cache.Decision, asJSON bool) error {
 	if len(decisions) == 0 {
-		c.notef("The database has no decisions yet: 'tune run' makes them.")
 		return nil
 	}
 	slices.SortStableFunc(decisions, func(a, b cache.Decision) int {
 		return cmp.Or(cmp.Compare(a.Device, b.Device), a.Shape.M-b.Shape.M, a.Shape.N-b.Shape.N, a.Shape.K-b.Shape.K)
 	})
 	var choices []choice
-	rows := [][]string{slices.Concat([]string{"DEVICE", "SHAPE", "WINNER"}, figureHeads)}
+	rows := [][]string{slices.Concat([]string{"DEVICE", "SHAPE", "WINNER"}, figureHeads, []string{"CUBLASLT", "DATE"})}
 	for _, d := range decisions {
 		row := choiceOf(d.Shape, d, d.Winner())
-		choices, rows = append(choices, row), append(rows, append([]string{row.Device, title(d), row.Winner}, row.figures()...))
+		made := []string{cmp.Or(d.Families["cublaslt"], "-"), d.Date.Format(time.DateOnly)}
+		choices, rows = append(choices, row), append(rows, slices.Concat([]string{row.Device, title(d), row.Winner}, row.figures(), made))
 	}
 	if asJSON {
 		return printJSON(c.out, choices...)

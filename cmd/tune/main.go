@@ -45,13 +45,14 @@ func usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 func execute(ctx context.Context, args []string, c console) int {
 	started := false
 	root := &cobra.Command{
-		Use:              "tune",
-		Short:            "Find the fastest correct GEMM kernel for each shape, and remember it",
-		SilenceErrors:    true,
-		SilenceUsage:     true,
-		PersistentPreRun: func(*cobra.Command, []string) { started = true },
+		Use:               "tune",
+		Short:             "Find the fastest correct GEMM kernel for each shape, and remember it",
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { started = true; return refuseEmptyFlags(cmd) },
 	}
 	root.AddCommand(runCommand(c), listCommand(c), explainCommand(c), checkCommand(c), benchCommand(c), kernelsCommand(c), doctorCommand(c))
+	root.AddCommand(exportCommand(c), mergeCommand(c), verifyCommand(c), pruneCommand(c))
 	root.SetArgs(args)
 	root.SetOut(c.out)
 	root.SetErr(c.log)

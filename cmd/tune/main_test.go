@@ -29,7 +29,8 @@ func TestScripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("GEMMTUNE_DEVICE", "host")
 			env.Setenv("GEMMTUNE_DB", filepath.Join(env.WorkDir, "default.db"))
-			return nil
+			golden, err := os.ReadFile("../../cache/testdata/format1.db")
+			return errors.Join(err, os.WriteFile(filepath.Join(env.WorkDir, "golden.db"), golden, 0o600))
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			// exits STATUS COMMAND... runs a command that must fail with that status.

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"iter"
 	"strings"
 	"text/tabwriter"
 
@@ -25,20 +26,21 @@ func fieldsOf(s gemm.Shape) shapeFields { return shapeFields{s.String(), s.M, s.
 type choice struct {
 	Name string `json:"name,omitempty"`
 	shapeFields
-	Device    string  `json:"device"`
-	Variant   string  `json:"variant,omitempty"`
-	Winner    string  `json:"winner"`
-	Source    string  `json:"source,omitempty"`
-	Micros    float64 `json:"us"`
-	TFLOPS    float64 `json:"tflops"`
-	DefaultUS float64 `json:"default_us"`
-	SpeedUp   float64 `json:"speedup"`
-	Unsettled string  `json:"unsettled,omitempty"`
+	Device    string            `json:"device"`
+	Variant   string            `json:"variant,omitempty"`
+	Winner    string            `json:"winner"`
+	Source    string            `json:"source,omitempty"`
+	Micros    float64           `json:"us"`
+	TFLOPS    float64           `json:"tflops"`
+	DefaultUS float64           `json:"default_us"`
+	SpeedUp   float64           `json:"speedup"`
+	Families  map[string]string `json:"families,omitempty"`
+	Unsettled string            `json:"unsettled,omitempty"`
 }
 
 func choiceOf(shape gemm.Shape, d cache.Decision, winner cache.Entrant) choice {
 	c := choice{shapeFields: fieldsOf(shape), Device: d.Device, Variant: d.Variant, Winner: winner.FullName(), Micros: winner.Micros, DefaultUS: d.Default().Micros}
-	if c.Micros > 0 {
+	if c.Families = d.Families; c.Micros > 0 {
 		c.TFLOPS, c.SpeedUp = shape.FLOPs()/c.Micros/1e6, c.DefaultUS/c.Micros
 	}
 	return c
@@ -100,4 +102,23 @@ func count(n int, noun string) string {
 		return "1 " + noun
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// groupBy yields the rows that share each key, in the order in which the keys first appear.
+func groupBy[T any](rows []T, keyOf func(T) string) iter.Seq2[string, []T] {
+	return func(yield func(string, []T) bool) {
+		var keys []string
+		members := map[string][]T{}
+		for _, row := range rows {
+			key := keyOf(row)
+			if members[key] = append(members[key], row); len(members[key]) == 1 {
+				keys = append(keys, key)
+			}
+		}
+		for _, key := range keys {
+			if !yield(key, members[key]) {
+				return
+			}
+		}
+	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gemmtune/gemmtune/autotune"
+	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
@@ -36,10 +37,7 @@ func runCommand(c console) *cobra.Command {
 			if len(items) == 0 {
 				return usagef("there is nothing to tune: give a CSV file or --shape")
 			}
-			if options.DB, err = dbPath(options.DB); err != nil {
-				return err
-			}
-			engine, err := openEngine(c, options)
+			engine, err := openTuner(c, options)
 			if err != nil {
 				return err
 			}
@@ -49,7 +47,7 @@ func runCommand(c console) *cobra.Command {
 		},
 	}
 	shapeFlag(cmd, &keys)
-	dbFlag(cmd, &options.DB)
+	layerFlags(cmd, &options)
 	deviceFlags(cmd, &options)
 	jsonFlag(cmd, &asJSON)
 	raceFlags(cmd, &options, &effort)
@@ -67,13 +65,14 @@ func tuneAll(ctx context.Context, c console, engine *autotune.Engine, items []wo
 		progress.begin(item.Shape)
 		plan, err := engine.DispatchContext(ctx, item.Shape)
 		if errors.Is(err, context.Canceled) {
-			return choices, fmt.Errorf("interrupted, with %d of %s decided and kept", decided, count(len(items), "shape"))
+			return choices, cmp.Or(engine.Flush(), fmt.Errorf("interrupted, with %d of %s decided and kept", decided, count(len(items), "shape")))
 		} else if err != nil {
 			progress.clear()
 			c.notef("%v", err)
 			continue
 		}
-		if err := engine.Flush(); err != nil {
+		// A file that is only busy gets the decision with a later one.
+		if err := engine.Flush(); err != nil && !errors.Is(err, cache.ErrBusy) {
 			return choices, fmt.Errorf("the decision for %v cannot be stored: %w", item.Shape, err)
 		}
 		choices = append(choices, choiceOfPlan(item, engine, plan))
@@ -83,7 +82,10 @@ func tuneAll(ctx context.Context, c console, engine *autotune.Engine, items []wo
 		}
 	}
 	progress.clear()
-	c.notef("%d tuned and %d cached on %s, in %.1f s.", sources[autotune.Tuned], sources[autotune.Cached],
+	if err := engine.Flush(); err != nil {
+		return choices, fmt.Errorf("the last decisions cannot be stored: %w", err)
+	}
+	c.notef("%d tuned, %d cached and %d shipped on %s, in %.1f s.", sources[autotune.Tuned], sources[autotune.Cached], sources[autotune.Shipped],
 		engine.Device().Info().Model, time.Since(start).Seconds())
 	if decided < len(items) {
 		return choices, fmt.Errorf("%d of %s could not be decided", len(items)-decided, count(len(items), "shape"))

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
-	"slices"
 	"strconv"
 	"time"
 
@@ -19,6 +18,7 @@ type timing struct {
 	Group string `json:"group"`
 	shapeFields
 	Winner string `json:"winner"`
+	Source string `json:"source"`
 	comparison
 	HeuristicBestUS float64 `json:"heuristic_best_us"`
 	FloorUS         float64 `json:"floor_us"`
@@ -50,7 +50,8 @@ func comparisonOf(r bench.Result) comparison {
 
 func timingOf(item workload.Item, plan *autotune.Plan, r bench.Result) timing {
 	t := timing{
-		Name: item.Name, Group: item.Group, shapeFields: fieldsOf(item.Shape), Winner: plan.Winner(), comparison: comparisonOf(r),
+		Name: item.Name, Group: item.Group, shapeFields: fieldsOf(item.Shape), Winner: plan.Winner(), Source: string(plan.Source()),
+		comparison:      comparisonOf(r),
 		HeuristicBestUS: micros(r.HeuristicBest), FloorUS: micros(r.Floor), TuneSeconds: plan.Decision().Seconds, result: r,
 	}
 	if r.Inexact != nil {
@@ -63,17 +64,12 @@ func replayedOf(group, mode string, r bench.Result) replayed {
 	return replayed{group, mode, comparisonOf(r)}
 }
 
-// groups yields the rows of each named group as they first appear, and then "all", unless that is one of them.
+// groups yields the rows of each named group, and then "all", unless that is one of them.
 func groups[T any](rows []T, groupOf func(T) string) iter.Seq2[string, []T] {
 	return func(yield func(string, []T) bool) {
-		seen := map[string]bool{"": true}
-		for _, row := range rows {
-			if name := groupOf(row); !seen[name] {
-				seen[name] = true
-				members := slices.DeleteFunc(slices.Clone(rows), func(other T) bool { return groupOf(other) != name })
-				if !yield(name, members) || len(members) == len(rows) {
-					return
-				}
+		for name, members := range groupBy(rows, groupOf) {
+			if name != "" && (!yield(name, members) || len(members) == len(rows)) {
+				return
 			}
 		}
 		yield("all", rows)

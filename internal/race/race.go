@@ -63,6 +63,8 @@ type Entrant struct {
 	// Async is for a candidate that is known not to wait for the device. If it seems to, the fault is
 	// the machine's.
 	Async bool
+	// Searched is for a candidate whose neighbours have been tried before.
+	Searched bool
 	// Err is what kept an entrant's family from offering anything.
 	Err   error
 	Build func() (candidates.Kernel, error)
@@ -85,7 +87,6 @@ type runner struct {
 	kernel   candidates.Kernel
 	launches int // in a sample
 	samples  samples
-	searched bool
 }
 
 type race struct {

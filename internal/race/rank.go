@@ -73,8 +73,8 @@ func rank(runners []*runner) []cache.Entrant {
 func (r *runner) record() cache.Entrant {
 	e := r.Entrant.Entrant
 	e.Outcome = cmp.Or(e.Outcome, cache.Unreached)
-	if e.Samples = len(r.samples); e.Samples > 0 {
-		e.Micros, e.Spread = micros(r.samples.median()), micros(r.samples.spread())
+	if len(r.samples) > 0 {
+		e.Micros, e.Spread, e.Samples = micros(r.samples.median()), micros(r.samples.spread()), len(r.samples)
 	}
 	return e
 }

@@ -53,10 +53,10 @@ func (r *race) frontier() []*runner {
 	var all []*runner
 	champions, place := r.champions(), map[*runner]int{}
 	for _, c := range champions {
-		if r.rules.Breadth == 0 || c.searched || c.kernel.Neighbours == nil || !c.within(finalWindow, champions[0]) {
+		if r.rules.Breadth == 0 || c.Searched || c.kernel.Neighbours == nil || !c.within(finalWindow, champions[0]) {
 			continue
 		}
-		c.searched = true
+		c.Searched = true
 		for i, candidate := range c.kernel.Neighbours(r.rules.Breadth) {
 			neighbour := &runner{Entrant: c.Sibling(candidate), launches: c.launches}
 			all, place[neighbour] = append(all, neighbour), i

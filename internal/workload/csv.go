@@ -1,4 +1,4 @@
-// Package workload reads lists of shapes from users' files.
+// Package workload reads lists of shapes from users' files, and records them.
 package workload
 
 import (
@@ -100,6 +100,8 @@ func ReadCSV(r io.Reader) ([]Item, error) {
 			continue
 		case header == nil:
 			header, err = readHeader(cells)
+		case slices.EqualFunc(cells, header, func(cell string, c column) bool { return cell == c.name }):
+			continue // files have been joined
 		default:
 			var item Item
 			item, err = readItem(header, cells)

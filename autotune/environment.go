@@ -1,0 +1,51 @@
+package autotune
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// DefaultDB returns $GEMMTUNE_DB, or else a file under [os.UserCacheDir].
+func DefaultDB() (string, error) {
+	if path := os.Getenv("GEMMTUNE_DB"); path != "" {
+		return path, nil
+	}
+	dir, err := os.UserCacheDir()
+	if err != nil {
+		return "", fmt.Errorf("there is no place for the database, so set GEMMTUNE_DB: %w", err)
+	}
+	return filepath.Join(dir, "gemmtune", "decisions.db"), nil
+}
+
+func (o *Options) fillFromEnvironment() error {
+	o.Device = cmp.Or(o.Device, os.Getenv("GEMMTUNE_DEVICE"), "cuda:0")
+	o.CuBLASLt = cmp.Or(o.CuBLASLt, os.Getenv("GEMMTUNE_CUBLASLT"))
+	o.OnMiss = cmp.Or(o.OnMiss, Policy(os.Getenv("GEMMTUNE_ON_MISS")))
+	o.MissFile = cmp.Or(o.MissFile, os.Getenv("GEMMTUNE_MISS_FILE"))
+	if o.ReadOnly == nil {
+		o.ReadOnly = slices.DeleteFunc(filepath.SplitList(os.Getenv("GEMMTUNE_READ_ONLY")), func(path string) bool { return path == "" })
+	}
+	for name, option := range map[string]*bool{"GEMMTUNE_NO_SHIPPED": &o.NoShipped, "GEMMTUNE_FROZEN": &o.Frozen, "GEMMTUNE_NO_BORROW": &o.NoBorrow} {
+		set, err := strconv.ParseBool(cmp.Or(os.Getenv(name), "0"))
+		if err != nil {
+			return invalidOptions("%s is %q, which is neither 0 nor 1", name, os.Getenv(name))
+		}
+		*option = *option || set
+	}
+	if text := os.Getenv("GEMMTUNE_ALIASES"); o.Aliases == nil && text != "" {
+		o.Aliases = map[string]string{}
+		for alias := range strings.SplitSeq(text, ",") {
+			this, that, found := strings.Cut(alias, "=")
+			if !found {
+				return invalidOptions("GEMMTUNE_ALIASES has %q, which is not THIS=THAT", alias)
+			}
+			o.Aliases[strings.TrimSpace(this)] = strings.TrimSpace(that)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,312 @@
+package autotune
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/candidates"
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/device/host"
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/race"
+	"github.com/gemmtune/gemmtune/internal/rig"
+	"github.com/gemmtune/gemmtune/internal/testkit"
+	"github.com/gemmtune/gemmtune/internal/workload"
+)
+
+// This is the table of docs/database.md.
+func TestEachPolicyAgainstEachStateOfTheDatabase(t *testing.T) {
+	shape, wider := withM(small, 15), small
+	lesser := func(d *cache.Decision) { d.Method.Effort = "quick" }
+	changed := func(d *cache.Decision) { d.Families["cpu"] = "0" }
+	oneChanged := func(d *cache.Decision) {
+		d.Entrants[0].Family, d.Families["mine"] = "mine", "0"
+		d.Entrants[0].Name = ""
+	}
+	for name, test := range map[string]struct {
+		decision            cache.Decision
+		tune, untimed, fail string
+	}{
+		"exact":             {hostDecision(shape), "cached dot", "cached dot", "cached dot"},
+		"a neighbour":       {hostDecision(wider), "borrowed dot", "borrowed dot", "borrowed dot"},
+		"no gain to lend":   {hostDecision(wider, func(d *cache.Decision) { d.Entrants[2].Micros = 1.01 }), "borrowed gonum", "borrowed gonum", "borrowed gonum"},
+		"less effort":       {hostDecision(shape, lesser), "race", "stale dot", "stale dot"},
+		"a changed winner":  {hostDecision(shape, oneChanged), "race", "stale axpy", "stale axpy"},
+		"all changed":       {hostDecision(shape, changed), "race", "stale gonum", "stale gonum"},
+		"a stale neighbour": {hostDecision(wider, lesser), "race", "stale dot", "stale dot"},
+		"a wrong default": {hostDecision(wider, func(d *cache.Decision) {
+			d.Entrants = []cache.Entrant{{Family: "cpu", Name: "gone", Micros: 1, Samples: 1}, {Family: "cpu", Name: "gonum", Outcome: cache.Wrong}}
+		}), "borrowed axpy", "borrowed axpy", "borrowed axpy"},
+		"a smaller one": {hostDecision(withM(small, 14)), "race", "untuned gonum", "miss"},
+		"absent":        {hostDecision(withM(small, 999)), "race", "untuned gonum", "miss"},
+	} {
+		for policy, want := range map[Policy]string{TuneNow: test.tune, Untimed: test.untimed, Fail: test.fail} {
+			o := Options{DB: database(t, test.decision), OnMiss: policy}
+			if test.decision.Families["mine"] != "" {
+				o.Families = []candidates.Family{candidate("mine")}
+			}
+			e, got := open(t, host.Open(), o), "miss"
+			plan, err := e.Dispatch(shape)
+			if !errors.Is(err, ErrMiss) {
+				ok(t, err)
+				multiply(t, plan, 0, 1, 0)
+				got = fmt.Sprint(plan.Source(), " ", plan.Entrant().Name)
+			}
+			stats := e.Stats()
+			if stats.Races > 0 && stats.RaceTime > 0 {
+				got = "race"
+			}
+			if hit := want == test.tune && want != "race"; got != want || stats.Hits+stats.Misses != 1 || hit != (stats.Hits == 1) {
+				t.Errorf("%s under %s: got %s, want %s; %+v", name, policy, got, want, stats)
+			}
+		}
+	}
+}
+
+func TestAFrozenEngineIgnoresWhatIsStoredLater(t *testing.T) {
+	db := database(t, hostDecision(withM(small, 1)))
+	frozen, live := open(t, host.Open(), Options{DB: db, Frozen: true}), open(t, host.Open(), Options{DB: db, OnMiss: Fail})
+	ok(t, os.Rename(database(t, hostDecision(small)), db))
+	if a, b := dispatch(t, frozen, small).Source(), dispatch(t, live, small).Source(); a != Untuned || b != Cached {
+		t.Errorf("the frozen engine's plan is %s, and the other's %s", a, b)
+	}
+}
+
+func TestASweepRacesOnceABucketAndThenNeverMisses(t *testing.T) {
+	for name, at := range map[string]func(int) gemm.Shape{
+		"M in serving":           func(m int) gemm.Shape { return gemm.Shape{M: m, N: 3, K: 2, Type: gemm.F32, TransB: true} },
+		"K in a weight gradient": func(k int) gemm.Shape { return gemm.Shape{M: 3, N: 2, K: k, Type: gemm.F32, TransA: true} },
+	} {
+		t.Run(name, func(t *testing.T) {
+			e := open(t, host.Open(), Options{DB: tempDB(t), Effort: Quick})
+			for size := 1; size <= 4096; size++ {
+				if plan := dispatch(t, e, at(size)); size%401 == 0 {
+					multiply(t, plan, 0, 1, 0)
+				}
+			}
+			if stats := e.Stats(); stats.Races > 64 || stats.Hits < 4096-64 {
+				t.Errorf("got %+v", stats)
+			}
+			for size := 1; size <= 4096; size = gemm.Bucket(size + 1) {
+				settled(t, e, at(size)) // in case the machine was busy
+			}
+			strict := open(t, host.Open(), Options{DB: e.cache.Path(), Effort: Quick, OnMiss: Fail})
+			for size := 1; size <= 4096; size++ {
+				dispatch(t, strict, at(size))
+			}
+			_, err := strict.Dispatch(at(4097))
+			testkit.Is(t, err, ErrMiss, "no ordinary decision")
+		})
+	}
+}
+
+func TestAColdCrowdRacesAboutOnceABucket(t *testing.T) {
+	e := open(t, host.Open(), Options{Effort: Quick})
+	ok(t, e.turn.acquire(t.Context())) // so that they all miss before any has raced
+	errs := make([]error, 256)
+	var wg sync.WaitGroup
+	for i := range errs {
+		wg.Go(func() { _, errs[i] = e.Dispatch(gemm.Shape{M: 1025 + i, N: 3, K: 2, Type: gemm.F32}) })
+	}
+	time.Sleep(50 * time.Millisecond)
+	e.turn.release()
+	if wg.Wait(); errors.Join(errs...) != nil || e.Stats().Races > 2*4 {
+		t.Errorf("got %+v for 4 buckets: %v", e.Stats(), errors.Join(errs...))
+	}
+}
+
+func TestAStaleDecisionHidesNoFreshLender(t *testing.T) {
+	db := database(t, hostDecision(small), hostDecision(withM(small, 15), func(d *cache.Decision) { d.Families["cpu"] = "0" }))
+	if plan := dispatch(t, open(t, host.Open(), Options{DB: db, OnMiss: Fail}), withM(small, 15)); plan.Source() != Borrowed {
+		t.Errorf("it is %s", plan.Source())
+	}
+}
+
+func TestPrepareAndNoBorrowRaceTheVeryShape(t *testing.T) {
+	shape := withM(small, 15).Canonical()
+	e := open(t, host.Open(), Options{DB: database(t, hostDecision(small)), Effort: Quick})
+	if first, then := dispatch(t, e, shape), prepare(t, e, shape); first.Source() != Borrowed || then.Decision().Shape != shape || dispatch(t, e, shape) != then {
+		t.Errorf("got %s, and then the decision for %v", first.Source(), then.Decision().Shape)
+	}
+	if plan := dispatch(t, open(t, host.Open(), Options{DB: database(t, hostDecision(small)), Effort: Quick, NoBorrow: true}), shape); plan.Source() != Tuned {
+		t.Errorf("got %s", plan.Source())
+	}
+}
+
+func TestAnUntimedDispatchBorrowsOnceThereIsALender(t *testing.T) {
+	e := open(t, host.Open(), Options{Effort: Quick})
+	for _, want := range []Source{Untuned, Borrowed} {
+		plan, err := e.DispatchUntimed(withM(small, 15))
+		if ok(t, err); plan.Source() != want {
+			t.Errorf("got %s, want %s", plan.Source(), want)
+		}
+		settled(t, e, small)
+	}
+}
+
+func TestACallersWinnerIsLentOnlyWhereItProvesRight(t *testing.T) {
+	right := correct(t, host.Open(), withM(small, 15)) // and so wrong for 14 rows, of which it knows nothing
+	mine := candidates.Single("mine", "1", func(s gemm.Shape) (candidates.Kernel, error) {
+		if s.M == 14 {
+			return candidate("idle").Build(s, candidates.Candidate{})
+		}
+		return candidate("mine", right).Build(s, candidates.Candidate{})
+	})
+	db := database(t, hostDecision(small, func(d *cache.Decision) {
+		d.Entrants[0].Family, d.Entrants[0].Name, d.Families["mine"] = "mine", "", "1"
+	}))
+	for _, test := range []struct {
+		policy Policy
+		m      int
+		want   string
+	}{{TuneNow, 15, "mine"}, {TuneNow, 14, "cpu/axpy"}, {Untimed, 15, "cpu/axpy"}} {
+		plan := dispatch(t, open(t, host.Open(), Options{DB: db, OnMiss: test.policy, Families: []candidates.Family{mine}}), withM(small, test.m))
+		if multiply(t, plan, 0, 1, 0); plan.Winner() != test.want || plan.Source() != Borrowed {
+			t.Errorf("%+v: got %s, %s", test, plan.Winner(), plan.Source())
+		}
+	}
+
+	e := open(t, host.Open(), Options{DB: db, Families: []candidates.Family{mine}})
+	ok(t, e.turn.acquire(t.Context()))
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+	defer cancel()
+	_, err := e.DispatchContext(ctx, withM(small, 15))
+	e.turn.release()
+	if testkit.Is(t, err, context.DeadlineExceeded); dispatch(t, e, withM(small, 15)).Winner() != "mine" {
+		t.Error("a check that was cut short left a lesser plan")
+	}
+}
+
+func TestAStoredCandidateIsBuiltOnlyIfItsFamilyKnowsIt(t *testing.T) {
+	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
+		e := open(t, dev, Options{Effort: Quick})
+		d := settled(t, e, small).Decision()
+		var forged []cache.Entrant
+		for family := range d.Families {
+			for _, name := range []string{"", "8x8_w9999", "sm90_bf16_nt_pingpong_64x128x64_split999999", "ends_0x0x0+cublaslt:x"} {
+				forged = append(forged, cache.Entrant{Family: family, Name: name, Params: `{"algo":[7,7,7,7,7,7,7,7],"config":{"id":7777}}`, Micros: 1e-3, Samples: 1})
+			}
+		}
+		d.Entrants = append(forged, d.Entrants...)
+		plan := dispatch(t, open(t, dev, Options{DB: database(t, d), Effort: Quick}), small)
+		if multiply(t, plan, 0, 1, 0); plan.Source() != Cached || slices.Contains(forged, plan.Entrant()) {
+			t.Errorf("got %+v, %s", plan.Entrant(), plan.Source())
+		}
+	})
+}
+
+func faults(t *testing.T, e *Engine, shape gemm.Shape, entrants ...race.Entrant) (all []error) {
+	ok(t, e.withScratch(t.Context(), shape, rig.Method{WarmCache: true}, func(scratch *rig.Scratch) error {
+		for _, entrant := range entrants {
+			fault, err := checkEntrant(t.Context(), scratch, entrant, func(candidates.Kernel) {})
+			if all = append(all, fault); err != nil {
+				return err
+			}
+		}
+		return nil
+	}))
+	return all
+}
+
+func TestAnyCandidateThatAcceptsABorrowingShapeIsRightForIt(t *testing.T) {
+	e, lent := open(t, openModernGPU(t), Options{}), 0
+	for _, keys := range [][]string{
+		{"16x1024x2048:nt", "9x1024x2048:nt", "13x1000x1992:nt"}, {"192x2048x4096:f16:nt", "129x2048x4096:f16:nt"},
+		{"768x768x4096:tn", "768x768x3969:tn"}, {"1024x1023x511", "961x1001x509"},
+	} {
+		var d cache.Decision
+		for i, key := range keys {
+			shape, err := gemm.Parse(key)
+			if ok(t, err); i == 0 {
+				d = settled(t, e, shape).Decision()
+				continue
+			}
+			var entrants []race.Entrant
+			for _, was := range e.finder.Succession(d) {
+				entrants = append(entrants, e.entrant(shape.Canonical(), was.Family, candidates.Candidate{Name: was.Name, Params: was.Params}))
+			}
+			for j, fault := range faults(t, e, shape.Canonical(), entrants...) {
+				if fault == nil {
+					lent++
+				} else if !errors.Is(fault, candidates.ErrUnsupported) && !errors.Is(fault, candidates.ErrRefused) {
+					t.Errorf("%s, %s: %v", key, entrants[j].FullName(), fault)
+				}
+			}
+		}
+	}
+	if t.Logf("%d were lent", lent); lent == 0 {
+		t.Fail()
+	}
+}
+
+func TestAnotherCuBLASLtsAlgorithmIsMadeAnewFromItsConfiguration(t *testing.T) {
+	gpu := openModernGPU(t)
+	openCuBLASLt(t, gpu)
+	shape := gemm.Shape{M: 256, N: 512, K: 512, Type: gemm.BF16, TransB: true}.Canonical()
+	e := open(t, gpu, Options{Effort: Quick})
+	entrant := e.entrants(shape)[0]
+	spoilt := candidates.Candidate{Name: entrant.Name, Params: regexp.MustCompile(`\[.*\]`).ReplaceAllString(entrant.Params, "[7,7,7,7,7,7,7,7]")}
+	if fault := faults(t, e, shape, entrant.Sibling(spoilt))[0]; fault != nil {
+		t.Error(fault)
+	}
+
+	old := settled(t, e, shape).Decision()
+	old.Families["cublaslt"] = "12.0.0"
+	db := database(t, old)
+	if plan := dispatch(t, open(t, gpu, Options{DB: db, Effort: Quick, OnMiss: Fail}), shape); plan.Source() != Stale {
+		t.Errorf("with no timing, it is %s", plan.Source())
+	}
+	plan := settled(t, open(t, gpu, Options{DB: db, Effort: Quick}), shape)
+	if multiply(t, plan, 0, 1, 0); plan.Source() != Tuned || len(stored(t, db)) != 2 {
+		t.Errorf("it is %s, and %d decisions are stored", plan.Source(), len(stored(t, db)))
+	}
+}
+
+func TestOnceItsRecordedMissesAreTunedAProgramOnlyHits(t *testing.T) {
+	db, file := tempDB(t), filepath.Join(t.TempDir(), "misses.csv")
+	shapes := []gemm.Shape{
+		{M: 5, N: 8, K: 8, Type: gemm.TF32, LDA: 11, LDC: 9, Epilogue: gemm.BiasGELU},
+		{M: 4, N: 4, K: 0, Type: gemm.F16, Out: gemm.F32, Batch: 2},
+		{M: 2, N: 3, K: 4, Type: gemm.BF16, TransA: true, Batch: 3, StrideB: gemm.Broadcast, StrideC: 7},
+	}
+	program := func() *Engine {
+		e := open(t, host.Open(), Options{DB: db, Effort: Quick, OnMiss: Untimed, MissFile: file})
+		for _, i := range []int{0, 1, 2, 2, 2, 1} {
+			dispatch(t, e, shapes[i])
+		}
+		return e
+	}
+	recorded := func() (items []workload.Item, total int) {
+		text, err := os.Open(file)
+		ok(t, err)
+		items, err = workload.ReadCSV(text)
+		ok(t, errors.Join(err, text.Close()))
+		for _, it := range items {
+			total += it.Count
+		}
+		return items, total
+	}
+	first := program()
+	if got, want := first.Misses(), []Miss{{shapes[2].Canonical(), 3}, {shapes[1].Canonical(), 2}, {shapes[0].Canonical(), 1}}; !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
+	items, _ := recorded() // as if it had crashed
+	tuner := open(t, host.Open(), Options{DB: db, Effort: Quick})
+	for _, it := range items {
+		settled(t, tuner, it.Shape)
+	}
+	again := program()
+	ok(t, errors.Join(first.Close(), again.Close()))
+	if _, total := recorded(); again.Stats() != (Stats{Hits: 6}) || total != 6 {
+		t.Errorf("got %+v, with %d misses recorded", again.Stats(), total)
+	}
+}

@@ -1,0 +1,53 @@
+package lookup
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gemmtune/gemmtune/cache"
+)
+
+// Model takes a device's model apart: "NVIDIA H200/sm90/132" has the name "NVIDIA H200" and the architecture "sm90".
+func Model(model string) (name, arch string) {
+	parts := strings.Split(model, "/")
+	if len(parts) < 3 {
+		return model, ""
+	}
+	return strings.Join(parts[:len(parts)-2], "/"), parts[len(parts)-2]
+}
+
+// Names reports whether some text is a model, or its name.
+func Names(text, model string) bool {
+	name, _ := Model(model)
+	return strings.EqualFold(text, model) || strings.EqualFold(text, name)
+}
+
+// Models returns a device's model, and then those in some databases that it is an alias of.
+func Models(own string, aliases map[string]string, layers []*cache.Cache) ([]string, error) {
+	models := []string{own}
+	_, arch := Model(own)
+	for _, from := range slices.Sorted(maps.Keys(aliases)) {
+		if !Names(from, own) {
+			continue
+		}
+		var others []string
+		if _, spelt := Model(aliases[from]); spelt != "" {
+			others = append(others, aliases[from])
+		}
+		for _, layer := range layers {
+			others = append(others, layer.Devices()...)
+		}
+		for _, other := range others {
+			if !Names(aliases[from], other) || slices.Contains(models, other) {
+				continue
+			}
+			if _, otherArch := Model(other); otherArch != arch {
+				return nil, fmt.Errorf("%s cannot be an alias of %s, whose compute capability is another", own, other)
+			}
+			models = append(models, other)
+		}
+	}
+	return models, nil
+}
