@@ -8,6 +8,7 @@ import (
 
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/candidates"
+	"github.com/gemmtune/gemmtune/candidates/realign"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/lookup"
 	"github.com/gemmtune/gemmtune/internal/race"
@@ -23,16 +24,45 @@ func (e *Engine) borrow(shape gemm.Shape, o origin, check checkFunc) *Plan {
 	if o.shape = shape; o.source != Stale && o.source != Untuned {
 		o.source = Borrowed
 	}
-	for _, entrant := range e.finalists(o.decision) {
-		if !lookup.Pays(o.decision, entrant, shape) || !slices.Contains(builtIn, entrant.Family) && (check == nil || !check(entrant)) {
+	offers := race.Abandon(e.entrants(shape)).Ranking
+	for _, finalist := range e.finalists(o.decision) {
+		if !lookup.Pays(o.decision, finalist, shape) {
 			continue
 		}
-		if plan, err := e.newPlan(o, entrant); err == nil {
-			return plan
+		if entrant, lent := lend(finalist, offers, check); lent {
+			if plan, err := e.newPlan(o, entrant); err == nil {
+				return plan
+			}
 		}
 	}
-	plan, _ := e.defaultPlan(o, race.Abandon(e.entrants(shape)).Ranking) // whatever is tried next meets the error again
+	plan, _ := e.defaultPlan(o, offers) // whatever is tried next meets the error again
 	return plan
+}
+
+// lend returns what may run in a finalist's place on a shape with some offers, if anything may.
+func lend(finalist cache.Entrant, offers []cache.Entrant, check checkFunc) (cache.Entrant, bool) {
+	switch {
+	case travels(finalist):
+		return finalist, true
+	case !slices.Contains(builtIn, finalist.Family):
+		return finalist, check != nil && check(finalist)
+	}
+	// Realigning is the gain, and cuBLASLt's own choice can run inside it.
+	for _, offer := range offers {
+		if finalist.Family == "realign" && offer.Family == "realign" && offer.Outcome == cache.Unreached && realign.Alike(offer.Name, finalist.Name) {
+			return offer, true
+		}
+	}
+	return cache.Entrant{}, false
+}
+
+// travels reports whether a candidate is right on any shape that it accepts. That is known only of our own
+// kernels. cuBLASLt accepts configurations that are wrong, and one that won a shape is often slow on the next.
+func travels(entrant cache.Entrant) bool {
+	if entrant.Family == "realign" {
+		entrant.Family, _ = realign.Inner(entrant.Name)
+	}
+	return entrant.Family != "cublaslt" && slices.Contains(builtIn, entrant.Family)
 }
 
 // passes reports whether a family offers a candidate for a shape too, and it gives the right result.

@@ -66,7 +66,21 @@ func (e *Engine) Dispatch(shape gemm.Shape) (*Plan, error) {
 // DispatchContext is [Engine.Dispatch], but gives up within about one launch when the context ends.
 // Nothing is stored then, and any other caller who waits for the shape takes the race over.
 func (e *Engine) DispatchContext(ctx context.Context, shape gemm.Shape) (*Plan, error) {
+	if plan := e.hit(&shape); plan != nil {
+		return plan, nil
+	}
 	return e.dispatch(ctx, shape, anyPlan)
+}
+
+// hit is the short way to a plan that is in memory, or returns nil. The long way copies the shape many times.
+func (e *Engine) hit(shape *gemm.Shape) *Plan {
+	if s := e.slots.find(*shape); s != nil && !e.calls.Closed() {
+		if plan := s.plan.Load(); plan != nil && !plan.misses() {
+			e.hits.add()
+			return plan
+		}
+	}
+	return nil
 }
 
 // dispatch is [Engine.plan], and counts the hit or the miss.

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -183,6 +184,22 @@ func TestACallersWinnerIsLentOnlyWhereItProvesRight(t *testing.T) {
 	e.turn.release()
 	if testkit.Is(t, err, context.DeadlineExceeded); dispatch(t, e, withM(small, 15)).Winner() != "mine" {
 		t.Error("a check that was cut short left a lesser plan")
+	}
+}
+
+func TestCuBLASLtIsNeverLentAConfigurationThatItDidNotChoose(t *testing.T) {
+	entrantOf := func(fullName string) cache.Entrant {
+		family, name, _ := strings.Cut(fullName, "/")
+		return cache.Entrant{Family: family, Name: name, Outcome: cache.Unreached}
+	}
+	offers := []cache.Entrant{entrantOf("cublaslt/first"), entrantOf("realign/starts+cublaslt:first"), entrantOf("realign/ends+cublaslt:first")}
+	for finalist, want := range map[string]string{
+		"skinny/8x8_w4": "skinny/8x8_w4", "realign/ends+cutlass:x": "realign/ends+cutlass:x", "mine": "",
+		"cublaslt/searched": "", "realign/ends_1x8x8+cublaslt:searched": "realign/ends+cublaslt:first",
+	} {
+		if got, lent := lend(entrantOf(finalist), offers, nil); lent != (want != "") || lent && got.FullName() != want {
+			t.Errorf("%s: got %s, %t", finalist, got.FullName(), lent)
+		}
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -60,7 +59,7 @@ func (r *route) load() (*candidates.Kernel, error) {
 func (e *Engine) newPlan(o origin, entrant cache.Entrant) (*Plan, error) {
 	l := &launchers{routes: []*route{e.newRoute(o.shape, entrant)}}
 	for _, other := range e.finalists(o.decision) {
-		if other != entrant && (o.decision.Shape == o.shape || slices.Contains(builtIn, other.Family)) {
+		if other != entrant && (o.decision.Shape == o.shape || travels(other)) {
 			l.routes = append(l.routes, e.newRoute(o.shape, other))
 		}
 	}

@@ -76,7 +76,7 @@ func readLine(line []byte) (record, error) {
 	end := max(bytes.LastIndex(line, []byte(checksumField)), 0)
 	text := slices.Concat(line[:end], []byte("}"))
 	if !bytes.Equal(lineOf(text), line) {
-		return record{}, corrupt("it fails its checksum")
+		return record{}, corrupt("it fails its checksum, as any edited or reformatted line does")
 	}
 	return pack(text)
 }

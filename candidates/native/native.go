@@ -60,7 +60,7 @@ func (f family) Offer(shape gemm.Shape) ([]candidates.Candidate, error) {
 		if err != nil {
 			return nil, err
 		}
-		if !keepsFP32(shape, config) {
+		if flaw(shape, config) != "" {
 			continue
 		}
 		// Two algorithms may differ only in what the library does not tell.
@@ -95,7 +95,18 @@ func reductions(shape gemm.Shape) cublaslt.Reduction {
 	return cublaslt.ReduceComputeType
 }
 
-func keepsFP32(shape gemm.Shape, c cublaslt.Config) bool { return c.Reduction&^reductions(shape) == 0 }
+// flaw says why a configuration must not run a shape, though the library may allow it, or returns "".
+func flaw(shape gemm.Shape, c cublaslt.Config) string {
+	const shallowestTile = 8
+	switch splits := max(int(c.SplitK), 1); {
+	case c.Reduction&^reductions(shape) != 0:
+		return fmt.Sprintf("it adds partial sums in %v", shape.C().Type)
+	case shape.K%splits != 0 && shape.K/splits%shallowestTile == 0:
+		// Hopper's kernels in 13.1 give wrong results then, as if the remainder were dropped.
+		return fmt.Sprintf("%d splits of K are whole tiles, with some left over", splits)
+	}
+	return ""
+}
 
 func nameOf(c cublaslt.Config) string {
 	name := fmt.Sprintf("algo%d", c.ID)
@@ -162,8 +173,8 @@ func (f family) kernel(shape gemm.Shape, matmul *cublaslt.Matmul, p params) (k c
 	if err != nil {
 		return k, err
 	}
-	if !keepsFP32(shape, config) {
-		return k, fmt.Errorf("%w: it adds partial sums in %v", candidates.ErrUnsupported, shape.C().Type)
+	if reason := flaw(shape, config); reason != "" {
+		return k, fmt.Errorf("%w: %s", candidates.ErrUnsupported, reason)
 	}
 	if k.Alignment, err = f.handle.Alignment(algo); err != nil {
 		return k, err

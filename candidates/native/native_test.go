@@ -30,3 +30,16 @@ func TestTheModelPrefersWholeWavesAndSplitsOnlyAnIdleGPU(t *testing.T) {
 		}
 	}
 }
+
+// The first two were seen to give wrong results, though the library had accepted them.
+func TestASplitThatLeavesPartOfKOverIsRefused(t *testing.T) {
+	for _, test := range []struct {
+		k, splits int
+		refused   bool
+	}{{16392, 32, true}, {3969, 2, true}, {4096, 2, false}, {16384, 3, false}, {3969, 1, false}, {3969, 0, false}} {
+		config := cublaslt.Config{SplitK: int32(test.splits), Reduction: cublaslt.ReduceComputeType}
+		if reason := flaw(gemm.Shape{M: 8, N: 8, K: test.k, Type: gemm.BF16}, config); (reason != "") != test.refused {
+			t.Errorf("%+v: got %q", test, reason)
+		}
+	}
+}

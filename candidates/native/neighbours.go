@@ -104,7 +104,7 @@ func (s search) options(c cublaslt.Config, customs []uint32, most int) (all []ca
 				return all
 			}
 			algo, err := s.matmul.Algo(c)
-			if err != nil || c == s.from {
+			if err != nil || c == s.from || flaw(s.shape, c) != "" {
 				continue
 			}
 			if workspace, err := s.matmul.Check(&algo); err == nil && workspace <= s.workspace {

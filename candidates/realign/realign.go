@@ -59,6 +59,15 @@ func Inner(name string) (family, candidate string) {
 	return family, candidate
 }
 
+// Alike reports whether two of this family's candidates copy in the same way, around kernels of one family.
+func Alike(name, other string) bool {
+	recipe := func(name string) string {
+		family, _ := Inner(name)
+		return name[:max(strings.IndexAny(name, "_+"), 0)] + "+" + family
+	}
+	return recipe(name) == recipe(other)
+}
+
 func wrap(s scheme, family string, inner candidates.Candidate) candidates.Candidate {
 	return candidates.Candidate{Name: fmt.Sprintf("%v+%s:%s", s, family, inner.Name), Params: inner.Params}
 }

@@ -31,7 +31,7 @@ func buildOf(s gemm.Shape) build {
 func aligned(elements int, t gemm.Type) bool { return elements*t.Size()%vectorBytes == 0 }
 
 // Lends reports whether a tuned shape's winner may run another: each of its sizes is in the same bucket, and
-// no smaller. One more row can cost a kernel a whole wave of tiles, but one less never does.
+// no smaller. One more row can cost a kernel a whole wave of tiles.
 func Lends(tuned, shape gemm.Shape) bool {
 	from, to := sizesOf(tuned), sizesOf(shape)
 	for i := range from {
@@ -86,8 +86,8 @@ func Widen(shape, other gemm.Shape) gemm.Shape {
 }
 
 const (
-	// leastLead is the speed over the default that stands clear of a race's noise.
-	leastLead = 1.02
+	// leastLead covers what a kernel loses on a ragged last tile, which is up to a tenth.
+	leastLead = 1.1
 	// While a lent kernel may take as long as it did, the default gets faster as the work shrinks. It gains
 	// about that part of what the work does, and nothing from a side that is under a tile already.
 	defaultGain, tile = 0.25, 64

@@ -114,8 +114,8 @@ func TestAWidenedShapeLendsAndIsWidenedNoFurther(t *testing.T) {
 }
 
 func TestTheLessWorkIsLeftTheMoreALenderMustHaveLed(t *testing.T) {
-	d := cache.Decision{Key: cache.Key{Shape: parse(t, "192x512x512")}, Entrants: []cache.Entrant{{Micros: 100, Samples: 1}, {Micros: 105, Samples: 1, Default: true}}}
+	d := cache.Decision{Key: cache.Key{Shape: parse(t, "192x512x512")}, Entrants: []cache.Entrant{{Micros: 100, Samples: 1}, {Micros: 115, Samples: 1, Default: true}}}
 	if !Pays(d, d.Winner(), parse(t, "180x512x512")) || Pays(d, d.Winner(), parse(t, "130x512x512")) || Pays(d, d.Default(), d.Shape) {
-		t.Error("a lead of 5% is lent too seldom or too often")
+		t.Error("a lead of 15% is lent too seldom or too often")
 	}
 }
