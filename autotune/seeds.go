@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// The winners of that many tuned shapes, within that [gemm.Shape.Distance], seed a race.
+	// The winners of that many tuned shapes, within that [lookup.Distance], seed a race.
 	seedShapes, seedDistance = 2, 3
 	// defenders is how many of a stale decision's standing entrants are timed again.
 	defenders = 2
@@ -29,7 +29,7 @@ func (e *Engine) lineUp(shape gemm.Shape, stale []lookup.Found) []race.Entrant {
 		}
 	}
 	var seeds []cache.Entrant
-	near := e.finder.Near(shape, func(other gemm.Shape) bool { return shape.Distance(other) <= seedDistance })
+	near := e.finder.Near(shape, func(other gemm.Shape) bool { return lookup.Distance(shape, other) <= seedDistance })
 	for _, other := range near[:min(len(near), seedShapes)] {
 		if found, _ := e.finder.Exact(other); len(found) > 0 { // one that cannot be read is no seed
 			seeds = append(seeds, found[0].Winner())

@@ -138,17 +138,6 @@ func TestParseNamesThePartAtFault(t *testing.T) {
 	}
 }
 
-func TestDistanceCountsDoublingsWithinAKind(t *testing.T) {
-	from := gemm.Shape{M: 8, N: 64, K: 64, Type: gemm.BF16}
-	for key, want := range map[string]float64{
-		"8x64x64:lda=72": 0, "16x32x64": 2, "8x64x64:batch=8": 3, "8x64x64:nt": math.Inf(1), "8x64x64:out=f32": math.Inf(1),
-	} {
-		if to, err := gemm.Parse(key); err != nil || from.Distance(to) != want || to.Distance(from) != want {
-			t.Errorf("%s: got %v, %v", key, from.Distance(to), err)
-		}
-	}
-}
-
 func TestBucketsHoldTheirSizesAndAreFew(t *testing.T) {
 	ends := map[int]bool{}
 	for size := 1; size <= 1<<16; size++ {

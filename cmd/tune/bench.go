@@ -21,7 +21,6 @@ func benchCommand(c console) *cobra.Command {
 	var (
 		options                autotune.Options
 		keys                   []string
-		effort                 string
 		replay, borrow, asJSON bool
 	)
 	cmd := &cobra.Command{
@@ -31,9 +30,6 @@ func benchCommand(c console) *cobra.Command {
 			"A shape that the database has not decided is tuned first.",
 		Example: "  tune bench shapes.csv\n  tune bench shapes.csv --replay",
 		RunE: func(cmd *cobra.Command, files []string) (err error) {
-			if options.Effort, err = autotune.ParseEffort(effort); err != nil {
-				return err
-			}
 			items, err := readInputs(cmd.Context(), c, files, keys)
 			if err != nil {
 				return err
@@ -65,7 +61,7 @@ func benchCommand(c console) *cobra.Command {
 	shapeFlag(cmd, &keys)
 	layerFlags(cmd, &options)
 	deviceFlags(cmd, &options)
-	raceFlags(cmd, &options, &effort)
+	raceFlags(cmd, &options)
 	jsonFlag(cmd, &asJSON)
 	cmd.Flags().BoolVar(&replay, "replay", false, "time each group, and all, as a workload: in order, each shape count times")
 	cmd.Flags().BoolVar(&borrow, "borrow", false, "tune nothing, and time what an undecided shape borrows, or else its default")

@@ -24,14 +24,24 @@ func deviceFlags(cmd *cobra.Command, o *autotune.Options) {
 }
 
 // raceFlags adds the flags that say how to tune.
-func raceFlags(cmd *cobra.Command, o *autotune.Options, effort *string) {
+func raceFlags(cmd *cobra.Command, o *autotune.Options) {
 	flags := cmd.Flags()
-	flags.StringVar(effort, "effort", autotune.Normal.String(), "quick, normal or exhaustive")
+	flags.Var(effortValue{&o.Effort}, "effort", "quick, normal or exhaustive")
 	flags.DurationVar(&o.Budget, "budget", 0, "the most time for one shape, such as 500ms (default no limit)")
 	flags.BoolVar(&o.Force, "force", false, "race again the shapes that are decided")
 	flags.IntVar(&o.MaxWorkspace, "max-workspace", 0, "tune for a program with this cap on workspace, in `bytes`; -1 allows none")
 	flags.BoolVar(&o.WarmCache, "warm-cache", false, "time from a warm L2")
 	flags.BoolVar(&o.BackToBack, "back-to-back", false, "time with no other kernel between launches")
+}
+
+// effortValue is an effort as a flag.
+type effortValue struct{ *autotune.Effort }
+
+func (effortValue) Type() string { return "level" }
+
+func (v effortValue) Set(name string) (err error) {
+	*v.Effort, err = autotune.ParseEffort(name)
+	return err
 }
 
 func cublasltFlag(cmd *cobra.Command, place *string) {

@@ -19,17 +19,13 @@ func runCommand(c console) *cobra.Command {
 	var (
 		options autotune.Options
 		keys    []string
-		effort  string
 		asJSON  bool
 	)
 	cmd := &cobra.Command{
 		Use:     "run [FILE.csv...]",
 		Short:   "Tune the shapes that the database has not yet decided",
 		Example: "  tune run shapes.csv\n  tune run --shape 16x4096x4096:bf16:nt --effort exhaustive",
-		RunE: func(cmd *cobra.Command, files []string) (err error) {
-			if options.Effort, err = autotune.ParseEffort(effort); err != nil {
-				return err
-			}
+		RunE: func(cmd *cobra.Command, files []string) error {
 			items, err := readInputs(cmd.Context(), c, files, keys)
 			if err != nil {
 				return err
@@ -50,7 +46,7 @@ func runCommand(c console) *cobra.Command {
 	layerFlags(cmd, &options)
 	deviceFlags(cmd, &options)
 	jsonFlag(cmd, &asJSON)
-	raceFlags(cmd, &options, &effort)
+	raceFlags(cmd, &options)
 	return cmd
 }
 

@@ -16,8 +16,9 @@ import (
 
 // deployment is the machine and the options that a database must serve.
 type deployment struct {
-	gpu, cublaslt, effort, variant string
-	noBorrow                       bool
+	gpu, cublaslt, variant string
+	effort                 autotune.Effort
+	noBorrow               bool
 }
 
 // gap is a row of verify.
@@ -41,11 +42,8 @@ func verifyCommand(c console) *cobra.Command {
 		Example: "  tune verify --db h100.db\n  tune verify --db fleet.db --covers shapes.csv --gpu H100",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if len(files) == 0 && target != (deployment{effort: autotune.Normal.String()}) {
+			if len(files) == 0 && target != (deployment{}) {
 				return usagef("--gpu and the flags like it need --covers")
-			}
-			if _, err := autotune.ParseEffort(target.effort); err != nil {
-				return err
 			}
 			items, err := readInputs(cmd.Context(), c, files, nil)
 			if err != nil {
@@ -72,7 +70,7 @@ func verifyCommand(c console) *cobra.Command {
 	flags.StringArrayVar(&files, "covers", nil, "fail if any shape of this CSV `file` would miss")
 	flags.StringVar(&target.cublaslt, "cublaslt-version", "", "the `version` that it will meet, or off (default the one that it covers best)")
 	flags.StringVar(&target.variant, "variant", "", "the variant that will be asked for, as 'tune list' prints it")
-	flags.StringVar(&target.effort, "effort", autotune.Normal.String(), "the effort that will be asked of it")
+	flags.Var(effortValue{&target.effort}, "effort", "the effort that will be asked of it")
 	flags.BoolVar(&target.noBorrow, "no-borrow", false, "want a decision for each very shape")
 	return cmd
 }
@@ -99,7 +97,7 @@ func (d deployment) gaps(db *cache.Cache, decisions []cache.Decision, items []wo
 		var tries [][]gap
 		for _, version := range d.cublaslts(model, decisions) {
 			finder := lookup.Finder{Layers: []*cache.Cache{db}, Models: []string{model}, Variant: d.variant}
-			finder.Effort, finder.Excludes = d.effort, func(cache.Entrant) bool { return false }
+			finder.Effort, finder.Excludes = d.effort.String(), func(cache.Entrant) bool { return false }
 			if finder.Families, err = lookup.Versions(model); err != nil {
 				return nil, fmt.Errorf("%s: %w", model, err)
 			} else if version != autotune.Off {

@@ -1,6 +1,8 @@
 package lookup
 
 import (
+	"math"
+
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/gemm"
 )
@@ -12,6 +14,15 @@ const vectorBytes = 16
 type sizes [4]int
 
 func sizesOf(s gemm.Shape) sizes { return sizes{s.M, s.N, s.K, s.Batch} }
+
+// Distance returns the doublings and halvings of sizes that lead from one shape to another.
+func Distance(a, b gemm.Shape) (doublings float64) {
+	first, second := sizesOf(a), sizesOf(b)
+	for i := range first {
+		doublings += math.Abs(math.Log2(float64(max(first[i], 1)) / float64(max(second[i], 1))))
+	}
+	return doublings
+}
 
 // build is what two shapes must share, beyond their buckets, for one kernel to suit both.
 type build struct {

@@ -92,7 +92,7 @@ func (f Finder) Near(shape gemm.Shape, test func(gemm.Shape) bool) (near []gemm.
 		}
 	}
 	slices.SortFunc(near, func(a, b gemm.Shape) int {
-		if order := cmp.Compare(shape.Distance(a), shape.Distance(b)); order != 0 {
+		if order := cmp.Compare(Distance(shape, a), Distance(shape, b)); order != 0 {
 			return order
 		}
 		return cmp.Compare(a.String(), b.String())

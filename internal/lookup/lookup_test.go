@@ -119,3 +119,24 @@ func TestTheLessWorkIsLeftTheMoreALenderMustHaveLed(t *testing.T) {
 		t.Error("a lead of 15% is lent too seldom or too often")
 	}
 }
+
+func TestDistanceCountsDoublings(t *testing.T) {
+	from := parse(t, "8x64x64")
+	for key, want := range map[string]float64{"8x64x64:lda=72": 0, "16x32x64": 2, "8x64x64:batch=8": 3} {
+		if to := parse(t, key); Distance(from, to) != want || Distance(to, from) != want {
+			t.Errorf("%s: got %v", key, Distance(from, to))
+		}
+	}
+}
+
+func TestOnlyShapesOfOneKindAreNear(t *testing.T) {
+	db := cache.InMemory()
+	for _, key := range []string{"8x64x64:nt", "8x64x64:out=f32", "32x64x64", "16x64x64"} {
+		d := cache.Decision{Key: cache.Key{Device: "GPU", Shape: parse(t, key)}, Entrants: []cache.Entrant{{Family: "own", Samples: 1, Micros: 1}}}
+		testkit.OK(t, db.Put(t.Context(), d))
+	}
+	near := Finder{Layers: []*cache.Cache{db}, Models: []string{"GPU"}}.Near(parse(t, "8x64x64"), func(gemm.Shape) bool { return true })
+	if len(near) != 2 || near[0].M != 16 || near[1].M != 32 {
+		t.Errorf("got %v", near)
+	}
+}
