@@ -51,7 +51,7 @@ type SkinnyTile struct{ Tokens, Rows int }
 var SkinnyTiles = []SkinnyTile{
 	{8, 8}, {8, 16}, {8, 24}, {8, 32}, {8, 48}, {8, 56},
 	{16, 8}, {16, 16}, {16, 24}, {16, 32}, {16, 48}, {16, 56},
-	{32, 16}, {32, 32}, {32, 48},
+	{32, 16}, {32, 32},
 }
 
 func (t SkinnyTile) String() string { return fmt.Sprintf("%dx%d", t.Tokens, t.Rows) }

@@ -18,14 +18,11 @@ var table = map[sm.Tier][]row{
 		{PingPong, Tile{128, 64, 64}, cluster(1, 1), nt | nn},      // an attention head is 64 wide
 		{StreamK, Tile{128, 128, 64}, cluster(1, 1), training},     // weight gradients have few tiles and a long K
 		{StreamK, Tile{128, 256, 64}, cluster(2, 1), nn | tn},      // and with the most reuse
-		{PingPong, Tile{128, 64, 64}, cluster(2, 1), nt},           // for a few hundred tokens, whose blocks share each load of weights
-		{PingPong, Tile{128, 96, 64}, cluster(2, 1), nt},           // the same, for widths that are multiples of 3
-		{PingPong, Tile{64, 32, 256}, cluster(1, 2), nt},           // for 64 tokens: narrow enough to fill the GPU, and sharing their loads
-		{PingPong, Tile{64, 48, 128}, cluster(1, 2), nt},           // the same, for widths that are multiples of 3
+		{PingPong, Tile{128, 96, 64}, cluster(2, 1), nt},           // for a few hundred tokens, and widths that are multiples of 3
+		{PingPong, Tile{64, 48, 128}, cluster(1, 2), nt},           // the same for 64 tokens: narrow enough to fill the GPU
 		{PingPong, Tile{64, 16, 256}, swapped, nt},                 // decoding streams weights: deep steps keep TMA busy
 		{PingPong, Tile{64, 32, 256}, swapped, nt},                 // the same, to read them once for 32 tokens
 		{PingPong, Tile{64, 64, 128}, swapped, nt},                 // and for 64
-		{StreamK, Tile{128, 16, 128}, swapped, nt},                 // for weights whose tiles end in a part wave
 		{FMA, Tile{128, 128, 8}, warps(32, 64, 4), training},       // 64 sums a thread leave room for two blocks
 		{FMA, Tile{256, 128, 8}, warps(64, 64, 4), training},       // 128 sums a thread need the fewest shared loads
 	},

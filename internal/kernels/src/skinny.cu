@@ -11,8 +11,7 @@
 struct Skinny {
   Gemm gemm;
   Matrix tokens, weights;
-  int32_t swapped;   // the tokens are C's columns, not its rows
-  int32_t prefetch;  // ask for the first weights while the previous kernel is still ending
+  int64_t swapped;  // the tokens are C's columns, not its rows
 };
 
 namespace {
@@ -97,16 +96,6 @@ __device__ void multiply(const Skinny& p) {
     return start + i / 2 * warps * kStep + i % 2 * kLoad + lane % kLanes * kVector;
   };
 
-  if (p.prefetch && lane % kLanes == 0) {
-#pragma unroll
-    for (int i = 0; i < kLoads; i += 2) {
-      const int k = column(warp * kStep, i);
-#pragma unroll
-      for (int j = 0; j < kW; ++j) {
-        if (k < depth) asm volatile("prefetch.global.L2 [%0];" ::"l"(weights.row[j] + k));
-      }
-    }
-  }
   await_previous_kernel();
 
   float4 sums[kPairs][kW] = {};
