@@ -8,22 +8,20 @@ import (
 	"strings"
 
 	"github.com/gemmtune/gemmtune/candidates"
-	"github.com/gemmtune/gemmtune/candidates/cpu"
-	"github.com/gemmtune/gemmtune/candidates/cutlass"
-	"github.com/gemmtune/gemmtune/candidates/native"
-	"github.com/gemmtune/gemmtune/candidates/realign"
-	"github.com/gemmtune/gemmtune/candidates/simt"
-	"github.com/gemmtune/gemmtune/candidates/skinny"
 	"github.com/gemmtune/gemmtune/cuda"
-	"github.com/gemmtune/gemmtune/cuda/cublaslt"
 	"github.com/gemmtune/gemmtune/device"
-	"github.com/gemmtune/gemmtune/device/host"
+	"github.com/gemmtune/gemmtune/internal/candidates/cpu"
+	"github.com/gemmtune/gemmtune/internal/candidates/cutlass"
+	"github.com/gemmtune/gemmtune/internal/candidates/native"
+	"github.com/gemmtune/gemmtune/internal/candidates/realign"
+	"github.com/gemmtune/gemmtune/internal/candidates/roster"
+	"github.com/gemmtune/gemmtune/internal/candidates/simt"
+	"github.com/gemmtune/gemmtune/internal/candidates/skinny"
+	"github.com/gemmtune/gemmtune/internal/cublaslt"
+	"github.com/gemmtune/gemmtune/internal/host"
 	"github.com/gemmtune/gemmtune/internal/kernels"
 	"github.com/gemmtune/gemmtune/sm"
 )
-
-// builtIn names the families of this module, whether or not an engine has them.
-var builtIn = []string{"cublaslt", "cutlass", "skinny", "realign", "simt", "cpu"}
 
 // backend is a device and its candidates.
 type backend struct {
@@ -139,7 +137,7 @@ func (b *backend) enter(families []candidates.Family) error {
 			return invalidOptions("Families[%d] is nil", i)
 		case f.Name() == "" || strings.Contains(f.Name(), "/"):
 			return invalidOptions("the family name %q is empty or has a slash", f.Name())
-		case slices.Contains(builtIn, f.Name()) || b.family(f.Name()) != nil:
+		case roster.Has(f.Name()) || b.family(f.Name()) != nil:
 			return invalidOptions("the family name %q is taken", f.Name())
 		}
 		b.families = append(b.families, f)

@@ -8,8 +8,9 @@ import (
 	"time"
 
 	"github.com/gemmtune/gemmtune/candidates"
-	"github.com/gemmtune/gemmtune/device/host"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/candidates/roster"
+	"github.com/gemmtune/gemmtune/internal/host"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
 
@@ -51,7 +52,7 @@ func BenchmarkRun(b *testing.B) {
 	})
 	for _, family := range []string{"cublaslt", "cutlass", "skinny"} {
 		b.Run(family, func(b *testing.B) {
-			others := slices.DeleteFunc(slices.Clone(builtIn), func(name string) bool { return name == family })
+			others := slices.DeleteFunc(roster.Names(), func(name string) bool { return name == family })
 			plan, err := open(b, testkit.OpenGPU(b), Options{Exclude: others}).DispatchUntimed(small)
 			ok(b, err)
 			benchmarkRun(b, plan)

@@ -8,8 +8,8 @@ import (
 
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/candidates"
-	"github.com/gemmtune/gemmtune/candidates/realign"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/candidates/roster"
 	"github.com/gemmtune/gemmtune/internal/lookup"
 	"github.com/gemmtune/gemmtune/internal/race"
 	"github.com/gemmtune/gemmtune/internal/rig"
@@ -42,27 +42,18 @@ func (e *Engine) borrow(shape gemm.Shape, o origin, check checkFunc) *Plan {
 // lend returns what may run in a finalist's place on a shape with some offers, if anything may.
 func lend(finalist cache.Entrant, offers []cache.Entrant, check checkFunc) (cache.Entrant, bool) {
 	switch {
-	case travels(finalist):
+	case roster.Travels(finalist):
 		return finalist, true
-	case !slices.Contains(builtIn, finalist.Family):
+	case !roster.Has(finalist.Family):
 		return finalist, check != nil && check(finalist)
 	}
-	// Realigning is the gain, and cuBLASLt's own choice can run inside it.
+	// If the wrapping was the gain, this shape's own choice can run inside it.
 	for _, offer := range offers {
-		if finalist.Family == "realign" && offer.Family == "realign" && offer.Outcome == cache.Unreached && realign.Alike(offer.Name, finalist.Name) {
+		if offer.Outcome == cache.Unreached && roster.Alike(offer, finalist) {
 			return offer, true
 		}
 	}
 	return cache.Entrant{}, false
-}
-
-// travels reports whether a candidate is right on any shape that it accepts. That is known only of our own
-// kernels. cuBLASLt accepts configurations that are wrong, and one that won a shape is often slow on the next.
-func travels(entrant cache.Entrant) bool {
-	if entrant.Family == "realign" {
-		entrant.Family, _ = realign.Inner(entrant.Name)
-	}
-	return entrant.Family != "cublaslt" && slices.Contains(builtIn, entrant.Family)
 }
 
 // passes reports whether a family offers a candidate for a shape too, and it gives the right result.

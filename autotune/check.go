@@ -22,8 +22,9 @@ type Verdict struct {
 	Err       error  // nil if it is right
 }
 
-// Check runs every candidate that applies to a shape against the reference, however slow, and a few
-// neighbours for each family. It times nothing and stores nothing. With an error, it returns the verdicts reached before it.
+// Check runs every candidate that applies to a shape against the reference, however slow, with its
+// overlapped launches and a few neighbours for each family. It times nothing and stores nothing.
+// With an error, it returns the verdicts reached before it.
 func (e *Engine) Check(ctx context.Context, shape gemm.Shape) (verdicts []Verdict, err error) {
 	if err := shape.Validate(); err != nil || shape.Empty() {
 		return nil, err
@@ -40,11 +41,12 @@ func (e *Engine) Check(ctx context.Context, shape gemm.Shape) (verdicts []Verdic
 			for offered := len(queue); len(queue) > 0; queue, offered = queue[1:], offered-1 {
 				entrant := queue[0]
 				fault, err := checkEntrant(ctx, scratch, entrant, func(k candidates.Kernel) {
+					others := k.Overlapped
 					if k.Neighbours != nil && !searched[entrant.Family] {
-						searched[entrant.Family] = true
-						for _, neighbour := range k.Neighbours(checkedNeighbours) {
-							queue = append(queue, entrant.Sibling(neighbour))
-						}
+						searched[entrant.Family], others = true, append(k.Neighbours(checkedNeighbours), others...)
+					}
+					for _, other := range others {
+						queue = append(queue, entrant.Sibling(other))
 					}
 				})
 				if err != nil {

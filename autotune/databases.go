@@ -9,32 +9,37 @@ import (
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/lookup"
+	"github.com/gemmtune/gemmtune/internal/store"
 )
 
 // shipped is a variable so that a test can fill it.
-var shipped = cache.Shipped()
+var shipped = store.Shipped
 
 // openDatabases leaves out any that cannot be read, since a program can run without it.
 func (e *Engine) openDatabases() error {
 	o := e.options
 	var faults []error
-	layers := func(more []*cache.Cache, err error) {
+	layers := func(more []*store.DB, err error) {
 		e.finder.Layers, faults = append(e.finder.Layers, more...), append(faults, err)
 	}
 	var err error
 	if e.cache, err = o.ownCache(); err != nil {
 		return err
 	}
-	layers([]*cache.Cache{e.cache}, e.cache.Refresh(context.Background()))
+	layers([]*store.DB{e.cache}, e.cache.Refresh(context.Background()))
 	e.ownFault.Store(faults[0] != nil)
 	for _, path := range o.ReadOnly {
-		layers(cache.Load(path))
+		layers(store.Load(path))
 	}
 	for _, files := range o.ReadOnlyFS {
-		layers(cache.LoadFS(files))
+		layers(store.LoadFS(files))
 	}
 	if !o.NoShipped {
-		layers(cache.LoadFS(shipped))
+		model := e.Device().Info().Model
+		if len(o.Aliases) > 0 {
+			model = "" // which gives them all
+		}
+		layers(store.LoadFS(shipped(model)))
 	}
 	if e.unread = errors.Join(faults...); e.unread != nil {
 		o.Logger.Warn().Err(e.unread).Msg("going on without a database")
@@ -47,7 +52,7 @@ func (e *Engine) openDatabases() error {
 	return nil
 }
 
-func (o Options) ownCache() (*cache.Cache, error) {
+func (o Options) ownCache() (*store.DB, error) {
 	path := o.DB
 	if path == "" {
 		var err error
@@ -57,9 +62,9 @@ func (o Options) ownCache() (*cache.Cache, error) {
 		}
 	}
 	if path == InMemory {
-		return cache.InMemory(), nil
+		return store.InMemory(), nil
 	}
-	return cache.New(path)
+	return store.New(path)
 }
 
 func (o Options) needs(families map[string]string) lookup.Needs {

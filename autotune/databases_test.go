@@ -17,9 +17,10 @@ import (
 
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/device"
-	"github.com/gemmtune/gemmtune/device/host"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/host"
 	"github.com/gemmtune/gemmtune/internal/lookup"
+	"github.com/gemmtune/gemmtune/internal/store"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
 
@@ -33,8 +34,8 @@ func TestEachLayerIsLookedInBeforeTheNext(t *testing.T) {
 		}
 		paths = append(paths, database(t, decisions...))
 	}
-	defer func(was fs.FS) { shipped = was }(shipped)
-	shipped = os.DirFS(filepath.Dir(paths[4]))
+	defer func(was func(string) fs.FS) { shipped = was }(shipped)
+	shipped = func(string) fs.FS { return os.DirFS(filepath.Dir(paths[4])) }
 	t.Setenv("GEMMTUNE_READ_ONLY", paths[1]+string(filepath.ListSeparator)+filepath.Dir(paths[2]))
 	o := Options{Device: device.Host, DB: paths[0], ReadOnlyFS: []fs.FS{os.DirFS(filepath.Dir(paths[3]))}, OnMiss: Fail}
 	e, err := Open(o)
@@ -134,7 +135,7 @@ func TestAnExportServesANewProcessWithNoRaceAndTheSameBits(t *testing.T) {
 		want := outputs(t, e, shapes) + "{Hits:6 Misses:0 Races:0 RaceTime:0s} from shipped\n"
 		for _, name := range []string{"export.db", "export.jsonl"} {
 			export := filepath.Join(dir, name)
-			ok(t, errors.Join(cache.Rewrite(t.Context(), export, func(*cache.Cache) (*cache.Cache, error) { return e.cache, nil }), os.Chmod(export, 0o444)))
+			ok(t, errors.Join(store.Rewrite(t.Context(), export, func(*store.DB) (*store.DB, error) { return e.cache, nil }), os.Chmod(export, 0o444)))
 			child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
 			child.Env = append(os.Environ(), "GEMMTUNE_FROZEN=1", "GEMMTUNE_ON_MISS=fail", "GEMMTUNE_READ_ONLY="+export,
 				"GEMMTUNE_DEVICE="+dev.Info().Address, "GEMMTUNE_DB="+filepath.Join(dir, "own.db"))

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/extent"
 )
 
 // slot is a shape's plan, once there is one. Whoever races for it holds the lock.
@@ -47,7 +48,7 @@ func (e *Engine) slotOf(shape gemm.Shape) (*slot, error) {
 		}
 		s = &slot{shape: shape.Canonical(), making: newLock()}
 		if shape.Empty() {
-			s.plan.Store(&Plan{engine: e, origin: origin{shape: s.shape, source: Untuned}, launchers: &launchers{}})
+			s.plan.Store(&Plan{engine: e, origin: origin{shape: s.shape, source: Untuned}, launchers: &launchers{}, extents: extent.Of(s.shape)})
 		}
 		s = e.slots.add(shape, e.slots.add(s.shape, s))
 	}

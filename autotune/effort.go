@@ -21,9 +21,9 @@ var efforts = map[Effort]struct {
 	name  string
 	rules race.Rules
 }{
-	Quick: {"quick", race.Rules{Finalists: 2, Rounds: 5, Final: 50 * time.Millisecond, Sample: 200 * time.Microsecond}},
+	Quick: {"quick", race.Rules{Field: 4, Finalists: 2, Rounds: 5, Final: 50 * time.Millisecond, Sample: 200 * time.Microsecond}},
 	Normal: {"normal", race.Rules{
-		Finalists: 5, Rounds: 15, Final: 500 * time.Millisecond, Sample: 500 * time.Microsecond, Breadth: 48, Search: 300 * time.Millisecond,
+		Finalists: 5, Rounds: 15, Final: 500 * time.Millisecond, Sample: 500 * time.Microsecond, Breadth: 36, Search: 300 * time.Millisecond,
 	}},
 	Exhaustive: {"exhaustive", race.Rules{
 		Finalists: 12, Rounds: 45, Final: 5 * time.Second, Sample: 2 * time.Millisecond, Breadth: 256, Search: 5 * time.Second,

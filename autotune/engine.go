@@ -13,12 +13,12 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/inflight"
 	"github.com/gemmtune/gemmtune/internal/lookup"
 	"github.com/gemmtune/gemmtune/internal/rig"
+	"github.com/gemmtune/gemmtune/internal/store"
 )
 
 // Engine dispatches GEMMs on one device. It is safe for concurrent use.
@@ -27,7 +27,7 @@ type Engine struct {
 	backend *backend
 
 	// cache is the first of the finder's layers, and the one that is written.
-	cache    *cache.Cache
+	cache    *store.DB
 	finder   lookup.Finder
 	unread   error
 	ownFault atomic.Bool // has been logged

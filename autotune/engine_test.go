@@ -16,10 +16,10 @@ import (
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/cuda"
-	"github.com/gemmtune/gemmtune/cuda/cublaslt"
 	"github.com/gemmtune/gemmtune/device"
-	"github.com/gemmtune/gemmtune/device/host"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/candidates/roster"
+	"github.com/gemmtune/gemmtune/internal/host"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
 
@@ -112,7 +112,7 @@ func TestARaceThatAFamilyMissedForLackOfMemoryIsNotStored(t *testing.T) {
 func TestACallersWinnerIsRemembered(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		right, launches := correct(t, dev, small), 0
-		options := Options{DB: tempDB(t), Exclude: builtIn, Families: []candidates.Family{
+		options := Options{DB: tempDB(t), Exclude: roster.Names(), Families: []candidates.Family{
 			candidate("slow", right, delay(t, dev, 2*time.Millisecond)),
 			candidate("fast", right, func(*device.Stream, device.Operands) error { launches++; return nil }),
 		}}
@@ -201,7 +201,7 @@ func TestWithoutCuBLASLtOurOwnKernelsRun(t *testing.T) {
 	multiply(t, plan, 0, 1, 0)
 
 	_, err := Open(Options{Device: testkit.GPU, DB: InMemory, CuBLASLt: "/no/such/library.so"})
-	testkit.Is(t, err, cublaslt.ErrNotFound, "/no/such/library.so")
+	testkit.Is(t, err, ErrNoCuBLASLt, "/no/such/library.so")
 }
 
 func TestTheSharedEngineFollowsTheEnvironment(t *testing.T) {
@@ -239,7 +239,7 @@ func TestADatabaseThatCannotBeWrittenLosesNothing(t *testing.T) {
 func TestCloseEndsARaceAndEveryPlan(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		right, slow, racing := correct(t, dev, small), delay(t, dev, 20*time.Millisecond), make(chan struct{}, 1)
-		e := open(t, dev, Options{Effort: Exhaustive, Exclude: builtIn, Families: []candidates.Family{
+		e := open(t, dev, Options{Effort: Exhaustive, Exclude: roster.Names(), Families: []candidates.Family{
 			candidate("mine", right, slow, func(*device.Stream, device.Operands) error {
 				select {
 				case racing <- struct{}{}:

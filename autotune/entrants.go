@@ -3,13 +3,13 @@ package autotune
 import (
 	"errors"
 	"fmt"
-	"slices"
 	"unicode/utf8"
 
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/candidates/roster"
 	"github.com/gemmtune/gemmtune/internal/race"
 )
 
@@ -26,7 +26,7 @@ func (e *Engine) entrants(shape gemm.Shape) []race.Entrant {
 		}
 		for _, offer := range offers {
 			entrant := e.entrant(shape, family.Name(), offer)
-			if needDefault && entrant.Outcome == "" && slices.Contains(builtIn, family.Name()) {
+			if needDefault && entrant.Outcome == "" && roster.Has(family.Name()) {
 				entrant.Default, needDefault = true, false
 			}
 			all = append(all, entrant)
@@ -47,7 +47,7 @@ func (e *Engine) entrant(shape gemm.Shape, family string, c candidates.Candidate
 	return race.Entrant{
 		Entrant: record,
 		AtLeast: c.AtLeast,
-		Async:   slices.Contains(builtIn, family),
+		Async:   roster.Has(family),
 		Build:   func() (candidates.Kernel, error) { return e.build(shape, record) },
 		Sibling: func(other candidates.Candidate) race.Entrant { return e.entrant(shape, family, other) },
 	}

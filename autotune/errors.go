@@ -1,11 +1,17 @@
 package autotune
 
-import "errors"
+import (
+	"errors"
 
-// Errors of this package. Those of packages gemm, device, cuda, cublaslt and cache pass through it.
+	"github.com/gemmtune/gemmtune/internal/cublaslt"
+)
+
+// Errors of this package. Those of packages gemm, device, cuda and cache pass through it.
 var (
 	// ErrInvalidOptions is returned by [Open] for options that make no sense.
 	ErrInvalidOptions = errors.New("invalid options")
+	// ErrNoCuBLASLt is returned by [Open] if that library is required, or is not where it was said to be.
+	ErrNoCuBLASLt = cublaslt.ErrNotFound
 	// ErrNoCandidate is returned for a shape whose every candidate was excluded, failed or was wrong.
 	ErrNoCandidate = errors.New("no candidate can run the shape")
 	// ErrMiss is returned under the policy [Fail], for a shape that no decision serves.

@@ -1,16 +1,19 @@
 package autotune
 
 import (
+	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/gemmtune/gemmtune/cache"
-	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/cuda"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/candidates/native"
+	"github.com/gemmtune/gemmtune/internal/cublaslt"
+	"github.com/gemmtune/gemmtune/internal/race"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
 
@@ -72,13 +75,17 @@ func TestPDLKernelsWaitInADependentChain(t *testing.T) {
 	rotation := upload(width*width, func(i int) int { return map[bool]int{true: 1}[i%width == (i/width+turn)%width] })
 	hold, chained := testkit.SpinKernel(t, e.Device().(*cuda.Device)), map[string]bool{}
 
+	var overlapped []race.Entrant
 	for _, entrant := range e.entrants(shape) {
-		if suffix := map[string]string{"cutlass": "_pdl", "skinny": "_prefetch_pdl"}[entrant.Family]; suffix != "" && entrant.Outcome == "" && !strings.HasSuffix(entrant.Name, "_pdl") {
-			entrant = entrant.Sibling(candidates.Candidate{Name: entrant.Name + suffix})
+		if entrant.Outcome == "" {
+			kernel, err := entrant.Build()
+			ok(t, errors.Join(err, kernel.Release()))
+			for _, c := range kernel.Overlapped {
+				overlapped = append(overlapped, entrant.Sibling(c))
+			}
 		}
-		if !strings.HasSuffix(entrant.Name, "_pdl") {
-			continue
-		}
+	}
+	for _, entrant := range overlapped {
 		kernel, err := entrant.Build()
 		ok(t, err)
 		o := device.Operands{A: upload(shape.M*width, start), B: rotation, C: testkit.Alloc(t, stream, shape.C().Bytes())}
@@ -120,5 +127,30 @@ func TestACheckReachesBeyondTheHeuristicsList(t *testing.T) {
 		return strings.HasPrefix(v.Candidate, "cublaslt/") && !slices.Contains(offered, v.Candidate)
 	}) {
 		t.Errorf("cuBLASLt has no neighbours among %v", verdicts)
+	}
+}
+
+// One of 2×2 blocks was seen to pass its check, and to go wrong once another process shared the GPU.
+func TestASearchMakesNoClusterOfOverTwoBlocks(t *testing.T) {
+	gpu := openModernGPU(t)
+	family, seen := native.New(openCuBLASLt(t, gpu), gpu.Properties(), native.Workspace), 0
+	for _, shape := range []gemm.Shape{{M: 46400, N: 46400, K: 8, Type: gemm.BF16}, {M: 384, N: 3072, K: 8192, Type: gemm.BF16, TransB: true}} {
+		offers, err := family.Offer(shape.Canonical())
+		ok(t, err)
+		for _, offer := range offers {
+			kernel, err := family.Build(shape.Canonical(), offer)
+			ok(t, err)
+			for _, c := range kernel.Neighbours(256) {
+				var params struct{ Config cublaslt.Config }
+				ok(t, json.Unmarshal([]byte(c.Params), &params))
+				if seen++; !slices.Contains([]uint16{0, cublaslt.Cluster1x1, cublaslt.Cluster2x1, cublaslt.Cluster1x2}, params.Config.Cluster) {
+					t.Errorf("%s has the neighbour %s", offer.Name, c.Name)
+				}
+			}
+			ok(t, kernel.Release())
+		}
+	}
+	if seen == 0 {
+		t.Error("there were no neighbours")
 	}
 }

@@ -12,11 +12,11 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/gemmtune/gemmtune/candidates"
-	"github.com/gemmtune/gemmtune/candidates/cutlass"
 	"github.com/gemmtune/gemmtune/cuda"
 	"github.com/gemmtune/gemmtune/device"
-	"github.com/gemmtune/gemmtune/device/host"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/candidates/cutlass"
+	"github.com/gemmtune/gemmtune/internal/host"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 	"github.com/gemmtune/gemmtune/sm"
 )

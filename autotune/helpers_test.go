@@ -8,8 +8,9 @@ import (
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/device"
-	"github.com/gemmtune/gemmtune/device/host"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/host"
+	"github.com/gemmtune/gemmtune/internal/store"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
 
@@ -40,7 +41,7 @@ func dispatch(t testing.TB, e *Engine, shape gemm.Shape) *Plan {
 // stored returns what a new process would find in a database.
 func stored(t *testing.T, db string) []cache.Decision {
 	t.Helper()
-	c, err := cache.Open(db)
+	c, err := store.Open(db)
 	ok(t, err)
 	all, err := c.All()
 	ok(t, err)
@@ -134,7 +135,7 @@ func hostDecision(shape gemm.Shape, changes ...func(*cache.Decision)) cache.Deci
 
 // database returns a new file that holds some decisions.
 func database(t *testing.T, decisions ...cache.Decision) string {
-	c, err := cache.Open(tempDB(t))
+	c, err := store.Open(tempDB(t))
 	ok(t, err)
 	for _, d := range decisions {
 		ok(t, c.Put(t.Context(), d))

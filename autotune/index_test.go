@@ -7,7 +7,7 @@ import (
 	"time"
 	"weak"
 
-	"github.com/gemmtune/gemmtune/device/host"
+	"github.com/gemmtune/gemmtune/internal/host"
 )
 
 func TestEveryoneGetsTheSameSlotWhileTheIndexGrows(t *testing.T) {

@@ -13,12 +13,12 @@ import (
 
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/candidates"
-	"github.com/gemmtune/gemmtune/candidates/native"
 	"github.com/gemmtune/gemmtune/cuda"
-	"github.com/gemmtune/gemmtune/cuda/cublaslt"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/candidates/native"
 	"github.com/gemmtune/gemmtune/internal/conformance"
+	"github.com/gemmtune/gemmtune/internal/cublaslt"
 	"github.com/gemmtune/gemmtune/internal/kernels"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
@@ -47,7 +47,8 @@ func openModernGPU(t *testing.T) *cuda.Device {
 // kernelsFor yields the kernel of each candidate that takes a shape, by its full name.
 func kernelsFor(t *testing.T, e *Engine, shape gemm.Shape) iter.Seq2[string, *candidates.Kernel] {
 	return func(yield func(string, *candidates.Kernel) bool) {
-		for _, entrant := range e.entrants(shape.Canonical()) {
+		for queue := e.entrants(shape.Canonical()); len(queue) > 0; queue = queue[1:] {
+			entrant := queue[0]
 			if entrant.Outcome == cache.Unsupported {
 				continue
 			} else if entrant.Outcome != "" {
@@ -58,6 +59,9 @@ func kernelsFor(t *testing.T, e *Engine, shape gemm.Shape) iter.Seq2[string, *ca
 				continue // only building finds what the last piece, or the limit, rules out
 			}
 			ok(t, err)
+			for _, c := range kernel.Overlapped {
+				queue = append(queue, entrant.Sibling(c))
+			}
 			more := yield(entrant.FullName(), &kernel)
 			if ok(t, kernel.Release()); !more {
 				return
@@ -186,7 +190,7 @@ func TestSixteenBitPartialSumsAreNeitherOfferedNorBuilt(t *testing.T) {
 		ok(t, errors.Join(err, matmul.Close()))
 		for _, algo := range algos {
 			if config, _ := handle.Config(&algo); config.Reduction&lossy != 0 {
-				params, _ := json.Marshal(map[string]any{"algo": algo})
+				params, _ := json.Marshal(map[string]any{"algo": algo, "config": config})
 				_, err := family.Build(shape, candidates.Candidate{Params: string(params)})
 				testkit.Is(t, err, candidates.ErrUnsupported, "partial sums in bf16")
 				refused++

@@ -14,7 +14,7 @@ import (
 
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/candidates"
-	"github.com/gemmtune/gemmtune/candidates/realign"
+	"github.com/gemmtune/gemmtune/internal/candidates/roster"
 )
 
 const (
@@ -35,7 +35,7 @@ type Options struct {
 	// It defaults to [DefaultDB].
 	DB string
 	// ReadOnly are more databases, or folders of them, to look in next. It defaults to $GEMMTUNE_READ_ONLY,
-	// a list like $PATH. Then come those in ReadOnlyFS, as [cache.LoadFS] finds them.
+	// a list like $PATH. Then come those in ReadOnlyFS, as [store.LoadFS] finds them.
 	ReadOnly   []string
 	ReadOnlyFS []fs.FS
 	// NoShipped leaves out the databases embedded in this module, which come last. So does $GEMMTUNE_NO_SHIPPED=1.
@@ -154,9 +154,7 @@ func (o Options) maxWorkspace() int { return max(cmp.Or(o.MaxWorkspace, math.Max
 
 // excludedBy returns the first pattern that excludes an entrant, or "".
 func (o Options) excludedBy(e cache.Entrant) string {
-	if e.Family == "realign" {
-		var inner cache.Entrant
-		inner.Family, inner.Name = realign.Inner(e.Name)
+	if inner, wraps := roster.Inner(e); wraps {
 		if pattern := o.excludedBy(inner); pattern != "" {
 			return pattern
 		}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/extent"
 )
 
 // Source is where a plan's choice came from.
@@ -27,6 +28,7 @@ type Plan struct {
 	*launchers
 	engine  *Engine
 	entrant cache.Entrant
+	extents *extent.Extents
 	races   int64 // that the engine had run, for a plan that stands in
 
 	warm, detoured atomic.Bool

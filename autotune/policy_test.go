@@ -16,12 +16,13 @@ import (
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/device"
-	"github.com/gemmtune/gemmtune/device/host"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/host"
 	"github.com/gemmtune/gemmtune/internal/race"
 	"github.com/gemmtune/gemmtune/internal/rig"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 	"github.com/gemmtune/gemmtune/internal/workload"
+	"github.com/gemmtune/gemmtune/internal/workload/input"
 )
 
 // This is the table of docs/database.md.
@@ -305,12 +306,12 @@ func TestOnceItsRecordedMissesAreTunedAProgramOnlyHits(t *testing.T) {
 	recorded := func() (items []workload.Item, total int) {
 		text, err := os.Open(file)
 		ok(t, err)
-		items, err = workload.ReadCSV(text)
+		read, err := input.Read(text, input.Options{})
 		ok(t, errors.Join(err, text.Close()))
-		for _, it := range items {
+		for _, it := range read.Items {
 			total += it.Count
 		}
-		return items, total
+		return read.Items, total
 	}
 	first := program()
 	if got, want := first.Misses(), []Miss{{shapes[2].Canonical(), 3}, {shapes[1].Canonical(), 2}, {shapes[0].Canonical(), 1}}; !slices.Equal(got, want) {

@@ -5,15 +5,16 @@ import (
 
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/device"
-	"github.com/gemmtune/gemmtune/device/host"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/candidates/roster"
+	"github.com/gemmtune/gemmtune/internal/host"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
 
 func TestAfterPrepareARunAllocatesNothing(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		right, launches := correct(t, dev, small), 0
-		options := Options{DB: tempDB(t), Exclude: builtIn, Families: []candidates.Family{
+		options := Options{DB: tempDB(t), Exclude: roster.Names(), Families: []candidates.Family{
 			candidates.Single("mine", "1", func(gemm.Shape) (candidates.Kernel, error) {
 				return candidates.Kernel{Workspace: 5 << 20, Launch: func(s *device.Stream, o device.Operands, _ device.Buffer) error {
 					launches++

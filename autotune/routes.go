@@ -12,6 +12,8 @@ import (
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/candidates/roster"
+	"github.com/gemmtune/gemmtune/internal/extent"
 )
 
 // launchers are a plan's kernels.
@@ -59,7 +61,7 @@ func (r *route) load() (*candidates.Kernel, error) {
 func (e *Engine) newPlan(o origin, entrant cache.Entrant) (*Plan, error) {
 	l := &launchers{routes: []*route{e.newRoute(o.shape, entrant)}}
 	for _, other := range e.finalists(o.decision) {
-		if other != entrant && (o.decision.Shape == o.shape || travels(other)) {
+		if other != entrant && (o.decision.Shape == o.shape || roster.Travels(other)) {
 			l.routes = append(l.routes, e.newRoute(o.shape, other))
 		}
 	}
@@ -75,7 +77,7 @@ func (e *Engine) newPlan(o origin, entrant cache.Entrant) (*Plan, error) {
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, errors.Join(fmt.Errorf("building %s: %w", entrant.FullName(), err), l.release())
 	}
-	p := &Plan{engine: e, origin: o, entrant: entrant, launchers: l}
+	p := &Plan{engine: e, origin: o, entrant: entrant, launchers: l, extents: extent.Of(o.shape)}
 	e.live.Store(l, nil)
 	runtime.AddCleanup(p, func(l *launchers) { go e.retire(l) }, l)
 	return p, nil

@@ -21,7 +21,7 @@ func (p *Plan) Run(stream *device.Stream, o device.Operands) error {
 		return p.refuse(stream, errClosed)
 	}
 	defer p.engine.calls.Leave()
-	if err := p.validate(stream, o); err != nil {
+	if err := p.validate(stream, &o); err != nil {
 		return p.refuse(stream, err)
 	}
 	if p.shape.Empty() {
@@ -53,7 +53,7 @@ func (p *Plan) refuse(stream *device.Stream, err error) error {
 	return err
 }
 
-func (p *Plan) validate(stream *device.Stream, o device.Operands) error {
+func (p *Plan) validate(stream *device.Stream, o *device.Operands) error {
 	if err := p.engine.owns(stream); err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func (p *Plan) validate(stream *device.Stream, o device.Operands) error {
 			return err
 		}
 	}
-	return o.Validate(dev, p.shape)
+	return p.extents.Check(dev, o)
 }
 
 // launch tries each route until one has had the chance to write C.

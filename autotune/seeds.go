@@ -2,10 +2,12 @@ package autotune
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/candidates/roster"
 	"github.com/gemmtune/gemmtune/internal/lookup"
 	"github.com/gemmtune/gemmtune/internal/race"
 )
@@ -32,7 +34,9 @@ func (e *Engine) lineUp(shape gemm.Shape, stale []lookup.Found) []race.Entrant {
 	near := e.finder.Near(shape, func(other gemm.Shape) bool { return lookup.Distance(shape, other) <= seedDistance })
 	for _, other := range near[:min(len(near), seedShapes)] {
 		if found, _ := e.finder.Exact(other); len(found) > 0 { // one that cannot be read is no seed
-			seeds = append(seeds, found[0].Winner())
+			if i := slices.IndexFunc(found[0].Entrants, launchesPlainly); i >= 0 {
+				seeds = append(seeds, found[0].Entrants[i])
+			}
 		}
 	}
 	return e.seeded(shape, entrants, seeds)
@@ -61,7 +65,7 @@ func (e *Engine) rematch(shape gemm.Shape, offers []race.Entrant, d cache.Decisi
 		all = slices.Concat(all[at:at+1], all[:at], all[at+1:])
 	}
 	return e.seeded(shape, all, slices.DeleteFunc(slices.Clone(d.Entrants), func(was cache.Entrant) bool {
-		return was.Outcome != cache.Finalist || e.finder.Stands(d, was)
+		return was.Outcome != cache.Finalist || !launchesPlainly(was) || e.finder.Stands(d, was)
 	}))
 }
 
@@ -72,11 +76,16 @@ func (e *Engine) seeded(shape gemm.Shape, entrants []race.Entrant, seeds []cache
 	for _, seed := range slices.Backward(seeds) {
 		if i := indexOf(entrants, seed); i >= at {
 			entrants = slices.Concat(entrants[:at], entrants[i:i+1], entrants[at:i], entrants[i+1:])
-		} else if i < 0 && slices.Contains(builtIn, seed.Family) && e.backend.family(seed.Family) != nil {
+		} else if i < 0 && roster.Has(seed.Family) && e.backend.family(seed.Family) != nil {
 			entrants = slices.Insert(entrants, at, e.entrant(shape, seed.Family, candidates.Candidate{Name: seed.Name, Params: seed.Params}))
 		}
 	}
 	return entrants
+}
+
+// launchesPlainly is true of a timed entrant that can be a seed. An overlapped launch must earn its place anew.
+func launchesPlainly(e cache.Entrant) bool {
+	return e.Timed() && !strings.HasSuffix(e.Name, candidates.OverlapSuffix)
 }
 
 func indexOf(entrants []race.Entrant, of cache.Entrant) int {

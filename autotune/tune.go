@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/candidates/roster"
 	"github.com/gemmtune/gemmtune/internal/lookup"
 	"github.com/gemmtune/gemmtune/internal/race"
 	"github.com/gemmtune/gemmtune/internal/rig"
@@ -30,7 +32,7 @@ func (e *Engine) tune(ctx context.Context, shape gemm.Shape, stale []lookup.Foun
 		budgeted, cancel = context.WithTimeoutCause(ctx, e.options.Budget, ErrBudget)
 		defer cancel()
 	}
-	result, err := e.race(budgeted, shape, e.lineUp(shape, stale))
+	result, err := e.race(e.barring(budgeted, stale), shape, e.lineUp(shape, stale))
 	decision := e.decision(shape, result.Ranking, start)
 
 	if err != nil && ctx.Err() != nil {
@@ -65,6 +67,21 @@ func (e *Engine) tune(ctx context.Context, shape gemm.Shape, stale []lookup.Foun
 	return plan, nil
 }
 
+// barring keeps out of a context's races the candidates that were fatal in a shape's earlier ones.
+func (e *Engine) barring(ctx context.Context, stale []lookup.Found) context.Context {
+	watch, fatal := race.WatchOf(ctx), map[string]string{}
+	for _, found := range stale {
+		for _, was := range found.Entrants {
+			if was.Fatal && !e.options.Force && e.finder.Stands(found.Decision, was) {
+				fatal[was.FullName()] = was.Reason
+			}
+		}
+	}
+	maps.Copy(fatal, watch.Fatal)
+	watch.Fatal = fatal
+	return race.WithWatch(ctx, watch)
+}
+
 // recallFinished returns a plan from a finished race of any effort, which knows more than one cut short, or nil.
 func (e *Engine) recallFinished(stale []lookup.Found) *Plan {
 	lesser := e.finder.Needs
@@ -95,7 +112,7 @@ func distrust(result race.Result, err error) (unsettled, failure error) {
 
 // race returns a ranking of every entrant, even with an error.
 func (e *Engine) race(ctx context.Context, shape gemm.Shape, entrants []race.Entrant) (race.Result, error) {
-	result := race.Abandon(entrants)
+	result := race.WatchOf(ctx).Abandon(entrants)
 	err := e.withScratch(ctx, shape, rig.Method{WarmCache: e.options.WarmCache, BackToBack: e.options.BackToBack}, func(scratch *rig.Scratch) (err error) {
 		rules := efforts[e.options.Effort].rules
 		rules.NoiseLimit = e.rig.NoiseLimit()
@@ -148,12 +165,12 @@ func (e *Engine) planFromRace(d cache.Decision) (*Plan, error) {
 func (e *Engine) defaultPlan(o origin, entrants []cache.Entrant) (*Plan, error) {
 	var reasons []string
 	for _, entrant := range entrants {
-		if slices.ContainsFunc(o.decision.Entrants, func(was cache.Entrant) bool {
-			return was.Outcome == cache.Wrong && was.FullName() == entrant.FullName()
-		}) {
-			entrant.Outcome = cache.Wrong
+		if i := slices.IndexFunc(o.decision.Entrants, func(was cache.Entrant) bool {
+			return (was.Outcome == cache.Wrong || was.Fatal) && was.FullName() == entrant.FullName()
+		}); i >= 0 {
+			entrant = o.decision.Entrants[i]
 		}
-		if entrant.Outcome == cache.Unreached && slices.Contains(builtIn, entrant.Family) {
+		if entrant.Outcome == cache.Unreached && roster.Has(entrant.Family) {
 			plan, err := e.newPlan(o, entrant)
 			if err == nil {
 				return plan, nil

@@ -1,3 +1,5 @@
+// Package cache is what a database holds: the decision of each race, and the errors of a bad file.
+// An engine returns them, and the command tune exports, merges and prunes the files.
 package cache
 
 import (
@@ -54,6 +56,8 @@ type Entrant struct {
 	Default bool    `json:"default,omitempty"`
 	Outcome Outcome `json:"outcome"`
 	Reason  string  `json:"reason,omitempty"`
+	// Fatal marks an excluded candidate that faulted or hung the device. Only a forced race runs this version of it again.
+	Fatal bool `json:"fatal,omitempty"`
 	// Micros is the median of that many Samples, and Spread their interquartile range, both in
 	// microseconds a launch. Only a candidate that passed its check has any.
 	Micros  float64 `json:"us,omitempty"`
@@ -72,7 +76,7 @@ const (
 	Wrong       Outcome = "wrong"       // failed its check
 	Failed      Outcome = "failed"      // could not be built or launched
 	Unsupported Outcome = "unsupported" // does not apply to the shape or the device
-	Excluded    Outcome = "excluded"    // matched a pattern of the user's
+	Excluded    Outcome = "excluded"    // matched a pattern of the user's, or is fatal
 	Unreached   Outcome = "unreached"   // the race ended before its turn
 )
 

@@ -20,6 +20,9 @@ var ErrUnsupported = errors.New("the candidate does not support this shape")
 // can safely take its place.
 var ErrRefused = errors.New("the kernel refused to launch")
 
+// OverlapSuffix ends the name of a candidate that uses programmatic dependent launch.
+const OverlapSuffix = "_pdl"
+
 // Family is a source of candidates for one device. It must be safe for concurrent use.
 // The shapes that it is given are valid, canonical and not empty.
 type Family interface {
@@ -57,6 +60,10 @@ type Kernel struct {
 	// Neighbours, if not nil, returns up to that many similar candidates of the family, the most promising
 	// first. A race tries them if this kernel is its family's best, so a family need not offer them all.
 	Neighbours func(most int) []Candidate
+	// Overlapped are the candidates that launch this same kernel before the previous one has quite ended.
+	// That saves little in a graph, so a race tries them only if this kernel is about the fastest without.
+	// Their names end in [OverlapSuffix].
+	Overlapped []Candidate
 	// Close, if not nil, releases what the kernel holds. Launched work may still be running, or be in a graph.
 	Close func() error
 }

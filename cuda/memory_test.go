@@ -12,8 +12,8 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/gemmtune/gemmtune/cuda"
-	"github.com/gemmtune/gemmtune/cuda/cublaslt"
 	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/internal/cublaslt"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
 

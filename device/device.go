@@ -1,8 +1,10 @@
 // Package device is what the engine and its callers see of the hardware: devices, their memory and
 // streams, and the operands of a GEMM.
 //
-// Packages cuda and host supply a [Storage] and a [Queue]. This package adds what is the same for
-// both: the caching allocator, the ordering of buffers between streams, and the queue of errors.
+// A program needs a [Stream], from which it allocates, uploads and downloads each [Buffer], and [Operands].
+//
+// The rest is for a device itself, which supplies a [Storage] and a [Queue] to [NewMemory]. This package adds
+// what is the same for all: the caching allocator, the ordering of buffers between streams, and the queue of errors.
 // Its interfaces may gain methods, so only this module should implement them.
 package device
 

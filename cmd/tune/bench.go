@@ -20,23 +20,24 @@ import (
 func benchCommand(c console) *cobra.Command {
 	var (
 		options                autotune.Options
-		keys                   []string
+		in                     inputs
 		replay, borrow, asJSON bool
 	)
 	cmd := &cobra.Command{
-		Use:   "bench [FILE.csv...]",
+		Use:   "bench [INPUT...]",
 		Short: "Time the winners beside cuBLASLt, afresh",
 		Long: "Time the winners beside cuBLASLt's first heuristic choice and the best of its list, on new samples.\n" +
 			"A shape that the database has not decided is tuned first.",
 		Example: "  tune bench shapes.csv\n  tune bench shapes.csv --replay",
 		RunE: func(cmd *cobra.Command, files []string) (err error) {
-			items, err := readInputs(cmd.Context(), c, files, keys)
+			items, err := in.read(cmd.Context(), c, files)
 			if err != nil {
 				return err
 			}
 			if items = slices.DeleteFunc(items, func(it workload.Item) bool { return it.Shape.FLOPs() == 0 }); len(items) == 0 {
-				return usagef("there is nothing to time: give a CSV file or --shape, with no dimension zero")
+				return usagef("there is nothing to time: give a file, --preset or --shape, with no dimension zero")
 			}
+			options.NoShipped = true // so that its figures are of races on this machine, or of databases that it is given
 			if borrow {
 				options.OnMiss = autotune.Untimed
 			}
@@ -58,11 +59,10 @@ func benchCommand(c console) *cobra.Command {
 			return errors.Join(err, printTimings(c, rows, asJSON))
 		},
 	}
-	shapeFlag(cmd, &keys)
-	layerFlags(cmd, &options)
-	deviceFlags(cmd, &options)
-	raceFlags(cmd, &options)
+	in.addFlags(cmd)
+	tunerFlags(cmd, &options)
 	jsonFlag(cmd, &asJSON)
+	cmd.Flags().Lookup("no-shipped").Hidden = true
 	cmd.Flags().BoolVar(&replay, "replay", false, "time each group, and all, as a workload: in order, each shape count times")
 	cmd.Flags().BoolVar(&borrow, "borrow", false, "tune nothing, and time what an undecided shape borrows, or else its default")
 	return cmd
@@ -70,9 +70,9 @@ func benchCommand(c console) *cobra.Command {
 
 // measureAll goes on past a shape that fails, and returns what it finished.
 func measureAll(ctx context.Context, c console, engine *autotune.Engine, b *bench.Bench, items []workload.Item) (rows []timing, err error) {
-	progress := newProgress(c, len(items))
-	for _, item := range items {
-		progress.begin(item.Shape)
+	progress := newProgress(c)
+	for i, item := range items {
+		progress.begin(item.Shape, i, len(items))
 		var result bench.Result
 		plan, err := engine.DispatchContext(ctx, item.Shape)
 		if err == nil {
@@ -97,11 +97,11 @@ func measureAll(ctx context.Context, c console, engine *autotune.Engine, b *benc
 }
 
 func replayAll(ctx context.Context, c console, engine *autotune.Engine, b *bench.Bench, items []workload.Item) (rows []replayed, err error) {
-	progress := newProgress(c, len(items))
+	progress := newProgress(c)
 	defer progress.clear()
 	steps := map[workload.Item]bench.Step{}
-	for _, item := range items {
-		progress.begin(item.Shape)
+	for i, item := range items {
+		progress.begin(item.Shape, i, len(items))
 		plan, err := engine.DispatchContext(ctx, item.Shape)
 		if err != nil {
 			return nil, err

@@ -19,16 +19,17 @@ import (
 func checkCommand(c console) *cobra.Command {
 	var (
 		options = alone(autotune.Options{})
-		keys    []string
+		in      inputs
 		asJSON  bool
 	)
 	cmd := &cobra.Command{
-		Use:   "check [FILE.csv...]",
-		Short: "Check every candidate against the reference",
+		Use:     "check [INPUT...]",
+		Short:   "Check every candidate against the reference",
+		Example: "  tune check\n  tune check shapes.csv --all-tiers",
 		Long: "Check every candidate against the reference, and exit with 1 if any is wrong.\n\n" +
 			"With no shapes given, it uses a set that covers every type, layout and epilogue.",
 		RunE: func(cmd *cobra.Command, files []string) error {
-			items, err := readInputs(cmd.Context(), c, files, keys)
+			items, err := in.read(cmd.Context(), c, files)
 			if err != nil {
 				return err
 			}
@@ -48,7 +49,7 @@ func checkCommand(c console) *cobra.Command {
 			return errors.Join(check(cmd.Context(), c, engine, shapes, asJSON), engine.Close())
 		},
 	}
-	shapeFlag(cmd, &keys)
+	in.addFlags(cmd)
 	deviceFlags(cmd, &options)
 	cmd.Flags().BoolVar(&options.AllTiers, "all-tiers", false, "also check the kernels of every other tier that this GPU can run")
 	jsonFlag(cmd, &asJSON)
@@ -84,10 +85,10 @@ func check(ctx context.Context, c console, engine *autotune.Engine, shapes []gem
 
 // checkAll goes on past a shape that does not fit in memory.
 func checkAll(ctx context.Context, c console, engine *autotune.Engine, shapes []gemm.Shape) (rows []verdict, failures error) {
-	progress := newProgress(c, len(shapes))
+	progress := newProgress(c)
 	defer progress.clear()
-	for _, shape := range shapes {
-		progress.begin(shape)
+	for i, shape := range shapes {
+		progress.begin(shape, i, len(shapes))
 		verdicts, err := engine.Check(ctx, shape)
 		for _, v := range verdicts {
 			row := verdict{shapeFields: fieldsOf(shape), Candidate: v.Candidate, OK: v.Err == nil}

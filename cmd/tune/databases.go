@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gemmtune/gemmtune/autotune"
-	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/internal/lookup"
+	"github.com/gemmtune/gemmtune/internal/store"
 )
 
 func dbFlag(cmd *cobra.Command, path *string) {
@@ -47,25 +47,25 @@ func existingPath(flag string) (string, error) {
 }
 
 // readDB returns what a database holds, or all those in a folder.
-func readDB(flag string) (*cache.Cache, error) {
+func readDB(flag string) (*store.DB, error) {
 	path, err := existingPath(flag)
 	if err != nil {
 		return nil, err
 	}
-	all, err := cache.Load(path)
+	all, err := store.Load(path)
 	switch {
 	case flag == "" && errors.Is(err, fs.ErrNotExist):
-		return cache.InMemory(), nil
+		return store.InMemory(), nil
 	case err != nil:
 		return nil, err
 	case len(all) == 1:
 		return all[0], nil
 	}
-	return cache.Merge(all...)
+	return store.Merge(all...)
 }
 
 // modelsNamed returns those of a database that a --gpu flag means. Several may share one name.
-func modelsNamed(db *cache.Cache, flag string) ([]string, error) {
+func modelsNamed(db *store.DB, flag string) ([]string, error) {
 	all := db.Devices()
 	if exact := slices.DeleteFunc(slices.Clone(all), func(model string) bool { return !lookup.Names(flag, model) }); len(exact) > 0 {
 		return exact, nil

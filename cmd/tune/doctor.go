@@ -13,11 +13,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gemmtune/gemmtune/autotune"
-	"github.com/gemmtune/gemmtune/candidates/cutlass"
 	"github.com/gemmtune/gemmtune/cuda"
-	"github.com/gemmtune/gemmtune/cuda/cublaslt"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/candidates/cutlass"
+	"github.com/gemmtune/gemmtune/internal/cublaslt"
 	"github.com/gemmtune/gemmtune/internal/kernels"
 )
 
@@ -40,13 +40,14 @@ func doctorCommand(c console) *cobra.Command {
 	var options autotune.Options
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:   "doctor",
-		Short: "Say what this machine has, and what to do about what it lacks",
-		Args:  cobra.NoArgs,
+		Use:     "doctor",
+		Short:   "Say what this machine has, and what to do about what it lacks",
+		Example: "  tune doctor --json",
+		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			findings := []finding{{"platform", ok, fmt.Sprintf("%s/%s, %s", runtime.GOOS, runtime.GOARCH, runtime.Version()), ""}}
 			findings = append(findings, examineDriver(cmd.Context(), cmp.Or(options.CuBLASLt, os.Getenv("GEMMTUNE_CUBLASLT")))...)
-			return report(c, append(findings, examineDatabases(options)...), asJSON)
+			return printFindings(c, append(findings, examineDatabases(options)...), asJSON)
 		},
 	}
 	layerFlags(cmd, &options)
@@ -55,7 +56,7 @@ func doctorCommand(c console) *cobra.Command {
 	return cmd
 }
 
-func report(c console, findings []finding, asJSON bool) (err error) {
+func printFindings(c console, findings []finding, asJSON bool) (err error) {
 	var rows [][]string
 	for _, f := range findings {
 		if rows = append(rows, []string{f.Subject, f.Status, f.Detail}); f.Advice != "" {

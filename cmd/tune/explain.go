@@ -26,8 +26,9 @@ func explainCommand(c console) *cobra.Command {
 		asJSON  bool
 	)
 	cmd := &cobra.Command{
-		Use:   "explain SHAPE...",
-		Short: "Print a shape's whole race, with who was left out and why",
+		Use:     "explain SHAPE...",
+		Short:   "Print a shape's whole race, with who was left out and why",
+		Example: "  tune explain 16x4096x4096\n  tune explain 16x4096x4096:f16:nt --json",
 		Long: "Print a shape's whole race, with who was left out and why.\n\n" +
 			"A shape is a key as 'tune list' prints it. A bare MxNxK matches every shape of that size.",
 		RunE: func(_ *cobra.Command, args []string) error {

@@ -9,6 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/internal/lookup"
+	"github.com/gemmtune/gemmtune/internal/store"
 )
 
 func outputFlag(cmd *cobra.Command, path *string) {
@@ -17,7 +19,7 @@ func outputFlag(cmd *cobra.Command, path *string) {
 
 func exportCommand(c console) *cobra.Command {
 	var db, gpu, output string
-	var force bool
+	var force, brief bool
 	cmd := &cobra.Command{
 		Use:     "export -o OUT",
 		Short:   "Write a compact copy of a database, to ship",
@@ -28,10 +30,13 @@ func exportCommand(c console) *cobra.Command {
 				return usagef("there is nowhere to export to: give -o")
 			}
 			chosen, err := decisionsFor(db, gpu)
+			if err == nil && brief {
+				chosen, err = chosen.Map(lookup.Brief)
+			}
 			if err != nil {
 				return err
 			}
-			err = cache.Rewrite(cmd.Context(), output, func(old *cache.Cache) (*cache.Cache, error) {
+			err = store.Rewrite(cmd.Context(), output, func(old *store.DB) (*store.DB, error) {
 				lost, err := outranking(old, chosen)
 				if lost > 0 && !force {
 					err = usagef("%s has %s that the export lacks or falls short of: use 'tune merge', or --force", output, count(lost, "decision"))
@@ -44,11 +49,12 @@ func exportCommand(c console) *cobra.Command {
 	dbFlag(cmd, &db)
 	outputFlag(cmd, &output)
 	gpuFlag(cmd, &gpu, "export only this GPU's decisions")
+	cmd.Flags().BoolVar(&brief, "brief", false, "leave out the candidates that an engine has no use for")
 	cmd.Flags().BoolVar(&force, "force", false, "replace OUT even if that loses decisions, or better ones")
 	return cmd
 }
 
-func decisionsFor(path, gpu string) (*cache.Cache, error) {
+func decisionsFor(path, gpu string) (*store.DB, error) {
 	db, err := readDB(path)
 	if err != nil {
 		return nil, err
@@ -63,8 +69,8 @@ func decisionsFor(path, gpu string) (*cache.Cache, error) {
 }
 
 // outranking counts the old decisions that a merge would keep, and a replacement would not.
-func outranking(old, replacement *cache.Cache) (lost int, err error) {
-	both, err := cache.Merge(old, replacement)
+func outranking(old, replacement *store.DB) (lost int, err error) {
+	both, err := store.Merge(old, replacement)
 	if err != nil {
 		return 0, err
 	}
@@ -81,8 +87,9 @@ func outranking(old, replacement *cache.Cache) (lost int, err error) {
 func mergeCommand(c console) *cobra.Command {
 	var output string
 	cmd := &cobra.Command{
-		Use:   "merge IN... -o OUT",
-		Short: "Join databases into one",
+		Use:     "merge IN... -o OUT",
+		Short:   "Join databases into one",
+		Example: "  tune merge shard-*.db -o all.db",
 		Long: "Join databases, or folders of them, into one. Whatever OUT holds already is kept.\n\n" +
 			"The result does not depend on their order, and OUT changes whole or not at all.",
 		Args: cobra.MinimumNArgs(1),
@@ -90,7 +97,7 @@ func mergeCommand(c console) *cobra.Command {
 			if output == "" || slices.Contains(paths, "") {
 				return usagef("give the databases to merge, and -o")
 			}
-			var inputs []*cache.Cache
+			var inputs []*store.DB
 			for _, path := range paths {
 				db, err := readDB(path)
 				if err != nil {
@@ -98,9 +105,9 @@ func mergeCommand(c console) *cobra.Command {
 				}
 				inputs = append(inputs, db)
 			}
-			var merged *cache.Cache
-			err := cache.Rewrite(cmd.Context(), output, func(old *cache.Cache) (_ *cache.Cache, err error) {
-				merged, err = cache.Merge(append(inputs, old)...)
+			var merged *store.DB
+			err := store.Rewrite(cmd.Context(), output, func(old *store.DB) (_ *store.DB, err error) {
+				merged, err = store.Merge(append(inputs, old)...)
 				return merged, err
 			})
 			return reportWritten(c, output, merged, err)
@@ -110,7 +117,7 @@ func mergeCommand(c console) *cobra.Command {
 	return cmd
 }
 
-func reportWritten(c console, path string, db *cache.Cache, err error) error {
+func reportWritten(c console, path string, db *store.DB, err error) error {
 	if err != nil {
 		return err
 	}
@@ -121,6 +128,6 @@ func reportWritten(c console, path string, db *cache.Cache, err error) error {
 	return err
 }
 
-func contents(db *cache.Cache) string {
+func contents(db *store.DB) string {
 	return fmt.Sprintf("%s for %s", count(db.Len(), "decision"), count(len(db.Devices()), "device"))
 }

@@ -1,17 +1,10 @@
 package main
 
 import (
-	"cmp"
-	"errors"
-	"os"
-
-	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/gemmtune/gemmtune/autotune"
-	"github.com/gemmtune/gemmtune/cuda"
-	"github.com/gemmtune/gemmtune/device"
 )
 
 // deviceFlags adds the flags that choose a device and its candidates.
@@ -23,11 +16,14 @@ func deviceFlags(cmd *cobra.Command, o *autotune.Options) {
 	cublasltFlag(cmd, &o.CuBLASLt)
 }
 
-// raceFlags adds the flags that say how to tune.
-func raceFlags(cmd *cobra.Command, o *autotune.Options) {
+// tunerFlags adds the flags that say where and how to tune.
+func tunerFlags(cmd *cobra.Command, o *autotune.Options) {
+	layerFlags(cmd, o)
+	deviceFlags(cmd, o)
 	flags := cmd.Flags()
 	flags.Var(effortValue{&o.Effort}, "effort", "quick, normal or exhaustive")
-	flags.DurationVar(&o.Budget, "budget", 0, "the most time for one shape, such as 500ms (default no limit)")
+	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("effort", cobra.FixedCompletions([]string{"quick", "normal", "exhaustive"}, cobra.ShellCompDirectiveNoFileComp)))
+	flags.DurationVar(&o.Budget, "shape-budget", 0, "the most time for one shape, such as 500ms (default no limit)")
 	flags.BoolVar(&o.Force, "force", false, "race again the shapes that are decided")
 	flags.IntVar(&o.MaxWorkspace, "max-workspace", 0, "tune for a program with this cap on workspace, in `bytes`; -1 allows none")
 	flags.BoolVar(&o.WarmCache, "warm-cache", false, "time from a warm L2")
@@ -50,42 +46,6 @@ func cublasltFlag(cmd *cobra.Command, place *string) {
 
 func jsonFlag(cmd *cobra.Command, asJSON *bool) {
 	cmd.Flags().BoolVar(asJSON, "json", false, "print JSON Lines")
-}
-
-// openEngine is autotune.Open with "auto" among the devices, and warnings on the console.
-func openEngine(c console, o autotune.Options) (*autotune.Engine, error) {
-	if o.Device = cmp.Or(o.Device, os.Getenv("GEMMTUNE_DEVICE"), "auto"); o.Device == "auto" {
-		// A driver that is there but broken is an error, not a reason to tune the CPU.
-		o.Device = "cuda:0"
-		if _, err := cuda.Count(); errors.Is(err, cuda.ErrNoDriver) {
-			c.notef("No NVIDIA driver is installed, so this uses the host device.")
-			o.Device = device.Host
-		}
-	}
-	writer := zerolog.ConsoleWriter{Out: c.log, NoColor: true, PartsExclude: []string{zerolog.TimestampFieldName}}
-	o.Logger = new(zerolog.New(writer).Level(zerolog.WarnLevel))
-	o.MissFile = autotune.Off // which may be this command's input
-	return autotune.Open(o)
-}
-
-// openTuner returns an engine that races the very shapes that it is given, unless it has a policy, and has all its databases.
-func openTuner(c console, o autotune.Options) (engine *autotune.Engine, err error) {
-	if o.OnMiss == "" {
-		o.OnMiss, o.NoBorrow = autotune.TuneNow, true
-	}
-	if o.DB, err = dbPath(o.DB); err != nil {
-		return nil, err
-	}
-	if engine, err = openEngine(c, o); err == nil && engine.DatabaseError() != nil {
-		return nil, errors.Join(engine.DatabaseError(), engine.Close())
-	}
-	return engine, err
-}
-
-// alone returns options for an engine that needs no database.
-func alone(o autotune.Options) autotune.Options {
-	o.DB, o.ReadOnly, o.NoShipped = autotune.InMemory, []string{}, true
-	return o
 }
 
 // refuseEmptyFlags keeps a script's unset variable from meaning the default, or everything.

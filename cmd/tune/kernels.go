@@ -27,8 +27,9 @@ func kernelsCommand(c console) *cobra.Command {
 	var capability string
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:   "kernels",
-		Short: "List the kernels that a compute capability is offered",
+		Use:     "kernels",
+		Short:   "List the kernels that a compute capability is offered",
+		Example: "  tune kernels --sm 86",
 		Long: "List the kernels that a compute capability is offered. It needs no GPU.\n\n" +
 			"Without --sm, it lists those of the first GPU, or the whole pack if there is none.\n" +
 			"cuBLASLt's algorithms depend on the shape, so only 'tune explain' lists them.",

@@ -14,9 +14,10 @@ func listCommand(c console) *cobra.Command {
 	var db string
 	var asJSON bool
 	cmd := &cobra.Command{
-		Use:   "list",
-		Short: "Print the decisions in a database",
-		Args:  cobra.NoArgs,
+		Use:     "list",
+		Short:   "Print the decisions in a database",
+		Example: "  tune list --db h100.db",
+		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			decisions, err := readDecisions(db)
 			if err != nil {

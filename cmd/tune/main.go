@@ -8,12 +8,14 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gemmtune/gemmtune/autotune"
 	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/internal/job"
 )
 
 const (
@@ -41,18 +43,38 @@ type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
+func isUsage(err error) bool {
+	return errors.As(err, new(usageError)) || errors.As(err, new(job.UsageError)) ||
+		errors.Is(err, autotune.ErrInvalidOptions) || errors.Is(err, cache.ErrForeign)
+}
+
+// version is the module's, as Go stamped it into the binary.
+func version() string {
+	if info, stamped := debug.ReadBuildInfo(); stamped && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+func rootCommand(c console) *cobra.Command {
+	root := &cobra.Command{
+		Use:           "tune",
+		Short:         "Find the fastest correct GEMM kernel for each shape, and remember it",
+		Example:       "  tune doctor\n  tune run --preset llama-3.1-8b\n  tune report --preset llama-3.1-8b -o report.html",
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(runCommand(c), listCommand(c), explainCommand(c), checkCommand(c), benchCommand(c), kernelsCommand(c), doctorCommand(c), workerCommand(c))
+	root.AddCommand(exportCommand(c), mergeCommand(c), verifyCommand(c), pruneCommand(c), shapesCommand(c), reportCommand(c))
+	return root
+}
+
 // execute runs the command, and returns its exit status.
 func execute(ctx context.Context, args []string, c console) int {
 	started := false
-	root := &cobra.Command{
-		Use:               "tune",
-		Short:             "Find the fastest correct GEMM kernel for each shape, and remember it",
-		SilenceErrors:     true,
-		SilenceUsage:      true,
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { started = true; return refuseEmptyFlags(cmd) },
-	}
-	root.AddCommand(runCommand(c), listCommand(c), explainCommand(c), checkCommand(c), benchCommand(c), kernelsCommand(c), doctorCommand(c))
-	root.AddCommand(exportCommand(c), mergeCommand(c), verifyCommand(c), pruneCommand(c))
+	root := rootCommand(c)
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { started = true; return refuseEmptyFlags(cmd) }
 	root.SetArgs(args)
 	root.SetOut(c.out)
 	root.SetErr(c.log)
@@ -66,7 +88,7 @@ func execute(ctx context.Context, args []string, c console) int {
 	case !started:
 		c.notef("See '%s --help'.", cmd.CommandPath())
 		return exitUsage
-	case errors.As(err, new(usageError)), errors.Is(err, autotune.ErrInvalidOptions), errors.Is(err, cache.ErrForeign):
+	case isUsage(err):
 		return exitUsage
 	}
 	return exitFailed

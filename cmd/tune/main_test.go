@@ -21,7 +21,12 @@ import (
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
 
-func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"tune": main}) }
+func TestMain(m *testing.M) {
+	testscript.Main(m, map[string]func(){"tune": func() {
+		extraFamilies = hazards(os.Getenv("HAZARDS"))
+		main()
+	}})
+}
 
 func TestScripts(t *testing.T) {
 	testscript.Run(t, testscript.Params{
@@ -29,7 +34,7 @@ func TestScripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("GEMMTUNE_DEVICE", "host")
 			env.Setenv("GEMMTUNE_DB", filepath.Join(env.WorkDir, "default.db"))
-			golden, err := os.ReadFile("../../cache/testdata/format1.db")
+			golden, err := os.ReadFile("../../internal/store/testdata/format1.db")
 			return errors.Join(err, os.WriteFile(filepath.Join(env.WorkDir, "golden.db"), golden, 0o600))
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
@@ -48,7 +53,7 @@ func TestScripts(t *testing.T) {
 func TestTheQuickStartRuns(t *testing.T) {
 	t.Setenv("GEMMTUNE_DEVICE", "")
 	var out, log bytes.Buffer
-	args := []string{"run", "../../testdata/quickstart.csv", "--effort=quick", "--db", filepath.Join(t.TempDir(), "test.db")}
+	args := []string{"run", "../../testdata/quickstart.csv", "--effort=quick", "--no-shipped", "--db", filepath.Join(t.TempDir(), "test.db")}
 	if status := execute(t.Context(), args, console{nil, &out, &log}); status != exitDone || strings.Count(out.String(), "tuned\n") != 7 {
 		t.Errorf("exit status %d:\n%s%s", status, &log, &out)
 	}

@@ -9,31 +9,34 @@ import (
 	"github.com/gemmtune/gemmtune/gemm"
 )
 
-// progress shows a bar on a terminal, and elsewhere a line a shape.
+// progress shows a bar with the time left on a terminal, and elsewhere a line a shape.
+// Failing to draw is no reason to stop work.
 type progress struct {
 	console
-	bar          *progressbar.ProgressBar
-	begun, total int
+	bar *progressbar.ProgressBar
 }
 
-func newProgress(c console, total int) *progress {
-	p := &progress{console: c, total: total}
-	if file, ok := c.log.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+func newProgress(c console) *progress { return &progress{console: c} }
+
+// begin announces a shape that has that many before it.
+func (p *progress) begin(shape gemm.Shape, begun, total int) {
+	file, isFile := p.log.(*os.File)
+	if !isFile || !term.IsTerminal(int(file.Fd())) || os.Getenv("TERM") == "dumb" {
+		p.notef("[%d/%d] %v", begun+1, total, shape)
+		return
+	}
+	if p.bar == nil {
 		p.bar = progressbar.NewOptions(total, progressbar.OptionSetWriter(file), progressbar.OptionShowCount(),
-			progressbar.OptionSetPredictTime(false), progressbar.OptionClearOnFinish())
+			progressbar.OptionSetWidth(20), progressbar.OptionShowDescriptionAtLineEnd(), progressbar.OptionClearOnFinish())
 	}
-	return p
+	p.bar.Describe(shape.String())
+	_ = p.bar.Set(begun)
 }
 
-// begin announces the next shape. Failing to draw is no reason to stop work.
-func (p *progress) begin(shape gemm.Shape) {
-	if p.bar != nil {
-		p.bar.Describe(shape.String())
-		_ = p.bar.Set(p.begun)
-	} else {
-		p.notef("[%d/%d] %v", p.begun+1, p.total, shape)
-	}
-	p.begun++
+// note prints a line of the log in the bar's place.
+func (p *progress) note(line string) {
+	p.clear()
+	p.notef("%s", line)
 }
 
 // clear makes room for other output.

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/internal/store"
 )
 
 // pruning is the flags that name decisions. One that is not given names them all.
@@ -36,15 +37,15 @@ func pruneCommand(c console) *cobra.Command {
 				return err
 			}
 			var removed []cache.Decision
-			prune := func(old *cache.Cache) (kept *cache.Cache, err error) {
+			prune := func(old *store.DB) (kept *store.DB, err error) {
 				if kept, removed, err = flags.split(old); dryRun || len(removed) == 0 {
 					kept = nil
 				}
 				return kept, err
 			}
 			if !dryRun {
-				err = cache.Rewrite(cmd.Context(), path, prune)
-			} else if old, openErr := cache.Open(path); openErr != nil { // which needs no right to write
+				err = store.Rewrite(cmd.Context(), path, prune)
+			} else if old, openErr := store.Open(path); openErr != nil { // which needs no right to write
 				err = openErr
 			} else {
 				_, err = prune(old)
@@ -66,7 +67,7 @@ func pruneCommand(c console) *cobra.Command {
 	return cmd
 }
 
-func (p pruning) split(db *cache.Cache) (kept *cache.Cache, removed []cache.Decision, err error) {
+func (p pruning) split(db *store.DB) (kept *store.DB, removed []cache.Decision, err error) {
 	tests, err := p.tests(db)
 	if err != nil {
 		return nil, nil, err
@@ -90,7 +91,7 @@ func anyOf(tests []test) test {
 	}
 }
 
-func (p pruning) tests(db *cache.Cache) (all []test, err error) {
+func (p pruning) tests(db *store.DB) (all []test, err error) {
 	var shapes, families []test
 	for _, key := range p.shapes {
 		names, err := shapeTest(key)

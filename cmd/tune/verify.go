@@ -11,6 +11,7 @@ import (
 	"github.com/gemmtune/gemmtune/autotune"
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/internal/lookup"
+	"github.com/gemmtune/gemmtune/internal/store"
 	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
@@ -33,6 +34,7 @@ func verifyCommand(c console) *cobra.Command {
 	var (
 		path   string
 		files  []string
+		in     inputs
 		target deployment
 		asJSON bool
 	)
@@ -42,18 +44,18 @@ func verifyCommand(c console) *cobra.Command {
 		Example: "  tune verify --db h100.db\n  tune verify --db fleet.db --covers shapes.csv --gpu H100",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if len(files) == 0 && target != (deployment{}) {
-				return usagef("--gpu and the flags like it need --covers")
-			}
-			items, err := readInputs(cmd.Context(), c, files, nil)
+			items, err := in.read(cmd.Context(), c, files)
 			if err != nil {
 				return err
+			}
+			if len(items) == 0 && target != (deployment{}) {
+				return usagef("--gpu and the flags like it need --covers, --preset or --shape")
 			}
 			db, decisions, err := readWhole(path)
 			if err != nil {
 				return errors.New(err.Error()) // whatever is wrong with the file, that is the verdict and not a misuse
 			}
-			if c.notef("The database is whole, with %s.", contents(db)); len(files) == 0 {
+			if c.notef("The database is whole, with %s.", contents(db)); len(items) == 0 {
 				return nil
 			}
 			gaps, err := target.gaps(db, decisions, items)
@@ -63,11 +65,12 @@ func verifyCommand(c console) *cobra.Command {
 			return printGaps(c, gaps, len(items), asJSON)
 		},
 	}
+	in.addFlags(cmd)
 	dbFlag(cmd, &path)
 	gpuFlag(cmd, &target.gpu, "the GPU that it must be covered on")
 	jsonFlag(cmd, &asJSON)
 	flags := cmd.Flags()
-	flags.StringArrayVar(&files, "covers", nil, "fail if any shape of this CSV `file` would miss")
+	flags.StringArrayVar(&files, "covers", nil, "fail if any shape of this input `file` would miss")
 	flags.StringVar(&target.cublaslt, "cublaslt-version", "", "the `version` that it will meet, or off (default the one that it covers best)")
 	flags.StringVar(&target.variant, "variant", "", "the variant that will be asked for, as 'tune list' prints it")
 	flags.Var(effortValue{&target.effort}, "effort", "the effort that will be asked of it")
@@ -75,7 +78,7 @@ func verifyCommand(c console) *cobra.Command {
 	return cmd
 }
 
-func readWhole(flag string) (*cache.Cache, []cache.Decision, error) {
+func readWhole(flag string) (*store.DB, []cache.Decision, error) {
 	path, err := dbPath(flag)
 	if err != nil {
 		return nil, nil, err
@@ -88,7 +91,7 @@ func readWhole(flag string) (*cache.Cache, []cache.Decision, error) {
 	return db, all, err
 }
 
-func (d deployment) gaps(db *cache.Cache, decisions []cache.Decision, items []workload.Item) (gaps []gap, err error) {
+func (d deployment) gaps(db *store.DB, decisions []cache.Decision, items []workload.Item) (gaps []gap, err error) {
 	models, err := modelsNamed(db, d.gpu)
 	if err != nil {
 		return nil, err
@@ -96,7 +99,7 @@ func (d deployment) gaps(db *cache.Cache, decisions []cache.Decision, items []wo
 	for _, model := range models {
 		var tries [][]gap
 		for _, version := range d.cublaslts(model, decisions) {
-			finder := lookup.Finder{Layers: []*cache.Cache{db}, Models: []string{model}, Variant: d.variant}
+			finder := lookup.Finder{Layers: []*store.DB{db}, Models: []string{model}, Variant: d.variant}
 			finder.Effort, finder.Excludes = d.effort.String(), func(cache.Entrant) bool { return false }
 			if finder.Families, err = lookup.Versions(model); err != nil {
 				return nil, fmt.Errorf("%s: %w", model, err)

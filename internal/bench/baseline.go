@@ -5,12 +5,12 @@ import (
 	"fmt"
 
 	"github.com/gemmtune/gemmtune/candidates"
-	"github.com/gemmtune/gemmtune/candidates/cpu"
-	"github.com/gemmtune/gemmtune/candidates/native"
 	"github.com/gemmtune/gemmtune/cuda"
-	"github.com/gemmtune/gemmtune/cuda/cublaslt"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/candidates/cpu"
+	"github.com/gemmtune/gemmtune/internal/candidates/native"
+	"github.com/gemmtune/gemmtune/internal/cublaslt"
 )
 
 // baseline is what a program would run without us: cuBLASLt, or on the host the CPU's candidates.

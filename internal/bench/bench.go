@@ -16,6 +16,7 @@ import (
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/race"
 	"github.com/gemmtune/gemmtune/internal/rig"
 )
 
@@ -166,7 +167,7 @@ func medians(rounds, n int, sample func(i int) (time.Duration, error)) ([]time.D
 		}
 	}
 	var all []time.Duration
-	for _, s := range samples {
+	for _, s := range race.Steady(samples) {
 		slices.Sort(s)
 		all = append(all, (s[(rounds-1)/2]+s[rounds/2])/2)
 	}

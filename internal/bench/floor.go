@@ -10,6 +10,7 @@ import (
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/rig"
+	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
 // bursts is the launches of which the fastest gives a rate.
@@ -30,16 +31,8 @@ func (b *Bench) floor(ctx context.Context, s gemm.Shape) (time.Duration, error) 
 	if err := b.measureRoof(ctx, s.Type); err != nil {
 		return 0, fmt.Errorf("measuring the device's best rates: %w", err)
 	}
-	seconds := max(leastBytes(s)/b.roof.bytesPerSecond, s.FLOPs()/b.roof.flopsPerSecond[s.Type])
+	seconds := max(workload.LeastBytes(s)/b.roof.bytesPerSecond, s.FLOPs()/b.roof.flopsPerSecond[s.Type])
 	return time.Duration(seconds * float64(time.Second)), nil
-}
-
-// leastBytes counts each element of each operand once.
-func leastBytes(s gemm.Shape) (bytes float64) {
-	for _, l := range []gemm.Layout{s.A(), s.B(), s.Bias(), s.C()} {
-		bytes += min(float64(l.Span()), float64(l.Batch)*float64(l.Rows)*float64(l.Cols)) * float64(l.Type.Size())
-	}
-	return bytes
 }
 
 func (b *Bench) measureRoof(ctx context.Context, t gemm.Type) error {

@@ -7,9 +7,9 @@ import (
 
 	"github.com/gemmtune/gemmtune/autotune"
 	"github.com/gemmtune/gemmtune/candidates"
-	"github.com/gemmtune/gemmtune/candidates/native"
 	"github.com/gemmtune/gemmtune/cuda"
 	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/internal/candidates/native"
 	"github.com/gemmtune/gemmtune/internal/rig"
 )
 
@@ -43,13 +43,15 @@ func (b *Bench) Replay(ctx context.Context, steps []Step) (r Replay, err error) 
 	}
 	defer func() { err = errors.Join(err, b.rig.Stream().Free(workspace)) }()
 	var calls []call
+	method := b.method
+	method.Unswept = true
 	for _, step := range steps {
 		list, listErr := b.baseline.list(step.Plan.Shape())
 		defer func() { err = errors.Join(err, release(list)) }()
 		if listErr != nil {
 			return r, listErr
 		}
-		scratch, scratchErr := b.rig.NewScratch(ctx, step.Plan.Shape(), b.method)
+		scratch, scratchErr := b.rig.NewScratch(ctx, step.Plan.Shape(), method)
 		if scratchErr != nil {
 			return r, scratchErr
 		}

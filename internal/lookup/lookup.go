@@ -9,13 +9,14 @@ import (
 
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/store"
 )
 
 // Finder looks for one device's decisions in some databases.
 type Finder struct {
 	Needs
 	// Layers are the databases, and Models the device's own and then its aliases, each in the order of looking.
-	Layers  []*cache.Cache
+	Layers  []*store.DB
 	Models  []string
 	Variant string
 }
@@ -23,7 +24,7 @@ type Finder struct {
 // Found is a stored decision.
 type Found struct {
 	cache.Decision
-	Layer *cache.Cache
+	Layer *store.DB
 	// Stale is its [Needs.Staleness].
 	Stale string
 }

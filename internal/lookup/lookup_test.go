@@ -3,6 +3,7 @@ package lookup
 import (
 	"flag"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/store"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
 
@@ -61,7 +63,7 @@ func TestAnUpgradeUnseatsOnlyWhatDependsOnIt(t *testing.T) {
 }
 
 func TestEachVersionOfAFleetFindsItsOwnDecision(t *testing.T) {
-	db, key := cache.InMemory(), cache.Key{Device: "GPU/sm90/1", Shape: parse(t, "1x1x1")}
+	db, key := store.InMemory(), cache.Key{Device: "GPU/sm90/1", Shape: parse(t, "1x1x1")}
 	fleet := []map[string]string{{"own": "1"}, {"own": "1", "cublaslt": "12"}, {"own": "1", "cublaslt": "13"}}
 	for i, families := range fleet {
 		d := cache.Decision{Key: key, Families: families, Method: cache.Method{Effort: "normal"}, Date: time.Unix(int64(i), 0)}
@@ -69,7 +71,7 @@ func TestEachVersionOfAFleetFindsItsOwnDecision(t *testing.T) {
 		testkit.OK(t, db.Put(t.Context(), d))
 	}
 	for i, families := range fleet {
-		found, err := Finder{Needs: needs(families), Layers: []*cache.Cache{db}, Models: []string{key.Device}}.Exact(key.Shape)
+		found, err := Finder{Needs: needs(families), Layers: []*store.DB{db}, Models: []string{key.Device}}.Exact(key.Shape)
 		if testkit.OK(t, err); !found[0].Fresh() || found[0].Winner().Samples != 1+i {
 			t.Errorf("%v found %+v", families, found[0])
 		}
@@ -130,13 +132,44 @@ func TestDistanceCountsDoublings(t *testing.T) {
 }
 
 func TestOnlyShapesOfOneKindAreNear(t *testing.T) {
-	db := cache.InMemory()
+	db := store.InMemory()
 	for _, key := range []string{"8x64x64:nt", "8x64x64:out=f32", "32x64x64", "16x64x64"} {
 		d := cache.Decision{Key: cache.Key{Device: "GPU", Shape: parse(t, key)}, Entrants: []cache.Entrant{{Family: "own", Samples: 1, Micros: 1}}}
 		testkit.OK(t, db.Put(t.Context(), d))
 	}
-	near := Finder{Layers: []*cache.Cache{db}, Models: []string{"GPU"}}.Near(parse(t, "8x64x64"), func(gemm.Shape) bool { return true })
+	near := Finder{Layers: []*store.DB{db}, Models: []string{"GPU"}}.Near(parse(t, "8x64x64"), func(gemm.Shape) bool { return true })
 	if len(near) != 2 || near[0].M != 16 || near[1].M != 32 {
 		t.Errorf("got %v", near)
+	}
+}
+
+func TestABriefDecisionKeepsWhatAnEngineUses(t *testing.T) {
+	var d cache.Decision
+	var want []string
+	for _, e := range []struct {
+		family, name string
+		outcome      cache.Outcome
+		kept         bool
+	}{
+		{"cublaslt", "a", cache.Finalist, true}, {"cublaslt", "b", cache.Finalist, true}, {"cublaslt", "c", cache.Screened, false},
+		{"cutlass", "a", cache.Screened, true}, {"cutlass", "b", cache.Screened, false},
+		{"realign", "ends+cublaslt:a", cache.Screened, true}, {"realign", "ends+cutlass:a", cache.Screened, true}, // which needs no cuBLASLt
+		{"realign", "ends+cutlass:b", cache.Screened, false},
+		{"cublaslt", "d", cache.Wrong, true}, {"cutlass", "c", cache.Excluded, true}, {"simt", "a", cache.Hopeless, false},
+	} {
+		entrant := cache.Entrant{Family: e.family, Name: e.name, Outcome: e.outcome}
+		if e.outcome == cache.Finalist || e.outcome == cache.Screened {
+			entrant.Samples = 3
+		}
+		if d.Entrants = append(d.Entrants, entrant); e.kept {
+			want = append(want, entrant.FullName())
+		}
+	}
+	var got []string
+	for _, e := range Brief(d).Entrants {
+		got = append(got, e.FullName())
+	}
+	if !slices.Equal(got, want) || d.Entrants[2].Name != "c" {
+		t.Errorf("got %q from %+v", got, d.Entrants)
 	}
 }

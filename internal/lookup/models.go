@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/internal/store"
 )
 
 // Model takes a device's model apart: "NVIDIA H200/sm90/132" has the name "NVIDIA H200" and the architecture "sm90".
@@ -25,7 +25,7 @@ func Names(text, model string) bool {
 }
 
 // Models returns a device's model, and then those in some databases that it is an alias of.
-func Models(own string, aliases map[string]string, layers []*cache.Cache) ([]string, error) {
+func Models(own string, aliases map[string]string, layers []*store.DB) ([]string, error) {
 	models := []string{own}
 	_, arch := Model(own)
 	for _, from := range slices.Sorted(maps.Keys(aliases)) {

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/gemmtune/gemmtune/cache"
-	"github.com/gemmtune/gemmtune/candidates/realign"
+	"github.com/gemmtune/gemmtune/internal/candidates/roster"
 )
 
 // Needs is what a race would be, if it were run now.
@@ -36,7 +36,7 @@ func (n Needs) Staleness(d cache.Decision) string {
 // Shortfall is [Needs.Staleness] for how a decision was raced, whoever raced in it.
 func (n Needs) Shortfall(d cache.Decision) string {
 	for _, entrant := range d.Entrants {
-		if entrant.Outcome == cache.Excluded && !n.Excludes(entrant) {
+		if entrant.Outcome == cache.Excluded && !entrant.Fatal && !n.Excludes(entrant) {
 			return entrant.FullName() + " was excluded"
 		}
 	}
@@ -56,7 +56,7 @@ func (n Needs) has(family, version string) bool {
 
 // Stands reports whether what a decision found out about an entrant still holds, and the entrant may run.
 func (n Needs) Stands(d cache.Decision, e cache.Entrant) bool {
-	if inner, _ := realign.Inner(e.Name); e.Family == "realign" && !n.has(inner, d.Families[inner]) {
+	if inner, wraps := roster.Inner(e); wraps && !n.has(inner.Family, d.Families[inner.Family]) {
 		return false
 	}
 	return n.has(e.Family, d.Families[e.Family]) && !n.Excludes(e)
@@ -67,4 +67,18 @@ func (n Needs) Succession(d cache.Decision) []cache.Entrant {
 	all := slices.Clone(d.Entrants)
 	slices.SortStableFunc(all[min(1, len(all)):], func(a, b cache.Entrant) int { return cmp.Compare(a.Micros, b.Micros) })
 	return slices.DeleteFunc(all, func(e cache.Entrant) bool { return !e.Timed() || !n.Stands(d, e) })
+}
+
+// Brief returns a decision with only the entrants that matter to an engine: the finalists, the default,
+// the fastest of each family, and those that were wrong or excluded.
+func Brief(d cache.Decision) cache.Decision {
+	d, led := d.Clone(), map[[2]string]bool{}
+	d.Entrants = slices.DeleteFunc(d.Entrants, func(e cache.Entrant) bool {
+		inner, _ := roster.Inner(e)
+		kind := [2]string{e.Family, inner.Family}
+		leads := e.Timed() && !led[kind]
+		led[kind] = led[kind] || leads
+		return !leads && !e.Default && !slices.Contains([]cache.Outcome{cache.Finalist, cache.Wrong, cache.Excluded}, e.Outcome)
+	})
+	return d
 }

@@ -3,8 +3,8 @@ package lookup
 import (
 	"strings"
 
-	"github.com/gemmtune/gemmtune/candidates/cpu"
 	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/internal/candidates/cpu"
 	"github.com/gemmtune/gemmtune/internal/kernels"
 	"github.com/gemmtune/gemmtune/sm"
 )

@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -30,8 +31,6 @@ const (
 	screenSamples = 3
 	// finalWindow is how many times slower than the leader a screened entrant may be, and still win.
 	finalWindow = 1.3
-	// minRounds is the fewest rounds of a final, however long its launches.
-	minRounds = 5
 	// quietLooks is how often a race looks for an idle device before it starts regardless. The work
 	// that its caller had queued usually ends within them.
 	quietLooks = 30
@@ -39,6 +38,7 @@ const (
 
 // Rules size a race.
 type Rules struct {
+	Field     int           // the most entrants of one family that are screened, or zero for all
 	Finalists int           // at most, besides the default
 	Rounds    int           // of the final, at most
 	Final     time.Duration // what a final of long launches cuts its rounds to fit
@@ -87,11 +87,13 @@ type runner struct {
 	kernel   candidates.Kernel
 	launches int // in a sample
 	samples  samples
+	scatter  time.Duration // the spread of a final's samples, before they were steadied
 }
 
 type race struct {
 	track   Track
 	rules   Rules
+	watch   Watch
 	runners []*runner
 	// crowded is the other work that was there at the start, and noise what spoilt the last final.
 	crowded, noise error
@@ -101,15 +103,18 @@ type race struct {
 // Run races the entrants, of which the default should come first. If the context ends or the device
 // fails, it returns the cause, along with a ranking by what had been measured.
 func Run(ctx context.Context, track Track, rules Rules, entrants []Entrant) (result Result, err error) {
-	r := &race{track: track, rules: rules, runners: lineUp(entrants)}
+	r := &race{track: track, rules: rules, watch: WatchOf(ctx), runners: WatchOf(ctx).lineUp(entrants)}
 	defer func() {
+		if !errors.Is(err, device.ErrLost) { // or the last turn's candidate is to blame
+			r.watch.turn("")
+		}
 		for _, runner := range r.runners {
 			if failure := runner.kernel.Release(); failure != nil && err == nil {
 				err = fmt.Errorf("releasing %s: %w", runner.FullName(), failure)
 			}
 		}
 	}()
-	for _, stage := range []func(context.Context) error{r.awaitQuiet, r.screen, r.search, r.final} {
+	for _, stage := range []func(context.Context) error{r.awaitQuiet, r.screen, r.search, r.overlap, r.final} {
 		if err = stage(ctx); err != nil {
 			break
 		}
@@ -122,15 +127,7 @@ func Run(ctx context.Context, track Track, rules Rules, entrants []Entrant) (res
 }
 
 // Abandon returns the result of a race that could not start.
-func Abandon(entrants []Entrant) Result { return Result{Ranking: rank(lineUp(entrants))} }
-
-func lineUp(entrants []Entrant) []*runner {
-	var runners []*runner
-	for _, e := range entrants {
-		runners = append(runners, &runner{Entrant: e, launches: 1})
-	}
-	return runners
-}
+func Abandon(entrants []Entrant) Result { return Watch{}.Abandon(entrants) }
 
 func (r *race) awaitQuiet(ctx context.Context) (err error) {
 	for range quietLooks {
@@ -154,6 +151,7 @@ func (r *race) look() (busy, err error) {
 
 func (r *race) screen(ctx context.Context) error {
 	var leader time.Duration // zero until there is one
+	screened := map[string]int{}
 	for _, runner := range r.runners {
 		switch {
 		case runner.Outcome != "":
@@ -164,12 +162,15 @@ func (r *race) screen(ctx context.Context) error {
 		case leader > 0 && !runner.Default && float64(runner.AtLeast) > finalWindow*float64(leader):
 			runner.retire(cache.Hopeless, fmt.Sprintf("it needs at least %v", runner.AtLeast))
 			continue
+		case r.rules.Field > 0 && screened[runner.Family] == r.rules.Field:
+			continue
 		}
 		if err := r.settle(runner, r.admit(ctx, runner, leader)); err != nil {
 			return err
 		}
-		if len(runner.samples) > 0 && (leader == 0 || runner.samples.median() < leader) {
-			leader = runner.samples.median()
+		if len(runner.samples) > 0 {
+			screened[runner.Family]++
+			leader = min(cmp.Or(leader, math.MaxInt64), runner.samples.median())
 		}
 	}
 	return nil
@@ -179,6 +180,7 @@ func (r *race) screen(ctx context.Context) error {
 var errBuild = errors.New("build failed")
 
 func (r *race) check(ctx context.Context, runner *runner) error {
+	r.watch.turn(runner.FullName())
 	kernel, err := runner.Build()
 	if err != nil {
 		return fmt.Errorf("%w: %w", errBuild, err)
@@ -222,6 +224,7 @@ func (r *race) admit(ctx context.Context, runner *runner, leader time.Duration) 
 }
 
 func (r *race) sample(ctx context.Context, runner *runner, into *samples) error {
+	r.watch.turn(runner.FullName())
 	each, err := r.track.Time(ctx, runner.kernel, runner.launches)
 	if err == nil {
 		*into = append(*into, each)
@@ -265,76 +268,4 @@ func (r *race) noteShortage(runner *runner, err error) {
 
 func (r *runner) retire(outcome cache.Outcome, reason string) {
 	r.Outcome, r.Reason, r.samples = outcome, reason, nil
-}
-
-// final times the finalists afresh. It is held again if one of them fails, whose place another may
-// deserve, and once if it is noisy, as the noise may have passed.
-func (r *race) final(ctx context.Context) error {
-	for retried := r.crowded != nil; ; {
-		finalists := chooseFinalists(r.runners, r.rules.Finalists)
-		if len(finalists) == 0 {
-			return nil
-		}
-		if err := r.interleave(ctx, finalists); err != nil {
-			return err
-		}
-		if len(byTime(finalists)) < len(finalists) {
-			continue
-		}
-		if err := r.judge(finalists); err != nil || r.noise == nil || retried {
-			return err
-		}
-		retried = true
-	}
-}
-
-// judge records whether the finalists' times can be trusted.
-func (r *race) judge(finalists []*runner) error {
-	busy, err := r.look()
-	r.noise = cmp.Or(busy, noise(finalists, r.rules.NoiseLimit))
-	return err
-}
-
-func (r *race) interleave(ctx context.Context, finalists []*runner) error {
-	var round time.Duration
-	for _, runner := range finalists {
-		round += runner.samples.median() * time.Duration(runner.launches)
-	}
-	fresh := make([]samples, len(finalists))
-	defer func() {
-		// A final that was cut short counts only if it says more than the screening did.
-		for i, runner := range finalists {
-			if len(runner.samples) > 0 && len(fresh[i]) < screenSamples {
-				return
-			}
-		}
-		for _, runner := range r.runners {
-			if i := slices.Index(finalists, runner); i >= 0 && len(runner.samples) > 0 {
-				runner.Outcome, runner.samples = cache.Finalist, fresh[i]
-			} else if runner.Outcome == cache.Finalist {
-				runner.Outcome = cache.Screened
-			}
-		}
-	}()
-	for n := range min(r.rules.Rounds, max(minRounds, int(r.rules.Final/round))) {
-		for turn := range finalists {
-			i := order(n, turn, len(finalists))
-			if len(finalists[i].samples) == 0 {
-				continue // retired
-			}
-			if err := r.settle(finalists[i], r.sample(ctx, finalists[i], &fresh[i])); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// order returns who takes a turn of a round. Rounds rotate, and every other one runs backwards, so
-// that no finalist always inherits the heat of the same rival.
-func order(round, turn, finalists int) int {
-	if round%2 == 1 {
-		turn = finalists - 1 - turn
-	}
-	return (round/2 + turn) % finalists
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -27,8 +28,8 @@ type horse struct {
 	atLeast  time.Duration
 	checkErr error
 	// A hidden horse is no entrant, but may be among another's neighbours.
-	hidden     bool
-	neighbours []string
+	hidden                 bool
+	neighbours, overlapped []string
 	// timing, if not nil, replaces its nth sample.
 	timing func(n int) (us float64, err error)
 }
@@ -41,6 +42,7 @@ type track struct {
 	busy   func(look int) bool
 	random *rand.Rand
 	search time.Duration
+	stepAt int // the sample, if any, from which the clock is a tenth slower
 
 	timed map[string]int
 	taken int
@@ -58,6 +60,9 @@ func (t *track) Time(_ context.Context, k candidates.Kernel, _ int) (_ time.Dura
 	t.taken++
 	if h.timing != nil {
 		h.us, err = h.timing(t.timed[h.name])
+	}
+	if t.stepAt > 0 && t.taken >= t.stepAt {
+		h.us *= 1.1
 	}
 	return time.Duration(1000 * h.us * (1 + t.noise*t.random.NormFloat64() + t.drift*float64(t.taken))), err
 }
@@ -85,18 +90,19 @@ func (t *track) run(seed uint64) (Result, error) {
 
 func (t *track) entrant(e cache.Entrant) Entrant {
 	i := slices.IndexFunc(t.horses, func(h horse) bool { return h.name == e.Name || e.Name == "" && h.name == e.Family })
-	neighbours := func(int) (all []candidates.Candidate) {
-		for _, name := range t.horses[i].neighbours {
+	named := func(names []string) (all []candidates.Candidate) {
+		for _, name := range names {
 			all = append(all, candidates.Candidate{Name: name})
 		}
 		return all
 	}
+	neighbours := func(int) []candidates.Candidate { return named(t.horses[i].neighbours) }
 	return Entrant{
 		Entrant: e,
 		AtLeast: t.horses[i].atLeast,
 		Build: func() (candidates.Kernel, error) {
 			t.open++
-			return candidates.Kernel{Workspace: i, Neighbours: neighbours, Close: func() error { t.open--; return nil }}, nil
+			return candidates.Kernel{Workspace: i, Neighbours: neighbours, Overlapped: named(t.horses[i].overlapped), Close: func() error { t.open--; return nil }}, nil
 		},
 		Sibling: func(c candidates.Candidate) Entrant { return t.entrant(cache.Entrant{Family: e.Family, Name: c.Name}) },
 	}
@@ -173,6 +179,32 @@ func TestADriftingClockFavoursNobody(t *testing.T) {
 	tr := &track{drift: 0.002, horses: []horse{{name: "default", us: 100}, {name: "a", us: 100}, {name: "z", us: 94}}}
 	if won := wins(t, tr); won["z"] != 200 {
 		t.Errorf("got %v", won)
+	}
+}
+
+func TestAStepInTheClockHidesNoLead(t *testing.T) {
+	for step := 13; step < 58; step++ { // the samples of the final
+		tr := &track{stepAt: step, noise: 0.002, horses: []horse{{name: "default", us: 100}, {name: "a", us: 100}, {name: "z", us: 97}}}
+		result, err := tr.run(uint64(step))
+		testkit.OK(t, errors.Join(err, result.Noise))
+		if winner, second := result.Ranking[0], result.Ranking[1]; winner.Family != "z" || math.Abs(winner.Micros/second.Micros-0.97) > 0.01 {
+			t.Errorf("with a step at sample %d: %+v", step, result.Ranking)
+		}
+	}
+}
+
+func TestOnlyTheFirstOfAFamilyRaceInASmallField(t *testing.T) {
+	tr := &track{horses: []horse{{name: "a", us: 100}, {name: "b", checkErr: rig.ErrWrong}, {name: "c", us: 90}, {name: "d", us: 1}, {name: "other", us: 95}}}
+	tr.random, tr.timed = rand.New(rand.NewPCG(1, 0)), map[string]int{}
+	var entrants []Entrant
+	for _, e := range []cache.Entrant{{Family: "f", Name: "a"}, {Family: "f", Name: "b"}, {Family: "f", Name: "c"}, {Family: "f", Name: "d"}, {Family: "other"}} {
+		entrants = append(entrants, tr.entrant(e))
+	}
+	small := rules
+	small.Field = 2
+	result, err := Run(t.Context(), tr, small, entrants)
+	if want := []string{"f finalist", "other finalist", "f finalist", "f wrong", "f unreached"}; err != nil || !slices.Equal(outcomes(result), want) {
+		t.Errorf("got %v, %v", outcomes(result), err)
 	}
 }
 

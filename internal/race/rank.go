@@ -43,7 +43,7 @@ func chooseWinner(timed []*runner) *runner {
 		standard = timed[i]
 	}
 	for _, r := range timed {
-		if timed[0].samples.beats(r.samples) || standard != nil && !r.samples.beats(standard.samples) {
+		if timed[0].beats(r) || standard != nil && !r.beats(standard) {
 			continue
 		}
 		if winner == nil || r.FullName() < winner.FullName() {
@@ -52,6 +52,16 @@ func chooseWinner(timed []*runner) *runner {
 	}
 	return cmp.Or(winner, standard)
 }
+
+func (r *runner) beats(other *runner) bool {
+	if r.Outcome == cache.Finalist && other.Outcome == cache.Finalist {
+		return r.samples.beatsByRound(other.samples)
+	}
+	return r.samples.beats(other.samples)
+}
+
+// spread is that of the samples as they were measured.
+func (r *runner) spread() time.Duration { return cmp.Or(r.scatter, r.samples.spread()) }
 
 // rank returns the winner, the other finalists, the other timed runners, and then the rest.
 func rank(runners []*runner) []cache.Entrant {
@@ -74,7 +84,7 @@ func (r *runner) record() cache.Entrant {
 	e := r.Entrant.Entrant
 	e.Outcome = cmp.Or(e.Outcome, cache.Unreached)
 	if len(r.samples) > 0 {
-		e.Micros, e.Spread, e.Samples = micros(r.samples.median()), micros(r.samples.spread()), len(r.samples)
+		e.Micros, e.Spread, e.Samples = micros(r.samples.median()), micros(r.spread()), len(r.samples)
 	}
 	return e
 }
@@ -86,7 +96,7 @@ func micros(d time.Duration) float64 { return float64(d) / float64(time.Microsec
 func noise(finalists []*runner, limit float64) error {
 	var spreads []float64
 	for _, r := range byTime(finalists) {
-		spreads = append(spreads, float64(r.samples.spread()-jitter)/float64(r.samples.median()))
+		spreads = append(spreads, float64(r.spread()-jitter)/float64(r.samples.median()))
 	}
 	slices.Sort(spreads)
 	if len(spreads) == 0 || spreads[(len(spreads)-1)/2] <= limit {

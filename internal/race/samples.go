@@ -42,6 +42,40 @@ func (s samples) uncertainty() float64 {
 
 // beats reports whether s is faster than other by more than the noise.
 func (s samples) beats(other samples) bool {
-	margin := max(leastGain*float64(other.median()), confidence*math.Hypot(s.uncertainty(), other.uncertainty()))
-	return float64(other.median()-s.median()) > margin
+	return decisive(other.median()-s.median(), math.Hypot(s.uncertainty(), other.uncertainty()), other)
+}
+
+// beatsByRound is beats for samples that were taken in turn. What moves both in a round is no noise.
+func (s samples) beatsByRound(other samples) bool {
+	leads := make(samples, len(s))
+	for i := range s {
+		leads[i] = other[i] - s[i]
+	}
+	return s.median() < other.median() && decisive(leads.median(), leads.uncertainty(), other)
+}
+
+func decisive(lead time.Duration, uncertainty float64, over samples) bool {
+	return float64(lead) > max(leastGain*float64(over.median()), confidence*uncertainty)
+}
+
+// Steady takes the clock's drift out of contenders' samples, of which each gave one a round. At its
+// power limit a GPU slows by a tenth, and a plain median may fall on either side of that step. So each
+// round is scaled by how slow its contenders typically were. A round that some missed is dropped.
+func Steady(contenders [][]time.Duration) [][]time.Duration {
+	steadied := make([][]time.Duration, len(contenders))
+	for round := 0; len(contenders) > 0; round++ {
+		var slowdowns []float64
+		for _, s := range contenders {
+			if round == len(s) {
+				return steadied
+			}
+			slowdowns = append(slowdowns, float64(s[round])/float64(samples(s).median()))
+		}
+		slices.Sort(slowdowns)
+		typical := math.Sqrt(slowdowns[(len(slowdowns)-1)/2] * slowdowns[len(slowdowns)/2])
+		for i, s := range contenders {
+			steadied[i] = append(steadied[i], time.Duration(math.Round(float64(s[round])/typical)))
+		}
+	}
+	return steadied
 }

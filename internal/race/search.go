@@ -8,8 +8,14 @@ import (
 	"github.com/gemmtune/gemmtune/cache"
 )
 
-// searchWindow is how many times slower than its family's best a neighbour may be, and stay in the race.
-const searchWindow = 1.05
+const (
+	// climbWindow is how many times slower than the leader a family's best may be, and be searched from.
+	climbWindow = 1.15
+	// searchWindow is how many times slower than its family's best a neighbour may be, and stay in the race.
+	searchWindow = 1.05
+	// overlapWindow is how many times slower than the leader a kernel may be, and try an overlapped launch.
+	overlapWindow = 1.02
+)
 
 // search climbs from the best runner of each family that is near the leader, through its neighbours,
 // until none is better or the time is up.
@@ -37,6 +43,27 @@ func (r *race) search(ctx context.Context) error {
 	return nil
 }
 
+// overlap tries the overlapped launches of the champions that tie with the leader. They come last
+// because a graph hides the same gap between kernels: there, the winner is only as fast as its plain launch.
+func (r *race) overlap(ctx context.Context) error {
+	champions := r.champions()
+	for _, c := range champions {
+		if !c.within(overlapWindow, champions[0]) {
+			break
+		}
+		for _, candidate := range c.kernel.Overlapped {
+			twin := r.watch.newRunner(c.Sibling(candidate), c.launches)
+			if slices.ContainsFunc(r.runners, func(other *runner) bool { return other.FullName() == twin.FullName() }) {
+				continue
+			}
+			if err := r.try(ctx, twin); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 // champions returns the fastest runner of each family, the leader first.
 func (r *race) champions() (all []*runner) {
 	for _, contender := range byTime(r.runners) {
@@ -53,12 +80,12 @@ func (r *race) frontier() []*runner {
 	var all []*runner
 	champions, place := r.champions(), map[*runner]int{}
 	for _, c := range champions {
-		if r.rules.Breadth == 0 || c.Searched || c.kernel.Neighbours == nil || !c.within(finalWindow, champions[0]) {
+		if r.rules.Breadth == 0 || c.Searched || c.kernel.Neighbours == nil || !c.within(climbWindow, champions[0]) {
 			continue
 		}
 		c.Searched = true
 		for i, candidate := range c.kernel.Neighbours(r.rules.Breadth) {
-			neighbour := &runner{Entrant: c.Sibling(candidate), launches: c.launches}
+			neighbour := r.watch.newRunner(c.Sibling(candidate), c.launches)
 			all, place[neighbour] = append(all, neighbour), i
 		}
 	}

@@ -45,3 +45,12 @@ func TestTheSearchEndsWithItsTime(t *testing.T) {
 		t.Errorf("got %+v", result.Ranking)
 	}
 }
+
+func TestAnOverlappedLaunchWinsOnlyIfItsKernelIsAsFastWithout(t *testing.T) {
+	for plain, want := range map[float64]string{90: "a/a_pdl", 101: "a/a_pdl", 105: "default"} {
+		track := &track{horses: []horse{{name: "default", us: 100}, {name: "a", us: plain, overlapped: []string{"a_pdl"}}, {name: "a_pdl", us: 85, hidden: true}}}
+		if result, err := track.run(1); err != nil || result.Ranking[0].FullName() != want {
+			t.Errorf("with a plain launch of %g µs: %+v, %v", plain, result.Ranking, err)
+		}
+	}
+}

@@ -22,6 +22,8 @@ const (
 	// slabWork is the multiply-adds that a multiprocessor does on the reference between looks at the
 	// deadline: a few milliseconds' worth.
 	slabWork = 1 << 28
+	// sweepMultiple is how many times its size empties the cache, which does not evict strictly the oldest line.
+	sweepMultiple = 2
 	// scanUnit is the bytes that a thread of a scan reads at once.
 	scanUnit = 16
 )
@@ -163,6 +165,11 @@ func (g *gpu) digest(buffers ...device.Buffer) (uint64, error) {
 	})
 	return found.Digest, err
 }
+
+func (g *gpu) sweepBytes() int { return sweepMultiple * g.stream.Device().Info().CacheBytes }
+
+// sweep ends with a spacer, to bring that one's own code and data back.
+func (g *gpu) sweep(b device.Buffer) error { return errors.Join(g.scan(g.straysKernel, b), g.space()) }
 
 func (g *gpu) scan(kernel cuda.Kernel[scanParam], b device.Buffer) error {
 	count := b.Len() / scanUnit

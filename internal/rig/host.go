@@ -153,3 +153,7 @@ func (host) time(n int, _ bool, launch func() error) (time.Duration, error) {
 }
 
 func (host) space() error { return nil }
+
+// Every CPU candidate leaves the cache alike, so rotating the operands is enough.
+func (host) sweepBytes() int           { return 0 }
+func (host) sweep(device.Buffer) error { return nil }

@@ -44,6 +44,9 @@ type instruments interface {
 	calibrate() error
 	// time returns the device's time for one of n launches.
 	time(n int, backToBack bool, launch func() error) (time.Duration, error)
+	// sweepBytes is the size of the buffer, full of poison, that sweep reads to empty the cache of all else.
+	sweepBytes() int
+	sweep(device.Buffer) error
 	// space enqueues the ordinary kernel that goes between launches.
 	space() error
 	// quiet returns an [ErrBusy] if it finds other work on the device.
@@ -89,6 +92,9 @@ func New(dev device.Device) (*Rig, error) {
 
 // Stream returns the stream on which the rig runs everything.
 func (r *Rig) Stream() *device.Stream { return r.stream }
+
+// Quiet looks for other work on the device for a few milliseconds, and returns an [ErrBusy] if it finds any.
+func (r *Rig) Quiet() error { return r.quiet() }
 
 // Close releases the rig.
 func (r *Rig) Close() error { return errors.Join(r.close(), r.stream.Close()) }

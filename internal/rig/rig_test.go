@@ -9,6 +9,8 @@ import (
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/conformance"
+	"github.com/gemmtune/gemmtune/internal/extent"
+	hostdevice "github.com/gemmtune/gemmtune/internal/host"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
 
@@ -90,12 +92,42 @@ func TestColdTimingRotatesThroughThriceTheCache(t *testing.T) {
 		used := map[uintptr]bool{}
 		_, err = s.Time(t.Context(), candidates.Kernel{Launch: func(_ *device.Stream, o device.Operands, _ device.Buffer) error {
 			used[o.B.Addr()] = true
-			return o.Validate(gpu, shape)
+			return extent.Of(shape).Check(gpu, &o)
 		}}, 100)
 		testkit.OK(t, err)
 		testkit.OK(t, s.Close())
 		if cold := len(used)*shape.B().Bytes() > 2*gpu.Info().CacheBytes; !method.WarmCache && !cold || method.WarmCache && len(used) != 1 {
 			t.Errorf("%+v used %d copies", method, len(used))
+		}
+	}
+}
+
+// sweeper is the host with a cache to sweep, which holds each B that was used since.
+type sweeper struct {
+	host
+	cached map[*byte]bool
+}
+
+func (sweeper) sweepBytes() int             { return 256 }
+func (s sweeper) sweep(device.Buffer) error { clear(s.cached); return nil }
+
+func TestNoCopyIsUsedTwiceWithoutASweep(t *testing.T) {
+	r, cached := newRig(t, hostdevice.Open()), map[*byte]bool{}
+	r.instruments = sweeper{cached: cached}
+	s, err := r.NewScratch(t.Context(), gemm.Shape{M: 1, N: 512, K: 512, Type: gemm.F32}.Canonical(), Method{})
+	testkit.OK(t, err)
+	defer s.Close()
+	for _, n := range []int{1, s.copies, 3*s.copies + 1, 2} {
+		launches := 0
+		_, err := s.Time(t.Context(), candidates.Kernel{Launch: func(_ *device.Stream, o device.Operands, _ device.Buffer) error {
+			if launches++; cached[&o.B.Bytes()[0]] {
+				t.Errorf("launch %d of %d finds its B cached", launches, n)
+			}
+			cached[&o.B.Bytes()[0]] = true
+			return nil
+		}}, n)
+		if testkit.OK(t, err); launches > n || 2*launches <= n {
+			t.Errorf("%d launches were asked for, and %d made", n, launches)
 		}
 	}
 }

@@ -18,8 +18,7 @@ const (
 	poison = 0xff
 	// guardBytes of poison, and a row more, lie on each side of a checked operand.
 	guardBytes = 64 << 10
-	// cacheMultiple is how many times the cache's size is read before an operand is used again.
-	// Once would do only if the cache evicted strictly the oldest line.
+	// cacheMultiple is how many times the cache's size the copies of the operands add up to.
 	cacheMultiple = 3
 	// maxRotationBytes bounds the copies of operands that are mostly padding.
 	maxRotationBytes = 1 << 30
@@ -37,6 +36,7 @@ const (
 type Method struct {
 	WarmCache  bool // use the same operands for every launch
 	BackToBack bool // put no other kernel between launches
+	Unswept    bool // leave a cold cache to the rotation, and to other shapes' launches
 }
 
 // Scratch is the private operands of one shape.
@@ -48,6 +48,7 @@ type Scratch struct {
 	a, b, bias, c ring
 	copies, turn  int
 	calibrated    bool
+	broom         device.Buffer // what a sweep reads, if the cache is to be cold
 
 	product    device.Buffer
 	referenced bool
@@ -112,6 +113,14 @@ func (s *Scratch) allocate() (err error) {
 			return err
 		}
 	}
+	if !s.method.WarmCache && !s.method.Unswept {
+		if s.broom, err = s.rig.stream.Alloc(s.rig.sweepBytes()); err != nil {
+			return err
+		}
+		if err := s.rig.stream.Fill(s.broom, poison); err != nil {
+			return err
+		}
+	}
 	s.product, err = s.rig.stream.Alloc(s.c.layout.Batch * s.shape.M * s.shape.N * gemm.F32.Size())
 	return err
 }
@@ -156,7 +165,7 @@ func (s *Scratch) Time(ctx context.Context, k candidates.Kernel, n int) (each ti
 		s.calibrated = true
 	}
 	err = s.rig.stream.WithWorkspace(k.Workspace, func(workspace device.Buffer) error {
-		each, err = s.rig.time(n, s.method.BackToBack, func() error {
+		each, err = s.laps(n, func() error {
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
 			}
@@ -167,7 +176,32 @@ func (s *Scratch) Time(ctx context.Context, k candidates.Kernel, n int) (each ti
 	return each, s.settle(err)
 }
 
-// Launch enqueues a kernel as [Scratch.Time] would once, and does not wait for it.
+// laps returns the time for one of about n launches. No copy of the operands is used twice without a
+// sweep between: a kernel whose loads ask to be evicted first would find part of them still cached.
+func (s *Scratch) laps(n int, launch func() error) (time.Duration, error) {
+	if s.broom.Len() == 0 {
+		return s.rig.time(n, s.method.BackToBack, launch)
+	}
+	var total time.Duration
+	lap := min(n, s.copies)
+	if s.method.BackToBack {
+		lap = n // for a sweep would come between launches
+	}
+	laps := n / lap
+	for range laps {
+		if err := s.rig.sweep(s.broom); err != nil {
+			return 0, err
+		}
+		each, err := s.rig.time(lap, s.method.BackToBack, launch)
+		if err != nil {
+			return 0, err
+		}
+		total += each
+	}
+	return total / time.Duration(laps), nil
+}
+
+// Launch enqueues a kernel as [Scratch.Time] would once, but with no sweep, and does not wait for it.
 func (s *Scratch) Launch(k candidates.Kernel) error {
 	err := s.rig.stream.WithWorkspace(k.Workspace, func(workspace device.Buffer) error { return s.launchNext(k, workspace) })
 	if err != nil || s.method.BackToBack {
@@ -181,8 +215,7 @@ func (s *Scratch) launchNext(k candidates.Kernel, workspace device.Buffer) error
 	return s.launch(k, s.operands(s.turn), workspace)
 }
 
-// Quiet looks for other work on the device for a few milliseconds, and returns an [ErrBusy] if it
-// finds any.
+// Quiet is [Rig.Quiet].
 func (s *Scratch) Quiet() error { return s.rig.quiet() }
 
 func (s *Scratch) launch(k candidates.Kernel, o device.Operands, workspace device.Buffer) error {
@@ -208,7 +241,7 @@ func (s *Scratch) settle(err error) error {
 func (s *Scratch) Close() error {
 	stream := s.rig.stream
 	var err error
-	for _, b := range []device.Buffer{s.a.memory, s.b.memory, s.bias.memory, s.c.memory, s.product} {
+	for _, b := range []device.Buffer{s.a.memory, s.b.memory, s.bias.memory, s.c.memory, s.broom, s.product} {
 		err = errors.Join(err, stream.Free(b))
 	}
 	return errors.Join(err, s.settle(nil), stream.Trim())

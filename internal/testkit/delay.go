@@ -50,11 +50,17 @@ func SpinKernel(t testing.TB, gpu *cuda.Device) cuda.Kernel[Spin] {
 // LoadSpin returns that kernel and its module.
 func LoadSpin(t testing.TB, gpu *cuda.Device) (cuda.Kernel[Spin], *cuda.Module) {
 	t.Helper()
-	module, err := gpu.LoadModule([]byte(spinPTX))
-	OK(t, err)
-	kernel, err := cuda.FindKernel[Spin](module, "spin")
+	kernel, module, err := NewSpin(gpu)
 	OK(t, err)
 	return kernel, module
+}
+
+// NewSpin is [LoadSpin] for a process that runs no test.
+func NewSpin(gpu *cuda.Device) (kernel cuda.Kernel[Spin], module *cuda.Module, err error) {
+	if module, err = gpu.LoadModule([]byte(spinPTX)); err == nil {
+		kernel, err = cuda.FindKernel[Spin](module, "spin")
+	}
+	return kernel, module, err
 }
 
 // Delayer returns a function that makes a stream of the device take a while longer.

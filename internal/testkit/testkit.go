@@ -10,7 +10,7 @@ import (
 
 	"github.com/gemmtune/gemmtune/cuda"
 	"github.com/gemmtune/gemmtune/device"
-	"github.com/gemmtune/gemmtune/device/host"
+	"github.com/gemmtune/gemmtune/internal/host"
 )
 
 // GPU is the address of the GPU that tests use.

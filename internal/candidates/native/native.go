@@ -1,0 +1,198 @@
+// Package native offers the algorithms on cuBLASLt's heuristic list as candidates, and other
+// configurations as their neighbours.
+package native
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/gemmtune/gemmtune/candidates"
+	"github.com/gemmtune/gemmtune/cuda"
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/cublaslt"
+)
+
+const (
+	// Workspace is what NVIDIA recommends for Hopper, and more than earlier GPUs use.
+	Workspace = 32 << 20
+	// biasAlignment covers the bias, whose needs the library does not report.
+	biasAlignment = 16
+)
+
+// New returns the family "cublaslt", whose algorithms may use that much workspace.
+// The handle must stay open while it is in use.
+func New(handle *cublaslt.Handle, gpu cuda.Properties, workspace int) candidates.Family {
+	return family{handle, gpu, workspace}
+}
+
+type family struct {
+	handle    *cublaslt.Handle
+	gpu       cuda.Properties
+	workspace int
+}
+
+// params is a candidate's Params, as JSON.
+type params struct {
+	Algo   cublaslt.Algo   `json:"algo"`
+	Config cublaslt.Config `json:"config"`
+}
+
+func (family) Name() string      { return "cublaslt" }
+func (f family) Version() string { return f.handle.Version() }
+
+func (f family) Offer(shape gemm.Shape) ([]candidates.Candidate, error) {
+	if shape.Type == gemm.BF16 && !f.gpu.Capability.HasTensorCores(gemm.BF16) {
+		return []candidates.Candidate{{Declined: fmt.Sprintf("compute capability %v has no native BF16", f.gpu.Capability)}}, nil
+	}
+	algos, err := f.heuristic(shape)
+	if errors.Is(err, cublaslt.ErrNotSupported) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	var offers []candidates.Candidate
+	named := map[string]int{}
+	for _, algo := range algos {
+		config, err := f.handle.Config(&algo)
+		if err != nil {
+			return nil, err
+		}
+		if flaw(shape, config) != "" {
+			continue
+		}
+		// Two algorithms may differ only in what the library does not tell.
+		offer := candidate(algo, config)
+		if named[offer.Name]++; named[offer.Name] > 1 {
+			offer.Name += fmt.Sprint("_alt", named[offer.Name])
+		}
+		offers = append(offers, offer)
+	}
+	return offers, nil
+}
+
+func candidate(algo cublaslt.Algo, config cublaslt.Config) candidates.Candidate {
+	text, _ := json.Marshal(params{algo, config}) // they are all numbers
+	return candidates.Candidate{Name: nameOf(config), Params: string(text)}
+}
+
+func (f family) heuristic(shape gemm.Shape) ([]cublaslt.Algo, error) {
+	matmul, err := f.handle.NewMatmul(shape)
+	if err != nil {
+		return nil, err
+	}
+	algos, err := matmul.Heuristic(f.workspace, reductions(shape))
+	return algos, errors.Join(err, matmul.Close())
+}
+
+// reductions returns the ways of splitting K whose partial sums stay in FP32.
+func reductions(shape gemm.Shape) cublaslt.Reduction {
+	if shape.C().Type == gemm.F32 {
+		return cublaslt.ReduceComputeType | cublaslt.ReduceOutputType | cublaslt.ReduceInPlace
+	}
+	return cublaslt.ReduceComputeType
+}
+
+// flaw says why a configuration must not run a shape, though the library may allow it, or returns "".
+func flaw(shape gemm.Shape, c cublaslt.Config) string {
+	const shallowestTile = 8
+	switch splits := max(int(c.SplitK), 1); {
+	case c.Reduction&^reductions(shape) != 0:
+		return fmt.Sprintf("it adds partial sums in %v", shape.C().Type)
+	case shape.K%splits != 0 && shape.K/splits%shallowestTile == 0:
+		// Hopper's kernels in 13.1 give wrong results then, as if the remainder were dropped.
+		return fmt.Sprintf("%d splits of K are whole tiles, with some left over", splits)
+	}
+	return ""
+}
+
+func nameOf(c cublaslt.Config) string {
+	name := fmt.Sprintf("algo%d", c.ID)
+	part := func(label string, value, plain int) {
+		if value != plain && value != 0 {
+			name += fmt.Sprintf("_%s%d", label, value)
+		}
+	}
+	if m, n := cublaslt.TileSides(c.Tile); m > 0 {
+		name += fmt.Sprintf("_%dx%d", m, n)
+	} else {
+		part("tile", int(c.Tile), 0)
+	}
+	part("stages", int(c.Stages), 0)
+	part("cluster", int(c.Cluster), 0)
+	part("inner", int(c.Inner), 0)
+	part("split", int(c.SplitK), 1)
+	part("reduce", int(c.Reduction), 0)
+	part("swizzle", int(c.Swizzle), 0)
+	part("custom", int(c.Custom), 0)
+	return name
+}
+
+func (f family) Build(shape gemm.Shape, c candidates.Candidate) (candidates.Kernel, error) {
+	var p params
+	if err := json.Unmarshal([]byte(c.Params), &p); err != nil {
+		return candidates.Kernel{}, fmt.Errorf("reading the parameters of %s: %w", c.Name, err)
+	}
+	matmul, err := f.handle.NewMatmul(shape)
+	if err != nil {
+		return candidates.Kernel{}, err
+	}
+	kernel, err := f.kernel(shape, matmul, p)
+	if errors.Is(err, cublaslt.ErrNotSupported) {
+		err = fmt.Errorf("%w: %w", candidates.ErrUnsupported, err)
+	}
+	if err != nil {
+		return candidates.Kernel{}, errors.Join(err, matmul.Close())
+	}
+	return kernel, nil
+}
+
+// algo never gives the library stored bytes, which may be another version's, or anything at all. They only
+// pick from the heuristic's list. Any other algorithm is made anew from its configuration.
+func (f family) algo(shape gemm.Shape, matmul *cublaslt.Matmul, p params) (*cublaslt.Algo, error) {
+	made, err := matmul.Algo(p.Config)
+	if err != nil || made != p.Algo {
+		if listed, _ := matmul.Heuristic(f.workspace, reductions(shape)); slices.Contains(listed, p.Algo) {
+			return &p.Algo, nil
+		}
+	}
+	return &made, err
+}
+
+func (f family) kernel(shape gemm.Shape, matmul *cublaslt.Matmul, p params) (k candidates.Kernel, err error) {
+	algo, err := f.algo(shape, matmul, p)
+	if err != nil {
+		return k, err
+	}
+	if k.Workspace, err = matmul.Check(algo); err != nil {
+		return k, err
+	}
+	config, err := f.handle.Config(algo)
+	if err != nil {
+		return k, err
+	}
+	if reason := flaw(shape, config); reason != "" {
+		return k, fmt.Errorf("%w: %s", candidates.ErrUnsupported, reason)
+	}
+	if k.Alignment, err = f.handle.Alignment(algo); err != nil {
+		return k, err
+	}
+	if shape.Epilogue.HasBias() {
+		k.Alignment = max(k.Alignment, biasAlignment)
+	}
+	k.Close = matmul.Close
+	k.Neighbours = func(most int) []candidates.Candidate {
+		choices, _ := f.handle.Choices(algo) // without them, there are still the clusters
+		return search{f, shape, matmul, config, choices}.neighbours(most)
+	}
+	k.Launch = func(stream *device.Stream, o device.Operands, workspace device.Buffer) error {
+		err := matmul.Run(stream, algo, o, workspace)
+		if errors.Is(err, cublaslt.ErrNotSupported) { // which it finds before it launches anything
+			return fmt.Errorf("%w: %w", candidates.ErrRefused, err)
+		}
+		return err
+	}
+	return k, nil
+}

@@ -1,0 +1,45 @@
+package native
+
+import (
+	"testing"
+
+	"github.com/gemmtune/gemmtune/cuda"
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/cublaslt"
+	"github.com/gemmtune/gemmtune/sm"
+)
+
+func TestBeforeAmpereBF16IsLeftToTheSIMTKernel(t *testing.T) {
+	offers, err := New(nil, cuda.Properties{Capability: sm.Capability{Major: 7, Minor: 5}}, Workspace).Offer(gemm.Shape{M: 8, N: 8, K: 8, Type: gemm.BF16})
+	if err != nil || len(offers) != 1 || offers[0].Declined != "compute capability 7.5 has no native BF16" {
+		t.Errorf("got %+v, %v", offers, err)
+	}
+}
+
+func TestTheModelPrefersWholeWavesAndSplitsOnlyAnIdleGPU(t *testing.T) {
+	const small, square, wide, unknown = 15, 20, 24, 9999 // 64×64, 128×128, and 128×256 along M and N
+	choices := cublaslt.Choices{Tiles: []uint32{unknown, small, square, wide}, SplitsK: true}
+	for shape, want := range map[gemm.Shape]tiling{
+		{M: 1280, N: 1280, K: 512}: {tile: square, splits: 1},
+		{M: 640, N: 640, K: 512}:   {tile: small, splits: 1},
+		{M: 640, N: 256, K: 65536}: {tile: square, splits: 10},
+	} {
+		shape.Batch = 1
+		if got := tilings(shape, choices, 100)[0]; got.tile != want.tile || got.splits != want.splits {
+			t.Errorf("%+v: got %+v", shape, got)
+		}
+	}
+}
+
+// The first two were seen to give wrong results, though the library had accepted them.
+func TestASplitThatLeavesPartOfKOverIsRefused(t *testing.T) {
+	for _, test := range []struct {
+		k, splits int
+		refused   bool
+	}{{16392, 32, true}, {3969, 2, true}, {4096, 2, false}, {16384, 3, false}, {3969, 1, false}, {3969, 0, false}} {
+		config := cublaslt.Config{SplitK: int32(test.splits), Reduction: cublaslt.ReduceComputeType}
+		if reason := flaw(gemm.Shape{M: 8, N: 8, K: test.k, Type: gemm.BF16}, config); (reason != "") != test.refused {
+			t.Errorf("%+v: got %q", test, reason)
+		}
+	}
+}

@@ -1,0 +1,179 @@
+// Package realign offers other families' kernels for shapes whose rows are not 16-byte aligned, where
+// tensor cores would otherwise be fed an element at a time.
+//
+// It copies the operands that need it to aligned scratch, runs an aligned kernel, and copies C back if
+// that was one. A large GEMM goes a piece at a time, so its scratch is bounded.
+package realign
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gemmtune/gemmtune/candidates"
+	"github.com/gemmtune/gemmtune/cuda"
+	"github.com/gemmtune/gemmtune/gemm"
+)
+
+const (
+	// maxScratch leaves the pieces of the largest GEMMs enough tiles to fill a GPU.
+	maxScratch = 512 << 20
+	// minPiece is the least scratch whose copying outweighs the launches of a piece.
+	minPiece = 8 << 20
+	// searchedPieces is the most that a search cuts a GEMM into. More seldom fill the GPU.
+	searchedPieces = 16
+)
+
+// Family is the family "realign". It implements [candidates.Family].
+type Family struct {
+	copier
+	inner      []candidates.Family
+	limit      int // of scratch
+	cacheBytes int
+}
+
+// New returns a family that wraps the kernels of others, in no more than that much workspace.
+func New(dev *cuda.Device, workspace int, inner ...candidates.Family) (*Family, error) {
+	copier, err := loadCopier(dev)
+	if err != nil {
+		return nil, fmt.Errorf("loading the realigning kernel: %w", err)
+	}
+	// The inner kernel may need workspace too.
+	return &Family{copier, slices.Clone(inner), min(maxScratch, workspace-workspace/4), dev.Info().CacheBytes}, nil
+}
+
+// Close unloads the kernel. Call it once.
+func (f *Family) Close() error { return f.close() }
+
+// Name implements [candidates.Family].
+func (*Family) Name() string { return "realign" }
+
+// Version implements [candidates.Family].
+func (f *Family) Version() string { return f.version }
+
+// Inner returns the family and the name of the candidate that one of this family's wraps.
+func Inner(name string) (family, candidate string) {
+	_, wrapped, _ := strings.Cut(name, "+")
+	family, candidate, _ = strings.Cut(wrapped, ":")
+	return family, candidate
+}
+
+// Alike reports whether two of this family's candidates copy in the same way, around kernels of one family.
+func Alike(name, other string) bool {
+	recipe := func(name string) string {
+		family, _ := Inner(name)
+		return name[:max(strings.IndexAny(name, "_+"), 0)] + "+" + family
+	}
+	return recipe(name) == recipe(other)
+}
+
+func wrap(s scheme, family string, inner candidates.Candidate) candidates.Candidate {
+	return candidates.Candidate{Name: fmt.Sprintf("%v+%s:%s", s, family, inner.Name), Params: inner.Params}
+}
+
+// Offer implements [candidates.Family]. An aligned shape gets nothing.
+func (f *Family) Offer(shape gemm.Shape) ([]candidates.Candidate, error) {
+	return f.offer(shape, starts, ends)
+}
+
+// OfferForAnyAddress returns candidates that take operands at any alignment, because they copy them all.
+func (f *Family) OfferForAnyAddress(shape gemm.Shape) ([]candidates.Candidate, error) {
+	return f.offer(shape, every)
+}
+
+func (f *Family) offer(shape gemm.Shape, modes ...mode) (offers []candidates.Candidate, err error) {
+	offered := map[[2]string]bool{} // a kernel that takes the lesser mode need not race in the greater
+	place := map[string]int{}       // among those of its mode and family
+	for _, m := range modes {
+		s, found := fit(m, shape, f.limit)
+		if shape.K == 0 || s.copied() == [operands]bool{} {
+			continue
+		} else if !found {
+			offers = append(offers, candidates.Candidate{Name: string(m), Declined: fmt.Sprintf("%d bytes of scratch are too few", f.limit)})
+			continue
+		}
+		for _, family := range f.inner {
+			inner, err := family.Offer(s.inner(s.typical()))
+			if err != nil {
+				return nil, fmt.Errorf("%s: %w", family.Name(), err)
+			}
+			first := len(offers)
+			for _, c := range inner {
+				if key := [2]string{family.Name(), c.Name}; c.Declined == "" && !offered[key] {
+					offered[key], offers = true, append(offers, wrap(s, family.Name(), c))
+					place[offers[len(offers)-1].Name] = len(offers) - 1 - first
+				}
+			}
+		}
+	}
+	// The modes and families take turns, so that a short race meets each.
+	slices.SortStableFunc(offers, func(a, b candidates.Candidate) int { return place[a.Name] - place[b.Name] })
+	return offers, nil
+}
+
+// Build implements [candidates.Family].
+func (f *Family) Build(shape gemm.Shape, c candidates.Candidate) (candidates.Kernel, error) {
+	s, err := f.parse(shape, c.Name)
+	if err != nil {
+		return candidates.Kernel{}, err
+	}
+	family, name := Inner(c.Name)
+	i := slices.IndexFunc(f.inner, func(f candidates.Family) bool { return f.Name() == family })
+	if i < 0 {
+		return candidates.Kernel{}, fmt.Errorf("%w: the family %s is missing", candidates.ErrUnsupported, family)
+	}
+	inner := candidates.Candidate{Name: name, Params: c.Params}
+	p, err := newProgram(s, f.copy, func(piece gemm.Shape) (candidates.Kernel, error) { return f.inner[i].Build(piece, inner) })
+	if err != nil {
+		return candidates.Kernel{}, errors.Join(err, p.close())
+	}
+	k := p.kernel()
+	for _, c := range p.inner[0].Overlapped {
+		k.Overlapped = append(k.Overlapped, wrap(s, family, c))
+	}
+	k.Neighbours = func(most int) []candidates.Candidate {
+		var all []candidates.Candidate
+		if more := p.inner[0].Neighbours; more != nil {
+			for _, c := range more(most) {
+				all = append(all, wrap(s, family, c))
+			}
+		}
+		for i, other := range f.otherPieces(s) {
+			all = slices.Insert(all, min(2*i+1, len(all)), wrap(other, family, inner))
+		}
+		return all[:min(len(all), most)]
+	}
+	return k, nil
+}
+
+func (f *Family) parse(shape gemm.Shape, name string) (scheme, error) {
+	text, _, _ := strings.Cut(name, "+")
+	m, piece, _ := strings.Cut(text, "_")
+	s := scheme{mode(m), shape, extentOf(shape)}
+	_, _ = fmt.Sscanf(piece, "%dx%dx%d", &s.piece[0], &s.piece[1], &s.piece[2]) // a bad one does not spell the text again
+	wellSpelt := s.String() == text
+	for axis, whole := range extentOf(shape) {
+		s.piece[axis] = min(s.piece[axis], whole) // it may have won on a larger shape
+	}
+	if !wellSpelt || !s.valid() || shape.K == 0 || s.scratchBytes() == 0 || s.scratchBytes() > f.limit {
+		return s, fmt.Errorf("%w: it cannot be realigned as %q", candidates.ErrUnsupported, text)
+	}
+	return s, nil
+}
+
+// otherPieces returns schemes with a few more pieces, whose tiles may make whole waves, and ones whose
+// scratch stays in the cache.
+func (f *Family) otherPieces(s scheme) (all []scheme) {
+	var limits []int
+	for next := s; s.count() > 1 && len(limits) < 3; {
+		limits = append(limits, next.scratchBytes()-1)
+		next, _ = fit(s.mode, s.shape, next.scratchBytes()-1)
+	}
+	for _, limit := range append(limits, max(f.cacheBytes/2, minPiece), max(f.cacheBytes/4, minPiece)) {
+		if other, found := fit(s.mode, s.shape, min(limit, f.limit)); found && other != s && other.count() <= searchedPieces && !slices.Contains(all, other) {
+			all = append(all, other)
+		}
+	}
+	return all
+}
