@@ -1,0 +1,12 @@
+// The last error is a thread's own, which Go has no way to say.
+#include <stdio.h>
+
+#include "gemmtune.h"
+
+static _Thread_local char last_error[1024];
+
+const char* gemmtune_last_error(void) { return last_error; }
+
+__attribute__((visibility("hidden"))) void gemmtune_set_error(const char* text, int length) {
+  snprintf(last_error, sizeof last_error, "%.*s", length, text);
+}
