@@ -1,0 +1,81 @@
+"""gemmtune.h through ctypes. $GEMMTUNE_LIBRARY names the library, or else the loader finds it."""
+
+import ctypes
+import functools
+import os
+from ctypes import POINTER, c_char_p, c_double, c_float, c_int64, c_size_t, c_uint64, c_void_p
+
+VERSION = 1
+MISS = 3
+
+
+class Error(RuntimeError):
+    """A failed call, with its gemmtune_status."""
+
+    def __init__(self, status: int, text: str) -> None:
+        super().__init__(text)
+        self.status = status
+
+
+class Options(ctypes.Structure):
+    _fields_ = (
+        ("size", c_size_t),
+        *((name, c_char_p) for name in ("device", "db", "effort", "on_miss")),
+        ("no_borrow", c_int64),
+    )
+
+
+class Operands(ctypes.Structure):
+    # The buffers are laid out flat, which ctypes fills several times faster.
+    _fields_ = (
+        *(
+            field
+            for name in ("a", "b", "c", "bias", "workspace")
+            for field in ((name, c_void_p), (f"{name}_bytes", c_size_t))
+        ),
+        ("alpha", c_float),
+        ("beta", c_float),
+    )
+
+
+class Description(ctypes.Structure):
+    _fields_ = (
+        *((name, c_char_p) for name in ("shape", "winner", "source", "unsettled")),
+        ("us", c_double),
+        ("default_us", c_double),
+        ("workspace_bytes", c_size_t),
+    )
+
+
+@functools.cache
+def load() -> ctypes.CDLL:
+    """Returns the library, whose functions raise an Error in place of returning a status."""
+    lib = ctypes.CDLL(os.environ.get("GEMMTUNE_LIBRARY", "libgemmtune.so"))
+    if lib.gemmtune_version() < VERSION:
+        raise OSError(f"libgemmtune has version {lib.gemmtune_version()}, and this needs {VERSION}")
+    lib.gemmtune_last_error.restype = c_char_p
+
+    def check(status: int) -> int:
+        if status:
+            raise Error(status, lib.gemmtune_last_error().decode(errors="replace"))
+        return status
+
+    handle = c_uint64
+    for name, arguments in {
+        "open": [POINTER(Options), POINTER(handle)],
+        "borrow_stream": [handle, c_size_t, POINTER(handle)],
+        "dispatch": [handle, c_char_p, POINTER(handle)],
+        "run": [handle, handle, POINTER(Operands)],
+        "describe": [handle, POINTER(Description)],
+        "close": [handle],
+    }.items():
+        function = getattr(lib, f"gemmtune_{name}")
+        function.argtypes, function.restype = arguments, check
+    return lib
+
+
+def create(name: str, *arguments: object) -> int:
+    """Calls a function whose last argument receives a handle, and returns that."""
+    handle = c_uint64()
+    getattr(load(), f"gemmtune_{name}")(*arguments, handle)
+    return handle.value

@@ -1,0 +1,250 @@
+"""gemmtune's GEMMs for PyTorch tensors. This is an example: copy it, as it may change.
+
+tuner = Tuner("cuda")
+tuner.swap(model)  # each nn.Linear now runs tuned kernels, forwards and backwards
+print(tuner.fallbacks)  # what went to PyTorch's own instead, and why
+"""
+
+import ctypes
+from collections import Counter
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+import gemmtune_c
+
+TYPES = {torch.bfloat16: "bf16", torch.float16: "f16", torch.float32: "f32"}
+
+
+class Unsupported(Exception):
+    """Why a product goes to PyTorch's kernel."""
+
+
+class Plan(NamedTuple):
+    handle: int
+    size: tuple[int, ...]  # of the output
+    a_bytes: int
+    b_bytes: int
+    c_bytes: int
+    bias_bytes: int
+
+
+def layout(t: Tensor) -> tuple[str, int]:
+    """Returns whether a matrix is stored transposed, as "n" or "t", and its leading dimension."""
+    (rows, cols), (down, across) = t.shape[-2:], t.stride()[-2:]
+    if (across == 1 or cols == 1) and (down >= cols or rows == 1):
+        return "n", down if rows > 1 else cols
+    if (down == 1 or rows == 1) and (across >= rows or cols == 1):
+        return "t", across if cols > 1 else rows
+    raise Unsupported("strides")
+
+
+def extent(t: Tensor) -> int:
+    """Returns the bytes from a tensor's first element to the end of its last."""
+    last = sum((size - 1) * stride for size, stride in zip(t.shape, t.stride(), strict=True))
+    return (last + 1) * t.element_size()
+
+
+def cuts_to_tf32(t: Tensor) -> bool:
+    return (
+        t.dtype == torch.float32
+        and t.is_cuda
+        and torch.backends.cuda.matmul.fp32_precision == "tf32"
+    )
+
+
+def transforming() -> bool:
+    """Reports whether PyTorch is tracing or transforming the code, and so must see each kernel."""
+    return bool(
+        torch._C._is_tracing()
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+        or torch.autograd.forward_ad._current_level >= 0
+    )
+
+
+def shape_key(a: Tensor, b: Tensor, bias: Tensor | None) -> str:
+    """Returns gemmtune's name for a @ b + bias."""
+    if a.dim() not in (2, 3) or b.dim() != a.dim() or a.shape[:-2] != b.shape[:-2]:
+        raise Unsupported("dimensions")
+    (m, k), (depth, n) = a.shape[-2:], b.shape[-2:]
+    if depth != k or a.numel() == 0 or b.numel() == 0:
+        raise Unsupported("dimensions")
+    if a.dtype not in TYPES or any(t is not None and t.dtype != a.dtype for t in (b, bias)):
+        raise Unsupported("type")
+    cut = cuts_to_tf32(a)
+    (trans_a, lda), (trans_b, ldb) = layout(a), layout(b)
+    key = f"{m}x{n}x{k}:{'tf32' if cut else TYPES[a.dtype]}:{trans_a}{trans_b}:lda={lda}:ldb={ldb}"
+    if a.dim() == 3:
+        stride_a, stride_b = (t.stride(0) or "broadcast" for t in (a, b))
+        key += f":batch={len(a)}:stride_a={stride_a}:stride_b={stride_b}"
+    if bias is not None:
+        if bias.shape != (n,) or not bias.is_contiguous():
+            raise Unsupported("bias")
+        key += ":epilogue=bias"
+    return key
+
+
+class Tuner:
+    """An engine for one device. A new shape is tuned when it is first met, which takes a moment.
+
+    With exact=False, a size may take a near one's decision, which suits sizes that keep changing.
+    """
+
+    def __init__(self, device: torch.device | str = "cuda", *, exact: bool = True) -> None:
+        self.device = torch.empty(0, device=device).device
+        self.fallbacks: Counter[str] = Counter()
+        self._on_gpu = self.device.type == "cuda"
+        options = gemmtune_c.Options(
+            size=ctypes.sizeof(gemmtune_c.Options),
+            device=(str(self.device) if self._on_gpu else "host").encode(),
+            no_borrow=exact,
+        )
+        self._engine = gemmtune_c.create("open", options)
+        self._run = gemmtune_c.load().gemmtune_run
+        self._plans: dict[tuple[object, ...], Plan] = {}
+        self._streams: dict[int, int] = {}
+
+    def __deepcopy__(self, memo: object) -> "Tuner":
+        return self  # so that copies of a swapped model share the engine
+
+    def close(self) -> None:
+        """Frees the engine. Graphs that were captured with it must not be replayed afterwards."""
+        gemmtune_c.load().gemmtune_close(self._engine)
+
+    def matmul(self, a: Tensor, b: Tensor) -> Tensor:
+        """Returns torch.matmul(a, b). Only PyTorch's own kernel records gradients for it."""
+        a, b = self._autocast(a), self._autocast(b)
+        try:
+            if torch.is_grad_enabled() and (a.requires_grad or b.requires_grad):
+                raise Unsupported("gradient")
+            return self._multiply(a, b, None)
+        except Unsupported as reason:
+            self.fallbacks[str(reason)] += 1
+            return torch.matmul(a, b)
+
+    def linear(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        """Returns functional.linear(x, weight, bias), with tuned kernels for its gradients too."""
+        x, weight = self._autocast(x), self._autocast(weight)
+        bias = None if bias is None else self._autocast(bias)
+        try:
+            self._require_plain(x, weight, bias)
+            if weight.dim() != 2 or x.dim() == 0 or x.numel() == 0:
+                raise Unsupported("dimensions")
+            y: Tensor = _Linear.apply(self, x.reshape(-1, x.shape[-1]), weight, bias)
+            return y.view(*x.shape[:-1], len(weight))
+        except Unsupported as reason:
+            self.fallbacks[str(reason)] += 1
+            return functional.linear(x, weight, bias)
+
+    def swap(self, model: nn.Module) -> int:
+        """Makes each nn.Linear of a model use this tuner, and returns how many there are.
+
+        The modules keep their parameters, names and hooks. A subclass is left alone.
+        """
+        layers = [m for m in model.modules() if type(m) in (nn.Linear, TunedLinear)]
+        for layer in layers:
+            layer.__class__ = TunedLinear
+            vars(layer)["tuner"] = self
+        return len(layers)
+
+    def descriptions(self) -> list[str]:
+        """Returns, for each shape that has been met, what runs it and where that came from."""
+        lines, d = [], gemmtune_c.Description()
+        for plan in self._plans.values():
+            gemmtune_c.load().gemmtune_describe(plan.handle, d)
+            lines.append(b" ".join([d.shape, d.winner, d.source, d.unsettled]).decode().strip())
+        return lines
+
+    def _autocast(self, t: Tensor) -> Tensor:
+        kind = self.device.type
+        if torch.is_autocast_enabled(kind) and t.dtype in TYPES and t.device.type == kind:
+            return t.to(torch.get_autocast_dtype(kind))
+        return t
+
+    def _require_plain(self, *tensors: Tensor | None) -> None:
+        if transforming():
+            raise Unsupported("a trace or a transform")
+        for t in tensors:
+            if t is None:
+                continue
+            ordinary = type(t) in (Tensor, nn.Parameter) and t.layout == torch.strided
+            if not ordinary or t.is_nested or t.is_neg():
+                raise Unsupported("kind of tensor")
+            if t.device != self.device:
+                raise Unsupported("device")
+
+    def _multiply(self, a: Tensor, b: Tensor, bias: Tensor | None) -> Tensor:
+        self._require_plain(a, b, bias)
+        signature = (
+            *(a.shape, a.stride(), a.dtype, b.shape, b.stride(), b.dtype),
+            bias is not None and (bias.shape, bias.stride(), bias.dtype),
+            cuts_to_tf32(a),
+        )
+        plan = self._plans.get(signature)
+        if plan is None:
+            plan = self._plans[signature] = self._dispatch(a, b, bias)
+        c = a.new_empty(plan.size)
+        operands = gemmtune_c.Operands(
+            *(a.data_ptr(), plan.a_bytes, b.data_ptr(), plan.b_bytes, c.data_ptr(), plan.c_bytes),
+            *(None if bias is None else bias.data_ptr(), plan.bias_bytes, None, 0, 1, 0),
+        )
+        self._run(plan.handle, self._stream(), operands)
+        return c
+
+    def _dispatch(self, a: Tensor, b: Tensor, bias: Tensor | None) -> Plan:
+        key = shape_key(a, b, bias)
+        if self._on_gpu:
+            if torch.cuda.is_current_stream_capturing():
+                raise Unsupported("a new shape during graph capture")
+            # A race needs an idle GPU, and room for its scratch.
+            torch.cuda.synchronize(self.device)
+            torch.cuda.empty_cache()
+        try:
+            handle = gemmtune_c.create("dispatch", self._engine, key.encode())
+        except gemmtune_c.Error as error:
+            if error.status == gemmtune_c.MISS:
+                raise Unsupported("not tuned") from error
+            raise
+        size = (*a.shape[:-1], b.shape[-1])
+        c_bytes = torch.Size(size).numel() * a.element_size()
+        bias_bytes = 0 if bias is None else extent(bias)
+        return Plan(handle, size, extent(a), extent(b), c_bytes, bias_bytes)
+
+    def _stream(self) -> int:
+        raw = torch.cuda.current_stream(self.device).cuda_stream if self._on_gpu else 0
+        if raw not in self._streams:
+            self._streams[raw] = gemmtune_c.create("borrow_stream", self._engine, raw)
+        return self._streams[raw]
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, tuner: Tuner, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.tuner = tuner
+        _, needs_x, needs_weight, _ = ctx.needs_input_grad
+        ctx.save_for_backward(x if needs_weight else None, weight if needs_x else None)
+        return tuner._multiply(x, weight.t(), bias)
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight = ctx.saved_tensors
+        _, needs_x, needs_weight, needs_bias = ctx.needs_input_grad
+        dy = dy.contiguous()  # the gradient of a sum has no strides
+        return (
+            None,
+            ctx.tuner.matmul(dy, weight) if needs_x else None,
+            ctx.tuner.matmul(dy.t(), x) if needs_weight else None,
+            dy.sum(0) if needs_bias else None,
+        )
+
+
+class TunedLinear(nn.Linear):
+    """What Tuner.swap makes of an nn.Linear."""
+
+    tuner: Tuner
+
+    def forward(self, input: Tensor) -> Tensor:
+        return self.tuner.linear(input, self.weight, self.bias)

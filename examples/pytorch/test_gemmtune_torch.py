@@ -1,0 +1,150 @@
+"""Runs on the host device, and again on the GPU if there is one."""
+
+import copy
+import os
+
+import pytest
+import torch
+from torch import nn
+from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
+from torch.nn import functional
+from torch.testing import assert_close
+
+import decode
+import gemms
+import train
+from gemmtune_torch import Tuner
+
+os.environ["GEMMTUNE_DB"] = ":memory:"
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
+def tuner(request):
+    torch.manual_seed(0)
+    tuner = Tuner(request.param)
+    with tuner.device:
+        yield tuner
+    tuner.close()
+
+
+def test_every_layout_matches_fp64(tuner):
+    wide = torch.randn(3, 20, 24)
+    for a, b in [
+        (wide[0], wide[1].t()),
+        (wide[0].t(), wide[1]),
+        (wide[0, 1:8, 3:12], wide[1, :9, 5:]),
+        (wide[0, :1], wide[1].t()[:, :1]),
+        (wide[0, :, :1], wide[1, :1]),
+        (wide, wide.mT),
+        (wide, wide[0].t().expand(3, -1, -1)),
+    ]:
+        assert_close(tuner.matmul(a, b), (a.double() @ b.double()).float())
+    assert not tuner.fallbacks
+
+
+def test_what_is_not_supported_goes_to_pytorch_and_is_counted(tuner):
+    x = torch.randn(8, 8)
+    leaf = x.clone().requires_grad_()
+    for a, b in [(x.double(), x.double()), (x[::2, ::2], x[:4]), (x[0], x), (x[:0], x), (leaf, x)]:
+        assert_close(tuner.matmul(a, b), a @ b)
+    assert tuner.matmul(x.to_sparse(), x).shape == (8, 8)
+    want = {"type": 1, "strides": 1, "dimensions": 2, "gradient": 1, "kind of tensor": 1}
+    assert tuner.fallbacks == want
+    with pytest.raises(RuntimeError, match="cannot be multiplied"):
+        tuner.matmul(x, x[:4])
+
+
+def test_a_swapped_model_keeps_its_parameters_and_gradients(tuner):
+    stock = nn.Sequential(nn.Linear(12, 20), nn.ReLU(inplace=True), nn.Linear(20, 7, bias=False))
+    swapped, x = copy.deepcopy(stock), torch.randn(2, 5, 12)
+    assert tuner.swap(swapped) == 2
+    assert swapped.state_dict().keys() == stock.state_dict().keys()
+    results = []
+    for model in (stock, swapped):
+        leaf = x.clone().requires_grad_()
+        y = model(leaf)
+        results.append((y, torch.autograd.grad(y.sum(), [leaf, *model.parameters()])))
+    assert_close(*results)
+    assert len(tuner.descriptions()) == 6
+    assert not tuner.fallbacks
+
+
+def test_traces_and_transforms_see_pytorchs_kernel(tuner):
+    x, other, weight = torch.randn(3, 4, 4)
+    traced = make_fx(lambda x: tuner.linear(x, weight))(x)
+    assert_close(traced(other), other @ weight.t())
+    assert_close(torch.vmap(lambda row: tuner.linear(row, weight))(x), x @ weight.t())
+    with forward_ad.dual_level():
+        product = tuner.matmul(forward_ad.make_dual(x, other), weight)
+        assert_close(forward_ad.unpack_dual(product).tangent, other @ weight)
+    assert tuner.fallbacks == {"a trace or a transform": 3}
+
+
+def test_a_frozen_layer_keeps_no_input(tuner):
+    leaf, weight = torch.randn(4, 4, requires_grad=True), torch.randn(4, 4)
+    h = leaf.clone()
+    h += tuner.linear(h, weight)
+    assert_close(torch.autograd.grad(h.sum(), leaf)[0], (1 + weight.sum(0)).expand(4, 4))
+
+
+def test_tf32_is_used_only_when_pytorch_allows_it(tuner, monkeypatch):
+    x = torch.randn(4, 4)
+    for precision in ("ieee", "tf32"):
+        monkeypatch.setattr(torch.backends.cuda.matmul, "fp32_precision", precision)
+        tuner.matmul(x, x)
+    assert [d.split(":")[1] for d in tuner.descriptions()] == ["f32"] + ["tf32"] * x.is_cuda
+
+
+def test_a_second_derivative_is_right(tuner):
+    x, weight = (torch.randn(4, 4, requires_grad=True) for _ in range(2))
+
+    def curvature(linear):
+        (slope,) = torch.autograd.grad(linear(x, weight).square().sum(), x, create_graph=True)
+        return torch.autograd.grad(slope.sum(), weight)
+
+    assert_close(curvature(tuner.linear), curvature(functional.linear))
+
+
+def test_a_small_model_trains_as_it_does_stock(tuner):
+    config = train.Config(vocabulary=101, sequence=16, width=32, heads=2, layers=2)
+    assert train.agree(tuner, config, batch=4, steps=20)
+    assert {d.split(":")[1] for d in tuner.descriptions()} == {"bf16"}
+    assert not tuner.fallbacks
+
+
+def test_a_small_model_decodes_as_it_does_stock(tuner):
+    config = decode.Config(99, width=32, inner=48, heads=4, kv_heads=2, layers=2, context=8)
+    model, tokens = decode.llama(config, 3), torch.tensor([1, 2, 3])
+    with torch.no_grad():
+        want = model(tokens)
+        assert tuner.swap(model) == 9
+        assert_close(model(tokens), want)
+        assert decode.worst_layer(model, tokens) < 1e-6
+        model[1].qkv.register_forward_hook(lambda _layer, _inputs, output: output * 0.9)
+        assert decode.worst_layer(model, tokens) == pytest.approx(0.1, abs=1e-5)
+
+
+def test_the_check_against_fp64_tells_a_wrong_product(tuner):
+    row = {"m": 9, "n": 8, "k": 70, "batch": 2, "dtype": "bf16", "trans_a": "true", "trans_b": ""}
+    rivals = [tuner.matmul, lambda a, b: a[..., 1:] @ b[:, 1:]]
+    right, wrong = gemms.errors(*gemms.operands(row, tuner.device), rivals)
+    assert right < 3e-3 < 10 * 3e-3 < wrong
+
+
+@needs_gpu
+def test_it_runs_on_the_current_stream_and_in_a_graph():
+    tuner, side, graph = Tuner("cuda"), torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    a, b = (torch.ones(64, 1001, device="cuda", dtype=torch.float16) for _ in range(2))
+    tuner.matmul(a, b.t())
+    with torch.cuda.stream(side):
+        torch.cuda._sleep(100_000_000)
+        assert (tuner.matmul(a * 2, b.t()) == 2002).all()
+    with torch.cuda.graph(graph):
+        c = tuner.matmul(a, b.t())
+    a.neg_()
+    graph.replay()
+    assert (c == -1001).all()
+    assert not tuner.fallbacks
+    tuner.close()
