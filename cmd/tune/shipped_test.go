@@ -1,0 +1,82 @@
+package main
+
+import (
+	"bytes"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/internal/candidates/roster"
+	"github.com/gemmtune/gemmtune/internal/store"
+	"github.com/gemmtune/gemmtune/internal/testkit"
+	"github.com/gemmtune/gemmtune/sm"
+)
+
+// eachShipped runs a subtest for each embedded database.
+func eachShipped(t *testing.T, test func(t *testing.T, db *store.DB, model string)) {
+	all, err := store.LoadFS(store.Shipped(""))
+	if testkit.OK(t, err); len(all) == 0 {
+		t.Fatal("nothing is shipped")
+	}
+	for _, db := range all {
+		t.Run(db.Path(), func(t *testing.T) {
+			if len(db.Devices()) != 1 {
+				t.Fatalf("it has the models %q", db.Devices())
+			}
+			test(t, db, db.Devices()[0])
+		})
+	}
+}
+
+func TestEveryShippedEntrantIsAKernelOfThePack(t *testing.T) {
+	eachShipped(t, func(t *testing.T, db *store.DB, model string) {
+		capability, err := sm.Parse(strings.Split(model, "/")[1])
+		testkit.OK(t, err)
+		offered, err := packKernels([]sm.Tier{capability.Tier()}, capability)
+		testkit.OK(t, err)
+		decisions, err := db.All()
+		testkit.OK(t, err)
+		for _, d := range decisions {
+			for _, e := range d.Entrants {
+				if inner, wraps := roster.Inner(e); wraps {
+					e = inner
+				}
+				if e.Family != "cublaslt" && !slices.ContainsFunc(offered, func(k kernel) bool { return names(e, k) }) {
+					t.Errorf("%v names %s: run scripts/ship again", d.Shape, e.FullName())
+				}
+			}
+		}
+	})
+}
+
+// names reports whether an entrant is a kernel, with or without choices made at run time.
+func names(e cache.Entrant, k kernel) bool {
+	choices, found := strings.CutPrefix(e.Name, k.Name)
+	return found && e.Family == k.Family && runTimeChoices.MatchString(choices)
+}
+
+var runTimeChoices = regexp.MustCompile(`^(_(split\d+|along[mn]|swizzle\d|w\d+|pdl))*$`)
+
+func TestTheShippedDecisionsCoverThePresets(t *testing.T) {
+	eachShipped(t, func(t *testing.T, db *store.DB, _ string) {
+		for _, workload := range []string{"--preset=llama-3.1-8b,llama-3.1-70b,qwen2.5-7b", "--preset=gpt2 --training"} {
+			var output bytes.Buffer
+			args := append([]string{"verify", "--db", "../../internal/store/" + db.Path()}, strings.Fields(workload)...)
+			if status := execute(t.Context(), args, console{nil, &output, &output}); status != exitDone || !strings.Contains(output.String(), "covers") {
+				t.Errorf("%s: exit status %d:\n%s", workload, status, &output)
+			}
+		}
+	})
+}
+
+func TestOnlyAModelsOwnShippedFileIsRead(t *testing.T) {
+	eachShipped(t, func(t *testing.T, db *store.DB, model string) {
+		own, err := store.LoadFS(store.Shipped(model))
+		none, noneErr := store.LoadFS(store.Shipped(model[:len(model)-1]))
+		if err != nil || noneErr != nil || len(own) != 1 || own[0].Len() != db.Len() || len(none) != 0 {
+			t.Errorf("got %v (%v), and for another model %v (%v)", own, err, none, noneErr)
+		}
+	})
+}
