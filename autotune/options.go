@@ -35,7 +35,7 @@ type Options struct {
 	// It defaults to [DefaultDB].
 	DB string
 	// ReadOnly are more databases, or folders of them, to look in next. It defaults to $GEMMTUNE_READ_ONLY,
-	// a list like $PATH. Then come those in ReadOnlyFS, as [store.LoadFS] finds them.
+	// a list like $PATH. Then come the ".db" and ".jsonl" files in ReadOnlyFS, in the order of their paths.
 	ReadOnly   []string
 	ReadOnlyFS []fs.FS
 	// NoShipped leaves out the databases embedded in this module, which come last. So does $GEMMTUNE_NO_SHIPPED=1.

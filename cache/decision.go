@@ -42,11 +42,6 @@ type Method struct {
 	CutShortAt time.Duration `json:"cut_short_at_ns,omitempty"`
 }
 
-// Rank orders methods by their effort, from 1 for "quick". It is 0 for one that this release does not know.
-func (m Method) Rank() int {
-	return slices.Index([]string{"quick", "normal", "exhaustive"}, m.Effort) + 1
-}
-
 // Entrant is one candidate, and how it fared.
 type Entrant struct {
 	Family string `json:"family"`

@@ -15,6 +15,7 @@ import (
 	"unsafe"
 
 	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/internal/backend"
 	"github.com/gemmtune/gemmtune/internal/dl"
 	"github.com/gemmtune/gemmtune/internal/inflight"
 	"github.com/gemmtune/gemmtune/sm"
@@ -40,6 +41,7 @@ type Device struct {
 	memoryPools bool
 	storage     storage
 	memory      *device.Memory
+	runtime     backend.Runtime[device.Buffer, *device.Stream, device.Access]
 	graphs      sync.Map // every open *Graph
 
 	lost    atomic.Pointer[error]
@@ -67,7 +69,7 @@ func Open(ordinal int) (*Device, error) {
 		return nil, err
 	}
 	d.storage.device = d
-	d.memory = device.NewMemory(d, &d.storage, pageBytes)
+	d.memory, d.runtime = device.NewMemory(d, backend.Device[device.Buffer]{Storage: &d.storage, PageBytes: pageBytes})
 	if err := d.storage.open(d.memoryPools, ordinal); err != nil {
 		return nil, errors.Join(err, d.Close())
 	}

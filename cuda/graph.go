@@ -31,7 +31,7 @@ func (d *Device) Capture(stream *device.Stream, enqueue func() error) (*Graph, e
 		}
 	}()
 	g := &Graph{device: d}
-	g.access, err = stream.Watch(func() (err error) {
+	g.access, err = d.runtime.Watch(stream, func() (err error) {
 		if err := q.beginCapture(); err != nil {
 			return err
 		}

@@ -7,9 +7,10 @@ import (
 	"unsafe"
 
 	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/internal/backend"
 )
 
-// queue is a CUstream. It implements [device.Queue].
+// queue is a CUstream. It implements [backend.Queue].
 type queue struct {
 	device   *Device
 	handle   uintptr
@@ -49,7 +50,7 @@ func (q *queue) attach() (*device.Stream, error) {
 	if err := q.device.create(cuEventCreate, uintptr(unsafe.Pointer(&q.tail)), eventDisableTiming); err != nil {
 		return nil, errors.Join(err, q.Close())
 	}
-	return q.device.memory.NewStream(q)
+	return q.device.runtime.NewStream(q)
 }
 
 // queueOf returns the queue of one of the GPU's streams.
@@ -57,7 +58,7 @@ func (d *Device) queueOf(s *device.Stream) (*queue, error) {
 	if s.Device() == nil || s.Device().Info().Address != d.info.Address {
 		return nil, fmt.Errorf("%w: the stream is not on %s", device.ErrInvalidOperand, d.info.Address)
 	}
-	return s.Queue().(*queue), nil
+	return d.runtime.Queue(s).(*queue), nil
 }
 
 // enqueue is [device.Stream.Enqueue] on one of the GPU's streams, for work whose memory is unknown.
@@ -117,7 +118,7 @@ func (q *queue) Drain() error {
 	return q.device.call(cuEventSynchronize, q.tail)
 }
 
-func (q *queue) Follow(other device.Queue) error {
+func (q *queue) Follow(other backend.Queue[device.Buffer]) error {
 	leader := other.(*queue)
 	capture, err := q.Capture()
 	if err != nil {

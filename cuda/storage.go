@@ -16,7 +16,7 @@ type poolProps struct {
 	_                                             [9]uint64
 }
 
-// storage takes memory from the driver. It implements [device.Storage].
+// storage takes memory from the driver. It is a backend.Storage.
 //
 // cuMemFree would wait for every stream of the context. So it uses a pool of the driver's that caches
 // nothing, on a stream that has no other work, unless the GPU has no such pools.

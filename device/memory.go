@@ -12,6 +12,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/gemmtune/gemmtune/device/internal/memory"
+	"github.com/gemmtune/gemmtune/internal/backend"
 )
 
 // Memory is a device's caching allocator, from which [Stream.Alloc] and workspaces draw.
@@ -19,7 +20,7 @@ import (
 type Memory struct {
 	device  Device
 	pool    memory.Pool[Buffer]
-	storage Storage
+	storage backend.Storage[Buffer]
 	logger  atomic.Pointer[zerolog.Logger]
 
 	pausedUntil atomic.Pointer[time.Time] // see reclaimPause
@@ -38,16 +39,6 @@ type Stats struct {
 	Reserved int // held from the device: the two above, and what is cached
 	Peak     int // the most that Reserved has been
 	Reclaims int // the times that the device or the limit ran out
-}
-
-// NewMemory is for a device's implementation. Small buffers are slices of pages of that size.
-func NewMemory(dev Device, storage Storage, pageBytes int) *Memory {
-	m := &Memory{device: dev, storage: storage, streams: map[*Stream]bool{}, allocations: map[*allocation]bool{}}
-	m.watchers.seen = map[*Stream]*Access{}
-	m.pool.Config = memory.Config[Buffer]{
-		Storage: storage, Capacity: dev.Info().MemoryBytes, PageBytes: pageBytes, Shed: m.shed, Warn: m.warn,
-	}
-	return m
 }
 
 // Stats returns the present figures.
@@ -88,19 +79,8 @@ func (m *Memory) shed() {
 // Capturing reports whether any of the device's streams is being captured into a graph.
 func (m *Memory) Capturing() bool { return slices.ContainsFunc(m.openStreams(), (*Stream).capturing) }
 
-// NewStream is for a device's implementation. The stream owns the queue, even after an error.
-func (m *Memory) NewStream(queue Queue) (*Stream, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.closed {
-		return nil, errors.Join(fmt.Errorf("%s: %w", m.device.Info().Address, ErrClosed), queue.Close())
-	}
-	s := &Stream{memory: m, queue: queue}
-	m.streams[s] = true
-	return s, nil
-}
-
-// Close is for a device's implementation. It closes every stream, and frees every buffer.
+// Close waits for every stream, closes it, and frees every buffer. Closing the device does this too.
+// Call it first if kernels must have run before they are unloaded.
 func (m *Memory) Close() (err error) {
 	if m.Capturing() { // so its earlier work cannot be waited for
 		return fmt.Errorf("closing %s: %w", m.device.Info().Address, ErrCapturing)

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/gemmtune/gemmtune/internal/backend"
 	"github.com/gemmtune/gemmtune/internal/inflight"
 )
 
@@ -21,7 +22,7 @@ const maxQueuedErrors = 16
 // [Stream.Enqueue]. Borrowed memory is the caller's to order.
 type Stream struct {
 	memory *Memory
-	queue  Queue
+	queue  backend.Queue[Buffer]
 
 	calls   inflight.Calls
 	closing sync.Once
@@ -39,14 +40,6 @@ func (s *Stream) Device() Device {
 		return nil
 	}
 	return s.memory.device
-}
-
-// Queue returns the device's own stream, for that device's implementation.
-func (s *Stream) Queue() Queue {
-	if s.Device() == nil {
-		return nil
-	}
-	return s.queue
 }
 
 // Handle returns the CUstream of a GPU's stream.

@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/internal/backend"
 	"github.com/gemmtune/gemmtune/internal/host"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
@@ -19,7 +20,7 @@ var ok = testkit.OK
 
 // spy is a host queue that records its waits, and can pretend to be captured.
 type spy struct {
-	device.Queue
+	backend.Queue[device.Buffer]
 	name       string
 	log        *[]string
 	capture    uint64
@@ -40,7 +41,7 @@ func (s *spy) AfterGraph(f func()) error {
 	return nil
 }
 
-func (s *spy) Follow(other device.Queue) error {
+func (s *spy) Follow(other backend.Queue[device.Buffer]) error {
 	if s.capture != other.(*spy).capture {
 		return device.ErrCapturing
 	}
@@ -48,11 +49,14 @@ func (s *spy) Follow(other device.Queue) error {
 	return nil
 }
 
+func spyOn(s *device.Stream) *spy { return device.RuntimeOf(s.Device()).Queue(s).(*spy) }
+
 // spies returns streams named a, b and c, and a check of the waits since the last check.
 func spies(t *testing.T) (a, b, c *device.Stream, waited func(...string)) {
 	dev, log := host.Open(), new([]string)
+	runtime := device.RuntimeOf(dev)
 	stream := func(name string) *device.Stream {
-		s, err := dev.Memory().NewStream(&spy{Queue: testkit.Stream(t, dev).Queue(), name: name, log: log})
+		s, err := runtime.NewStream(&spy{Queue: runtime.Queue(testkit.Stream(t, dev)), name: name, log: log})
 		ok(t, err)
 		return s
 	}
@@ -91,9 +95,9 @@ func TestAReaderWaitsOnceForEachWrite(t *testing.T) {
 	weights := alloc(t, a, 8)
 	ok(t, errors.Join(a.Fill(weights, 1), read(b, weights), read(b, weights)))
 	waited("b waits for a")
-	a.Queue().(*spy).capture = 1
+	spyOn(a).capture = 1
 	ok(t, read(b, weights))
-	a.Queue().(*spy).capture = 0
+	spyOn(a).capture = 0
 
 	// A read that comes while a write is being enqueued has not followed that write.
 	ok(t, a.Enqueue(device.Access{Writes: []device.Buffer{weights}}, func() error { return read(b, weights) }))
@@ -105,15 +109,15 @@ func TestAReaderWaitsOnceForEachWrite(t *testing.T) {
 func TestAnAdoptionThatCouldNotWaitHidesNoWrite(t *testing.T) {
 	a, b, c, waited := spies(t)
 	x := alloc(t, a, 8)
-	a.Queue().(*spy).capture = 1
+	spyOn(a).capture = 1
 	testkit.Is(t, b.Adopt(x), device.ErrCapturing)
-	a.Queue().(*spy).capture = 0
+	spyOn(a).capture = 0
 	ok(t, a.Fill(x, 1))
 	waited("a waits for b")
 
-	b.Queue().(*spy).capture = 2
+	spyOn(b).capture = 2
 	ok(t, b.Adopt(x))
-	b.Queue().(*spy).capture = 0
+	spyOn(b).capture = 0
 	ok(t, errors.Join(read(b, x), read(c, x)))
 	waited("b waits for a", "c waits for a", "c waits for b")
 }
@@ -187,7 +191,7 @@ func TestAClosedStreamsBuffersLiveOnAndAClosedDevicesDoNot(t *testing.T) {
 
 func TestEachCaptureHasAWorkspaceForItsGraphsLife(t *testing.T) {
 	a, _, _, _ := spies(t)
-	queue, memory, seen := a.Queue().(*spy), a.Device().Memory(), map[uintptr]bool{}
+	queue, memory, seen := spyOn(a), a.Device().Memory(), map[uintptr]bool{}
 	for _, queue.capture = range []uint64{0, 1, 1, 2, 0} {
 		ok(t, a.WithWorkspace(100, func(b device.Buffer) error { seen[b.Addr()] = true; return nil }))
 	}
@@ -208,7 +212,7 @@ func TestACaptureSettlesNoOrder(t *testing.T) {
 	ok(t, read(b, x))
 	waited("b waits for a")
 
-	a.Queue().(*spy).capture = 1
+	spyOn(a).capture = 1
 	ok(t, errors.Join(a.Fill(x, 0), read(a, y)))
 	testkit.Is(t, read(b, x), device.ErrCapturing)
 	for _, err := range []error{a.Close(), a.Free(x), a.Device().Close()} {
@@ -216,7 +220,7 @@ func TestACaptureSettlesNoOrder(t *testing.T) {
 	}
 	waited()
 
-	a.Queue().(*spy).capture = 0
+	spyOn(a).capture = 0
 	ok(t, a.Fill(x, 0))
 	waited("a waits for b")
 }
@@ -224,8 +228,8 @@ func TestACaptureSettlesNoOrder(t *testing.T) {
 func TestAWatchSeesEachBufferOfItsCaptureOnce(t *testing.T) {
 	a, forked, other, _ := spies(t)
 	x, y, z := alloc(t, a, 8), alloc(t, forked, 8), alloc(t, other, 8)
-	access, err := a.Watch(func() error {
-		a.Queue().(*spy).capture, forked.Queue().(*spy).capture = 1, 1
+	access, err := device.RuntimeOf(a.Device()).Watch(a, func() error {
+		spyOn(a).capture, spyOn(forked).capture = 1, 1
 		return errors.Join(read(a, x), read(a, x.Slice(0, 2)), forked.Fill(y, 0), other.Fill(z, 0))
 	})
 	if ok(t, err); !slices.Equal(access.Reads, []device.Buffer{x}) || !slices.Equal(access.Writes, []device.Buffer{y}) {
@@ -238,7 +242,7 @@ func TestAReclaimWaitsForThePagesThatATrimIsReleasing(t *testing.T) {
 	a.Device().Memory().SetLimit(8 << 20)
 	ok(t, a.Free(alloc(t, a, 6<<20)))
 	allocated := make(chan error, 1)
-	a.Queue().(*spy).draining = func() {
+	spyOn(a).draining = func() {
 		go func() { _, err := b.Alloc(6 << 20); allocated <- err }()
 		time.Sleep(20 * time.Millisecond) // for it to run out
 	}

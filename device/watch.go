@@ -13,9 +13,7 @@ type watchers struct {
 	seen  map[*Stream]*Access
 }
 
-// Watch is for a device's implementation. It calls f, which captures the stream, and returns the access
-// of all that joins that capture, so that the graph can be ordered as its work would have been.
-func (s *Stream) Watch(f func() error) (access Access, err error) {
+func (s *Stream) watch(f func() error) (access Access, err error) {
 	err = s.call(func() error {
 		w := &s.memory.watchers
 		if !w.begin(s, &access) {

@@ -101,11 +101,6 @@ func (s Shape) Canonical() Shape {
 	return s
 }
 
-// Kind returns a valid shape without its sizes: what two shapes must share for one kernel to run both.
-func (s Shape) Kind() Shape {
-	return Shape{Type: s.Type, Out: s.C().Type, TransA: s.TransA, TransB: s.TransB, Epilogue: s.Epilogue}
-}
-
 // Layout is where the elements of one operand lie.
 // Element (b, r, c) is at offset b·Stride + r·LD + c.
 type Layout struct {

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/internal/backend"
 )
 
 const (
@@ -21,18 +22,19 @@ const (
 func Open() device.Device {
 	model := fmt.Sprintf("host/%s/%d", runtime.GOARCH, runtime.NumCPU())
 	c := &cpu{info: device.Info{Address: device.Host, Model: model, MemoryBytes: memoryBytes}}
-	c.memory = device.NewMemory(c, &storage{}, pageBytes)
+	c.memory, c.runtime = device.NewMemory(c, backend.Device[device.Buffer]{Storage: &storage{}, PageBytes: pageBytes})
 	return c
 }
 
 type cpu struct {
-	info   device.Info
-	memory *device.Memory
+	info    device.Info
+	memory  *device.Memory
+	runtime backend.Runtime[device.Buffer, *device.Stream, device.Access]
 }
 
 func (c *cpu) Info() device.Info                  { return c.info }
 func (c *cpu) Memory() *device.Memory             { return c.memory }
-func (c *cpu) NewStream() (*device.Stream, error) { return c.memory.NewStream(queue{}) }
+func (c *cpu) NewStream() (*device.Stream, error) { return c.runtime.NewStream(queue{}) }
 func (c *cpu) Close() error                       { return c.memory.Close() }
 
 type storage struct{ held atomic.Int64 }
@@ -69,10 +71,10 @@ func (queue) Copy(dst, src device.Buffer) error            { copy(dst.Bytes(), s
 func (queue) Upload(dst device.Buffer, src []byte) error   { copy(dst.Bytes(), src); return nil }
 func (queue) Download(dst []byte, src device.Buffer) error { copy(dst, src.Bytes()); return nil }
 
-func (queue) Handle() uintptr           { return 0 }
-func (queue) Sync() error               { return nil }
-func (queue) Drain() error              { return nil }
-func (queue) Follow(device.Queue) error { return nil }
-func (queue) Capture() (uint64, error)  { return 0, nil }
-func (queue) AfterGraph(func()) error   { return device.ErrUnsupported }
-func (queue) Close() error              { return nil }
+func (queue) Handle() uintptr                           { return 0 }
+func (queue) Sync() error                               { return nil }
+func (queue) Drain() error                              { return nil }
+func (queue) Follow(backend.Queue[device.Buffer]) error { return nil }
+func (queue) Capture() (uint64, error)                  { return 0, nil }
+func (queue) AfterGraph(func()) error                   { return device.ErrUnsupported }
+func (queue) Close() error                              { return nil }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/store"
 )
 
 // vectorBytes is the alignment of rows on which the choice of a kernel turns.
@@ -31,7 +32,7 @@ type build struct {
 }
 
 func buildOf(s gemm.Shape) build {
-	b := build{kind: s.Kind()}
+	b := build{kind: store.Kind(s)}
 	for i, l := range [...]gemm.Layout{s.A(), s.B(), s.C()} {
 		o := &b.operands[i]
 		o.startsAligned, o.endsAligned, o.broadcast = aligned(l.LD|l.Stride, l.Type), aligned(l.Cols, l.Type), l.Stride == 0
@@ -61,7 +62,7 @@ func Adjoins(a, b gemm.Shape) bool {
 			return false
 		}
 	}
-	return a.Kind() == b.Kind()
+	return store.Kind(a) == store.Kind(b)
 }
 
 // Widen returns a shape that lends to one, with each size that differs from another's at the end of its bucket.
@@ -77,7 +78,7 @@ func Widen(shape, other gemm.Shape) gemm.Shape {
 			wide[i]--
 		}
 	}
-	s := shape.Kind()
+	s := store.Kind(shape)
 	s.M, s.N, s.K, s.Batch = wide[0], wide[1], wide[2], wide[3]
 	lds, strides := [...]*int{&s.LDA, &s.LDB, &s.LDC}, [...]*int{&s.StrideA, &s.StrideB, &s.StrideC}
 	was := [...]gemm.Layout{shape.A(), shape.B(), shape.C()}

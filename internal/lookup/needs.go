@@ -10,6 +10,7 @@ import (
 
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/internal/candidates/roster"
+	"github.com/gemmtune/gemmtune/internal/store"
 )
 
 // Needs is what a race would be, if it were run now.
@@ -41,7 +42,7 @@ func (n Needs) Shortfall(d cache.Decision) string {
 		}
 	}
 	switch cut := d.Method.CutShortAt; {
-	case d.Method.Rank() < (cache.Method{Effort: n.Effort}).Rank():
+	case store.Rank(d.Method.Effort) < store.Rank(n.Effort):
 		return "its effort was " + d.Method.Effort
 	case cut != 0 && (n.Budget == 0 || n.Budget > cut):
 		return fmt.Sprintf("a budget of %v cut it short", cut)

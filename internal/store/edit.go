@@ -79,7 +79,7 @@ type standing struct {
 }
 
 func standingOf(d cache.Decision) standing {
-	s := standing{budget: cmp.Or(d.Method.CutShortAt, math.MaxInt64), effort: d.Method.Rank(), date: d.Date}
+	s := standing{budget: cmp.Or(d.Method.CutShortAt, math.MaxInt64), effort: Rank(d.Method.Effort), date: d.Date}
 	for _, e := range d.Entrants {
 		if e.Outcome == cache.Excluded && !e.Fatal {
 			s.excluded++
@@ -112,4 +112,9 @@ func Rewrite(ctx context.Context, path string, f func(old *DB) (*DB, error)) err
 		return replace(path, file, next.table.Load())
 	})
 	return cmp.Or(refusal, about(path, err))
+}
+
+// Rank orders efforts, from 1 for "quick". It is 0 for one that this release does not know.
+func Rank(effort string) int {
+	return slices.Index([]string{"quick", "normal", "exhaustive"}, effort) + 1
 }

@@ -103,7 +103,7 @@ func (c *DB) decode(records []record) (all []cache.Decision, first error) {
 
 // Kin returns the shapes that have decisions for a key's device and variant, and are of its [gemm.Shape.Kind].
 func (c *DB) Kin(k cache.Key) []gemm.Shape {
-	k.Shape = k.Shape.Kind()
+	k.Shape = Kind(k.Shape)
 	return slices.Clone(c.table.Load().kin()[k])
 }
 

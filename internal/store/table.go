@@ -28,7 +28,7 @@ func indexKin(records []record) map[cache.Key][]gemm.Shape {
 		if shape.UnmarshalText([]byte(parts[1])) != nil {
 			continue // and decoding it says so
 		}
-		kind := cache.Key{Device: parts[0], Shape: shape.Kind(), Variant: parts[2]}
+		kind := cache.Key{Device: parts[0], Shape: Kind(shape), Variant: parts[2]}
 		if shapes := kin[kind]; len(shapes) == 0 || shapes[len(shapes)-1] != shape {
 			kin[kind] = append(shapes, shape)
 		}
@@ -61,4 +61,9 @@ func (t *table) with(changes ...record) *table {
 		}
 	}
 	return newTable(records)
+}
+
+// Kind returns a valid shape without its sizes: what two shapes must share for one kernel to run both.
+func Kind(s gemm.Shape) gemm.Shape {
+	return gemm.Shape{Type: s.Type, Out: s.C().Type, TransA: s.TransA, TransB: s.TransB, Epilogue: s.Epilogue}
 }
