@@ -53,11 +53,12 @@ func (h *Handle) Choices(algo *Algo) (Choices, error) {
 	return c, err
 }
 
-// The values of [Config.Cluster] for up to two blocks. Zero leaves it to the algorithm.
+// Some values of [Config.Cluster]. Zero leaves it to the algorithm.
 const (
 	Cluster1x1 = 2
 	Cluster2x1 = 3
 	Cluster1x2 = 5
+	Cluster2x2 = 6
 )
 
 // TileSides returns the sides of a [Config.Tile] along a shape's M and N, or zeros if it is unknown.

@@ -104,6 +104,9 @@ func flaw(shape gemm.Shape, c cublaslt.Config) string {
 	case shape.K%splits != 0 && shape.K/splits%shallowestTile == 0:
 		// Hopper's kernels in 13.1 give wrong results then, as if the remainder were dropped.
 		return fmt.Sprintf("%d splits of K are whole tiles, with some left over", splits)
+	case c.Cluster == cublaslt.Cluster2x2:
+		// In 13.1, one such passes its check, and then gives wrong results whenever another process takes turns on the GPU.
+		return "its clusters of 2×2 blocks can go wrong on a shared GPU"
 	}
 	return ""
 }

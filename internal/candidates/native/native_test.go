@@ -43,3 +43,11 @@ func TestASplitThatLeavesPartOfKOverIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestTheClusterThatWentWrongOnASharedGPUIsRefused(t *testing.T) {
+	for cluster, refused := range map[uint16]bool{0: false, cublaslt.Cluster2x1: false, cublaslt.Cluster2x2: true} {
+		if reason := flaw(gemm.Shape{M: 8, N: 8, K: 8, Type: gemm.BF16}, cublaslt.Config{Cluster: cluster}); (reason != "") != refused {
+			t.Errorf("cluster %d: got %q", cluster, reason)
+		}
+	}
+}

@@ -30,8 +30,7 @@ type pairing struct {
 // with any other it can be a third slower, which would hide that it is the best.
 var pairings = []pairing{{cublaslt.Cluster2x1, []uint32{0, 1, 4, 5}}, {cublaslt.Cluster1x2, []uint32{2, 3, 6, 7}}}
 
-// clusters are all that a search uses. Larger ones seldom win, and in 13.1 one of 2×2 blocks passes its
-// check and then gives wrong results whenever another process takes turns on the GPU.
+// clusters are all that a search uses. Larger ones seldom win, and one of them has a [flaw] that no check finds.
 var clusters = []uint16{cublaslt.Cluster1x1, cublaslt.Cluster2x1, cublaslt.Cluster1x2}
 
 // tiling is a tile and a number of splits of K.
