@@ -30,11 +30,12 @@ type backend struct {
 	families []candidates.Family
 	// fallback runs every shape at any alignment.
 	fallback candidates.Family
-	// realign, if not nil, runs most of them much faster than that.
-	realign *realign.Family
-	closers []func() error // in the order of opening
+	// anyAddress, if not nil, runs most of them much faster than that. It does not race.
+	anyAddress candidates.Family
+	closers    []func() error // in the order of opening
 
 	capability sm.Capability
+	tier       sm.Tier
 	missing    map[string]error // by family
 }
 
@@ -103,7 +104,7 @@ func (b *backend) openGPUFamilies(gpu *cuda.Device, o Options) error {
 	others := slices.DeleteFunc(kernels.Tiers(), func(t sm.Tier) bool { return !o.AllTiers || !b.capability.Runs(t) })
 	switch family, err := newCUTLASS(gpu, others...); {
 	case err == nil:
-		b.families = append(b.families, family)
+		b.tier, b.families = b.capability.Tier(), append(b.families, family)
 	case o.AllTiers:
 		return err
 	default:
@@ -115,9 +116,8 @@ func (b *backend) openGPUFamilies(gpu *cuda.Device, o Options) error {
 	} else {
 		b.missing["skinny"] = err
 	}
-	var err error
-	if b.realign, err = realign.New(gpu, o.maxWorkspace(), b.families...); err == nil {
-		b.families, b.closers = append(b.families, b.realign), append(b.closers, b.realign.Close)
+	if family, err := realign.New(gpu, o.maxWorkspace(), b.families...); err == nil {
+		b.anyAddress, b.families, b.closers = family.ForAnyAddress(), append(b.families, family), append(b.closers, family.Close)
 	} else {
 		b.missing["realign"] = err
 	}

@@ -25,11 +25,8 @@ type Features struct {
 
 // Features returns what the engine found on its machine.
 func (e *Engine) Features() Features {
-	f := Features{Capability: e.backend.capability, Families: e.backend.versions(), Missing: maps.Clone(e.backend.missing)}
-	if _, loaded := f.Families["cutlass"]; loaded {
-		f.Tier = f.Capability.Tier()
-	}
-	return f
+	b := e.backend
+	return Features{Capability: b.capability, Tier: b.tier, Families: b.versions(), Missing: maps.Clone(b.missing)}
 }
 
 // Accelerates reports whether the engine has kernels that multiply a type on tensor cores.

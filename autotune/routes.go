@@ -67,7 +67,7 @@ func (e *Engine) newPlan(o origin, entrant cache.Entrant) (*Plan, error) {
 	}
 	shape, emptySum := o.shape, o.shape
 	emptySum.K = 0
-	if e.backend.realign != nil {
+	if e.backend.anyAddress != nil {
 		l.routes = append(l.routes, &route{build: func() (candidates.Kernel, error) { return e.buildForAnyAddress(shape) }})
 	}
 	var errs [3]error
@@ -96,9 +96,9 @@ func (e *Engine) retire(l *launchers) {
 
 // buildForAnyAddress returns the default for a shape's aligned form, behind copies of the operands.
 func (e *Engine) buildForAnyAddress(shape gemm.Shape) (candidates.Kernel, error) {
-	offers, err := e.backend.realign.OfferForAnyAddress(shape)
+	offers, err := e.backend.anyAddress.Offer(shape)
 	for _, offer := range offers {
-		if entrant := e.entrant(shape, e.backend.realign.Name(), offer); entrant.Outcome == "" {
+		if entrant := e.entrant(shape, e.backend.anyAddress.Name(), offer); entrant.Outcome == "" {
 			if k, err := entrant.Build(); !errors.Is(err, candidates.ErrUnsupported) {
 				return k, err
 			}

@@ -14,6 +14,7 @@ import (
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/cuda"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/candidates/roster"
 )
 
 const (
@@ -52,24 +53,8 @@ func (*Family) Name() string { return "realign" }
 // Version implements [candidates.Family].
 func (f *Family) Version() string { return f.version }
 
-// Inner returns the family and the name of the candidate that one of this family's wraps.
-func Inner(name string) (family, candidate string) {
-	_, wrapped, _ := strings.Cut(name, "+")
-	family, candidate, _ = strings.Cut(wrapped, ":")
-	return family, candidate
-}
-
-// Alike reports whether two of this family's candidates copy in the same way, around kernels of one family.
-func Alike(name, other string) bool {
-	recipe := func(name string) string {
-		family, _ := Inner(name)
-		return name[:max(strings.IndexAny(name, "_+"), 0)] + "+" + family
-	}
-	return recipe(name) == recipe(other)
-}
-
 func wrap(s scheme, family string, inner candidates.Candidate) candidates.Candidate {
-	return candidates.Candidate{Name: fmt.Sprintf("%v+%s:%s", s, family, inner.Name), Params: inner.Params}
+	return candidates.Candidate{Name: roster.Wrap(s.String(), family, inner.Name), Params: inner.Params}
 }
 
 // Offer implements [candidates.Family]. An aligned shape gets nothing.
@@ -77,8 +62,12 @@ func (f *Family) Offer(shape gemm.Shape) ([]candidates.Candidate, error) {
 	return f.offer(shape, starts, ends)
 }
 
-// OfferForAnyAddress returns candidates that take operands at any alignment, because they copy them all.
-func (f *Family) OfferForAnyAddress(shape gemm.Shape) ([]candidates.Candidate, error) {
+// ForAnyAddress returns the family with other offers: ones that take operands at any alignment, because they copy them all.
+func (f *Family) ForAnyAddress() candidates.Family { return anyAddress{f} }
+
+type anyAddress struct{ *Family }
+
+func (f anyAddress) Offer(shape gemm.Shape) ([]candidates.Candidate, error) {
 	return f.offer(shape, every)
 }
 
@@ -118,7 +107,7 @@ func (f *Family) Build(shape gemm.Shape, c candidates.Candidate) (candidates.Ker
 	if err != nil {
 		return candidates.Kernel{}, err
 	}
-	family, name := Inner(c.Name)
+	family, name := roster.Unwrap(c.Name)
 	i := slices.IndexFunc(f.inner, func(f candidates.Family) bool { return f.Name() == family })
 	if i < 0 {
 		return candidates.Kernel{}, fmt.Errorf("%w: the family %s is missing", candidates.ErrUnsupported, family)

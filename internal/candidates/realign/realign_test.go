@@ -159,11 +159,3 @@ func TestAStoredNameIsNotTrusted(t *testing.T) {
 		testkit.Is(t, err, candidates.ErrUnsupported)
 	}
 }
-
-func TestCandidatesAreAlikeByModeAndInnerFamily(t *testing.T) {
-	for other, want := range map[string]bool{"ends+cublaslt:b": true, "starts+cublaslt:a": false, "ends+cutlass:a": false, "": false} {
-		if Alike("ends_1x8x8+cublaslt:a", other) != want {
-			t.Errorf("%q: want %t", other, want)
-		}
-	}
-}

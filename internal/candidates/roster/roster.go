@@ -4,9 +4,9 @@ package roster
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/gemmtune/gemmtune/cache"
-	"github.com/gemmtune/gemmtune/internal/candidates/realign"
 )
 
 // family is one row of the roster.
@@ -14,17 +14,15 @@ type family struct {
 	name string
 	// travels says that a candidate is right on any shape that it accepts.
 	travels bool
-	// A family that wraps others' candidates has inner, to tell which from a name, and alike, to tell
-	// whether two names wrap one family in the same way.
-	inner func(name string) (family, candidate string)
-	alike func(name, other string) bool
+	// wraps says that it runs other families' candidates, and names its own by [Wrap].
+	wraps bool
 }
 
 var families = []family{
 	{name: "cublaslt"}, // it accepts configurations that are wrong, and one shape's winner is often slow on the next
 	{name: "cutlass", travels: true},
 	{name: "skinny", travels: true},
-	{name: "realign", travels: true, inner: realign.Inner, alike: realign.Alike},
+	{name: "realign", travels: true, wraps: true},
 	{name: "simt", travels: true},
 	{name: "cpu", travels: true},
 }
@@ -47,13 +45,22 @@ func Names() (names []string) {
 // Has reports whether a family is this module's, and not a caller's.
 func Has(family string) bool { return find(family).name != "" }
 
+// Wrap names a candidate that runs another's kernel in some way. Any detail of the way follows an underscore.
+func Wrap(way, family, candidate string) string { return way + "+" + family + ":" + candidate }
+
+// Unwrap returns the family and the candidate that [Wrap] was given.
+func Unwrap(name string) (family, candidate string) {
+	_, wrapped, _ := strings.Cut(name, "+")
+	family, candidate, _ = strings.Cut(wrapped, ":")
+	return family, candidate
+}
+
 // Inner returns the candidate that an entrant wraps, if it wraps one.
 func Inner(e cache.Entrant) (inner cache.Entrant, wraps bool) {
-	if f := find(e.Family); f.inner != nil {
-		inner.Family, inner.Name = f.inner(e.Name)
-		return inner, true
+	if wraps = find(e.Family).wraps; wraps {
+		inner.Family, inner.Name = Unwrap(e.Name)
 	}
-	return inner, false
+	return inner, wraps
 }
 
 // Travels reports whether an entrant is known to be right on any shape that it accepts.
@@ -64,6 +71,9 @@ func Travels(e cache.Entrant) bool {
 
 // Alike reports whether two entrants wrap candidates of one family in the same way.
 func Alike(a, b cache.Entrant) bool {
-	f := find(a.Family)
-	return a.Family == b.Family && f.alike != nil && f.alike(a.Name, b.Name)
+	recipe := func(name string) string {
+		family, _ := Unwrap(name)
+		return name[:max(strings.IndexAny(name, "_+"), 0)] + "+" + family
+	}
+	return a.Family == b.Family && find(a.Family).wraps && recipe(a.Name) == recipe(b.Name)
 }
