@@ -121,7 +121,8 @@ func (e *Engine) plan(ctx context.Context, shape gemm.Shape, want request) (plan
 }
 
 // DispatchUntimed is [Engine.Dispatch] for a caller who cannot wait. It never races, waits for a race
-// or reads the disk. Where the policy is [TuneNow], it acts as if that were [Untimed].
+// or opens a database, though a shape's first miss is added to any [Options.MissFile].
+// Where the policy is [TuneNow], it acts as if that were [Untimed].
 func (e *Engine) DispatchUntimed(shape gemm.Shape) (*Plan, error) {
 	plan, err := e.planUntimed(shape)
 	e.count(shape, plan, false, err)
@@ -136,9 +137,9 @@ func (e *Engine) planUntimed(shape gemm.Shape) (plan *Plan, err error) {
 	if plan = s.plan.Load(); plan != nil {
 		return plan, nil
 	}
-	// A race since may have given it a lender.
-	races, old := e.races.Load(), s.untimed.Load()
-	if old != nil && (!old.misses() || old.races == races) {
+	// What has been stored or read since may serve it.
+	generation, old := e.cache.Generation(), s.untimed.Load()
+	if old != nil && (!old.misses() || old.generation == generation) {
 		return old, nil
 	}
 	if !e.calls.Enter() {
@@ -152,7 +153,7 @@ func (e *Engine) planUntimed(shape gemm.Shape) (plan *Plan, err error) {
 		}
 	}
 	place := &s.untimed
-	if plan.races = races; plan.source == Cached || plan.source == Shipped {
+	if plan.generation = generation; plan.source == Cached || plan.source == Shipped {
 		place, old = &s.plan, nil
 	}
 	place.CompareAndSwap(old, plan)

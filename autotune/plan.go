@@ -26,10 +26,10 @@ const (
 type Plan struct {
 	origin
 	*launchers
-	engine  *Engine
-	entrant cache.Entrant
-	extents *extent.Extents
-	races   int64 // that the engine had run, for a plan that stands in
+	engine     *Engine
+	entrant    cache.Entrant
+	extents    *extent.Extents
+	generation int64 // of the engine's database, for a plan that stands in
 
 	warm, detoured atomic.Bool
 }

@@ -1,11 +1,14 @@
 package autotune
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/candidates/roster"
 	"github.com/gemmtune/gemmtune/internal/lookup"
 	"github.com/gemmtune/gemmtune/internal/race"
 )
@@ -89,4 +92,23 @@ func (e *Engine) makeDo(shape gemm.Shape, h lookup.Holdings) (*Plan, error) {
 		return nil, e.missError(shape)
 	}
 	return e.planFromRace(e.decision(shape, race.Abandon(e.entrants(shape)).Ranking, time.Now()))
+}
+
+// defaultPlan takes the first built-in candidate that was not ruled out: a caller's own never runs unchecked.
+func (e *Engine) defaultPlan(o origin, entrants []cache.Entrant) (*Plan, error) {
+	var reasons []string
+	for _, entrant := range entrants {
+		if record := condemnation(o.decision, entrant); record != nil {
+			entrant = *record
+		}
+		if entrant.Outcome == cache.Unreached && roster.Has(entrant.Family) {
+			plan, err := e.newPlan(o, entrant)
+			if err == nil {
+				return plan, nil
+			}
+			entrant.Outcome, entrant.Reason = cache.Failed, err.Error()
+		}
+		reasons = append(reasons, strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", entrant.FullName(), entrant.Outcome, entrant.Reason), ": "))
+	}
+	return nil, fmt.Errorf("%w: %s", ErrNoCandidate, strings.Join(reasons, "; "))
 }

@@ -26,7 +26,8 @@ func (e *Engine) lineUp(shape gemm.Shape, stale []lookup.Found) []race.Entrant {
 		return entrants
 	}
 	for _, found := range stale {
-		if !found.Fresh() && e.finder.Shortfall(found.Decision) == "" {
+		// An alias's times are another GPU's, and must not be carried over as this one's.
+		if !found.Fresh() && found.Device == e.key(shape).Device && e.finder.Shortfall(found.Decision) == "" {
 			return e.rematch(shape, entrants, found.Decision)
 		}
 	}

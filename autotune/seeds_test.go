@@ -39,10 +39,10 @@ func TestANewFamilyMeetsOnlyTheBestOfTheOld(t *testing.T) {
 			built = true
 			return candidate("old", right).Build(shape, candidates.Candidate{})
 		}),
-		candidate("new", right),
+		candidate("new", right), observer(func(gemm.Shape) {}),
 	}})
 	d := settled(t, e, small).Decision()
-	if built || entrant(t, d, "old") != old.Entrants[3] || !entrant(t, d, "new").Timed() || !entrant(t, d, "cpu/dot").Timed() || d.Default().Name != "gonum" || len(d.Entrants) != 5 {
+	if built || entrant(t, d, "old") != old.Entrants[3] || !entrant(t, d, "new").Timed() || !entrant(t, d, "cpu/dot").Timed() || d.Default().Name != "gonum" || len(d.Entrants) != 6 || d.Entrants[5].Timed() {
 		t.Errorf("the loser was built: %t, in %+v", built, d.Entrants)
 	}
 	if all := stored(t, e.cache.Path()); len(all) != 2 {

@@ -1,18 +1,16 @@
 package autotune
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
-	"github.com/gemmtune/gemmtune/internal/candidates/roster"
 	"github.com/gemmtune/gemmtune/internal/lookup"
 	"github.com/gemmtune/gemmtune/internal/race"
 	"github.com/gemmtune/gemmtune/internal/rig"
@@ -38,6 +36,7 @@ func (e *Engine) tune(ctx context.Context, shape gemm.Shape, stale []lookup.Foun
 	if err != nil && ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
+	stale = amended(stale, decision)
 	if errors.Is(err, ErrBudget) {
 		if plan := e.recallFinished(stale); plan != nil {
 			return plan, nil
@@ -51,7 +50,12 @@ func (e *Engine) tune(ctx context.Context, shape gemm.Shape, stale []lookup.Foun
 		return nil, err
 	}
 
-	plan, err := e.planFromRace(decision)
+	var plan *Plan
+	if unsettled != nil && !decision.Winner().Timed() && len(stale) > 0 {
+		plan, err = e.makeDo(shape, lookup.Holdings{Own: stale})
+	} else {
+		plan, err = e.planFromRace(decision)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -61,25 +65,28 @@ func (e *Engine) tune(ctx context.Context, shape gemm.Shape, stale []lookup.Foun
 	}
 	e.options.Logger.Debug().Stringer("shape", shape).Str("winner", plan.Winner()).Float64("seconds", decision.Seconds).Msg("raced")
 	settled = true
-	if err := e.cache.Put(ctx, decision); err != nil {
-		e.warnOfOwn(err)
-	}
-	return plan, nil
+	return cmp.Or(e.store(ctx, decision, stale), plan), nil
 }
 
-// barring keeps out of a context's races the candidates that were fatal in a shape's earlier ones.
-func (e *Engine) barring(ctx context.Context, stale []lookup.Found) context.Context {
-	watch, fatal := race.WatchOf(ctx), map[string]string{}
-	for _, found := range stale {
-		for _, was := range found.Entrants {
-			if was.Fatal && !e.options.Force && e.finder.Stands(found.Decision, was) {
-				fatal[was.FullName()] = was.Reason
-			}
-		}
+// store keeps a decision, unless another engine has stored a fresh one during its race. It then returns
+// that one's plan, so that the ranks of a job which share a database run the same kernel.
+func (e *Engine) store(ctx context.Context, d cache.Decision, stale []lookup.Found) *Plan {
+	err := e.cache.Propose(ctx, d, func(held cache.Decision) bool {
+		refuted := slices.ContainsFunc(held.Entrants, func(was cache.Entrant) bool { return was.Timed() && condemnation(d, was) != nil })
+		return !e.options.Force && !refuted && e.finder.Staleness(held) == "" && !slices.ContainsFunc(stale, isRace(held))
+	})
+	if err != nil {
+		e.warnOfOwn(err)
 	}
-	maps.Copy(fatal, watch.Fatal)
-	watch.Fatal = fatal
-	return race.WithWatch(ctx, watch)
+	if h := e.find(d.Shape, false); !slices.ContainsFunc(h.Own, isRace(d)) {
+		return e.recall(d.Shape, h, nil)
+	}
+	return nil
+}
+
+// isRace returns a test of whether a stored decision is that of the same race.
+func isRace(d cache.Decision) func(lookup.Found) bool {
+	return func(found lookup.Found) bool { return found.Date.Equal(d.Date) && found.Seconds == d.Seconds }
 }
 
 // recallFinished returns a plan from a finished race of any effort, which knows more than one cut short, or nil.
@@ -159,25 +166,4 @@ func (e *Engine) planFromRace(d cache.Decision) (*Plan, error) {
 		return e.newPlan(origin{shape: d.Shape, source: Tuned, decision: d}, d.Winner())
 	}
 	return e.defaultPlan(origin{shape: d.Shape, source: Untuned, decision: d}, d.Entrants)
-}
-
-// defaultPlan takes the first built-in candidate that was not ruled out: a caller's own never runs unchecked.
-func (e *Engine) defaultPlan(o origin, entrants []cache.Entrant) (*Plan, error) {
-	var reasons []string
-	for _, entrant := range entrants {
-		if i := slices.IndexFunc(o.decision.Entrants, func(was cache.Entrant) bool {
-			return (was.Outcome == cache.Wrong || was.Fatal) && was.FullName() == entrant.FullName()
-		}); i >= 0 {
-			entrant = o.decision.Entrants[i]
-		}
-		if entrant.Outcome == cache.Unreached && roster.Has(entrant.Family) {
-			plan, err := e.newPlan(o, entrant)
-			if err == nil {
-				return plan, nil
-			}
-			entrant.Outcome, entrant.Reason = cache.Failed, err.Error()
-		}
-		reasons = append(reasons, strings.TrimSuffix(fmt.Sprintf("%s is %s: %s", entrant.FullName(), entrant.Outcome, entrant.Reason), ": "))
-	}
-	return nil, fmt.Errorf("%w: %s", ErrNoCandidate, strings.Join(reasons, "; "))
 }

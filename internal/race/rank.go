@@ -70,9 +70,11 @@ func rank(runners []*runner) []cache.Entrant {
 	if len(contenders) == 0 {
 		contenders = timed // the race ended before its final
 	}
+	// Times from an earlier race follow this one's, and never make a winner.
+	carried := slices.DeleteFunc(slices.Clone(runners), func(r *runner) bool { return !r.Timed() || len(timed) == 0 })
 	var ranking []cache.Entrant
 	listed := map[*runner]bool{nil: true}
-	for _, r := range slices.Concat([]*runner{chooseWinner(contenders)}, contenders, timed, runners) {
+	for _, r := range slices.Concat([]*runner{chooseWinner(contenders)}, contenders, timed, carried, runners) {
 		if !listed[r] {
 			listed[r], ranking = true, append(ranking, r.record())
 		}

@@ -23,9 +23,10 @@ import (
 // DB is the decisions of one database. It is safe for concurrent use, and holds nothing that
 // needs closing.
 type DB struct {
-	path  string
-	bound bool // to the file, which it then follows and writes to
-	table atomic.Pointer[table]
+	path       string
+	bound      bool // to the file, which it then follows and writes to
+	table      atomic.Pointer[table]
+	generation atomic.Int64
 
 	// disk is held around each use of the file, and guards what was seen in it last.
 	disk   *semaphore.Weighted
@@ -34,7 +35,26 @@ type DB struct {
 
 	// mu is held to replace the table, and never around a use of the file.
 	mu      sync.Mutex
-	unsaved []record
+	unsaved []proposal
+}
+
+// proposal is a record that is yet to be written. It gives way to one in its place that passes a test.
+type proposal struct {
+	record
+	yields func(cache.Decision) bool
+}
+
+// prevailing returns the records that do not give way to those of a table.
+func prevailing(proposals []proposal, t *table) (records []record) {
+	for _, p := range proposals {
+		if i, taken := search(t.records, p.id); taken && p.yields != nil {
+			if held, _, err := t.records[i].decode(); err == nil && p.yields(held) {
+				continue
+			}
+		}
+		records = append(records, p.record)
+	}
+	return records
 }
 
 func newDB(path string, t *table) *DB {
@@ -79,8 +99,11 @@ func (c *DB) Path() string { return c.path }
 // Len returns the number of decisions in memory.
 func (c *DB) Len() int { return len(c.table.Load().records) }
 
+// Generation grows whenever the decisions in memory may have changed.
+func (c *DB) Generation() int64 { return c.generation.Load() }
+
 // Get returns a key's decisions from memory, the newest first. There is one for each set of
-// [Decision.Families] that has raced. With an error, it returns those that it could read.
+// families and exclusions that has raced. With an error, it returns those that it could read.
 func (c *DB) Get(k cache.Key) ([]cache.Decision, error) {
 	all, err := c.decode(c.table.Load().under(prefixOf(k)))
 	slices.SortStableFunc(all, func(a, b cache.Decision) int { return b.Date.Compare(a.Date) })
@@ -101,7 +124,7 @@ func (c *DB) decode(records []record) (all []cache.Decision, first error) {
 	return all, first
 }
 
-// Kin returns the shapes that have decisions for a key's device and variant, and are of its [gemm.Shape.Kind].
+// Kin returns the shapes that have decisions for a key's device and variant, and are of its [Kind].
 func (c *DB) Kin(k cache.Key) []gemm.Shape {
 	k.Shape = Kind(k.Shape)
 	return slices.Clone(c.table.Load().kin()[k])
@@ -139,24 +162,30 @@ func (c *DB) Refresh(ctx context.Context) error {
 }
 
 // adopt serves what the file holds, now that some records have been saved in it.
-func (c *DB) adopt(t *table, saved []record) {
+func (c *DB) adopt(t *table, saved []proposal) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.unsaved = c.unsaved[len(saved):]
-	c.table.Store(t.with(c.unsaved...))
+	c.table.Store(t.with(prevailing(c.unsaved, t)...))
+	c.generation.Add(1)
 }
 
-// Put replaces the decision of the same key and families, and writes it to the file. If the write fails,
+// Put replaces the decision of the same key, families and exclusions, and writes it to the file. If the write fails,
 // the decision is still served from memory, and the next Put or Flush tries again.
-func (c *DB) Put(ctx context.Context, d cache.Decision) error {
+func (c *DB) Put(ctx context.Context, d cache.Decision) error { return c.Propose(ctx, d, nil) }
+
+// Propose is [DB.Put], but leaves a decision in the file that passes a test, and then serves that one.
+// The file is locked meanwhile, so writers who propose at once all end with the same decision.
+func (c *DB) Propose(ctx context.Context, d cache.Decision, yields func(held cache.Decision) bool) error {
 	r, err := encode(d)
 	if err != nil {
 		return err
 	}
 	c.mu.Lock()
 	if c.table.Store(c.table.Load().with(r)); c.bound {
-		c.unsaved = append(c.unsaved, r)
+		c.unsaved = append(c.unsaved, proposal{r, yields})
 	}
+	c.generation.Add(1)
 	c.mu.Unlock()
 	return c.Flush(ctx)
 }
@@ -170,7 +199,7 @@ func (c *DB) Flush(ctx context.Context) error {
 		if len(batch) == 0 {
 			return nil
 		}
-		t, err := add(ctx, c.path, batch)
+		t, err := add(ctx, c.path, func(old *table) []record { return prevailing(batch, old) })
 		if err == nil {
 			c.adopt(t, batch)
 		}

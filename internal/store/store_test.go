@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -207,4 +208,30 @@ func TestALinkToAMissingFileCreatesIt(t *testing.T) {
 	if all, err := open(t, filepath.Join(dir, "far", "real.db")).All(); len(all) != 1 {
 		t.Errorf("got %v, %v", all, err)
 	}
+}
+
+func TestARaceWithExclusionsGoesBesideOneWithout(t *testing.T) {
+	whole, partial, faulted := decision(1), decision(1), decision(1)
+	partial.Entrants[1].Outcome = cache.Excluded
+	faulted.Entrants[1].Outcome, faulted.Entrants[1].Fatal = cache.Excluded, true
+	if got := all(t, holding(t, whole, partial, faulted)); len(got) != 2 || slices.ContainsFunc(got, func(d cache.Decision) bool { return cmp.Equal(d, whole) }) {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestAProposalGivesWayOnlyToWhatPassesItsTest(t *testing.T) {
+	eachForm(t, func(t *testing.T, name string) {
+		path := filled(t, name, 2)
+		c := open(t, path)
+		late := []cache.Decision{decision(1), decision(2), decision(3)}
+		for i := range late {
+			late[i].Seconds = 9
+			ok(t, c.Propose(t.Context(), late[i], func(held cache.Decision) bool { return held.Shape.M != 2 }))
+		}
+		for _, got := range []*DB{c, open(t, path)} {
+			if diff := cmp.Diff([]cache.Decision{decision(1), late[1], late[2]}, all(t, got)); diff != "" {
+				t.Error(diff)
+			}
+		}
+	})
 }

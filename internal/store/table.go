@@ -12,7 +12,7 @@ import (
 // table is records in the order of their ids. It never changes, so it is read with no lock.
 type table struct {
 	records []record
-	// kin holds the shapes under each key whose own shape is a [gemm.Shape.Kind].
+	// kin holds the shapes under each key whose own shape is a [Kind].
 	kin func() map[cache.Key][]gemm.Shape
 }
 

@@ -56,9 +56,11 @@ func changeOnce(ctx context.Context, path string, f func(*os.File, *table) error
 	return f(file, t)
 }
 
-// add writes records in one transaction, and returns all that the database then holds.
-func add(ctx context.Context, path string, records []record) (all *table, err error) {
+// add writes, in one transaction, the records that a function chooses in the light of those there are.
+// It returns all that the database then holds.
+func add(ctx context.Context, path string, choose func(*table) []record) (all *table, err error) {
 	err = change(ctx, path, func(file *os.File, old *table) error {
+		records := choose(old)
 		if all = old.with(records...); file == nil || isLines(file) {
 			return replace(path, file, all)
 		}

@@ -1,0 +1,98 @@
+package autotune
+
+import (
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/candidates"
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/host"
+	"github.com/gemmtune/gemmtune/internal/lookup"
+	"github.com/gemmtune/gemmtune/internal/store"
+)
+
+func TestADecisionStoredDuringARaceIsAdoptedIfItIsFresh(t *testing.T) {
+	for name, test := range map[string]struct {
+		effort       string
+		force, adopt bool
+	}{"fresh": {"normal", false, true}, "stale": {"quick", false, false}, "forced": {"normal", true, false}} {
+		t.Run(name, func(t *testing.T) {
+			db := tempDB(t)
+			theirs := hostDecision(small, func(d *cache.Decision) { d.Families["observer"], d.Method.Effort, d.Seconds = "1", test.effort, 77 })
+			otherRank := observer(func(gemm.Shape) {
+				c, err := store.Open(db)
+				ok(t, errors.Join(err, c.Put(t.Context(), theirs)))
+			})
+			plan := settled(t, open(t, host.Open(), Options{DB: db, Force: test.force, Families: []candidates.Family{otherRank}}), small)
+			all := stored(t, db)
+			if len(all) != 1 || all[0].Seconds != plan.Decision().Seconds || (all[0].Seconds == 77) != test.adopt {
+				t.Errorf("it runs %+v, and the file has %+v", plan.Decision(), all)
+			}
+		})
+	}
+}
+
+func TestProgramsThatExcludeDifferentlyKeepTheirDecisions(t *testing.T) {
+	db := tempDB(t)
+	for _, want := range []Source{Tuned, Cached} {
+		for _, o := range []Options{{DB: db, Exclude: []string{"dot"}}, {DB: db, Effort: Quick}} {
+			if got := settled(t, open(t, host.Open(), o), small).Source(); got != want {
+				t.Errorf("excluding %q: the plan is %s, want %s", o.Exclude, got, want)
+			}
+		}
+	}
+}
+
+func TestARaceThatCannotStartFallsBackOnWhatWasKnown(t *testing.T) {
+	db := database(t, hostDecision(small, func(d *cache.Decision) {
+		d.Method.Effort, d.Entrants[2] = "quick", cache.Entrant{Family: "cpu", Name: "gonum", Default: true, Outcome: cache.Wrong}
+	}))
+	for name, o := range map[string]Options{
+		"no memory": {DB: db, MemoryLimit: 4096},
+		"no time":   {DB: db, Budget: time.Nanosecond, Families: []candidates.Family{observer(func(gemm.Shape) {})}},
+	} {
+		if plan := dispatch(t, open(t, host.Open(), o), small); plan.Winner() != "cpu/dot" || plan.Source() != Stale || plan.Unsettled() == nil {
+			t.Errorf("%s: got %s, %s, %v", name, plan.Winner(), plan.Source(), plan.Unsettled())
+		}
+	}
+}
+
+func TestWhatAnUnfinishedRaceFoundWrongIsNotFallenBackOn(t *testing.T) {
+	e := open(t, host.Open(), Options{DB: database(t, hostDecision(small)), Effort: Exhaustive})
+	unfinished := cache.Decision{Entrants: []cache.Entrant{{Family: "cpu", Name: "dot", Outcome: cache.Wrong}, {Family: "cpu", Name: "axpy", Outcome: cache.Unreached}}}
+	plan, err := e.makeDo(small.Canonical(), lookup.Holdings{Own: amended(e.find(small.Canonical(), false).Own, unfinished)})
+	if ok(t, err); plan.Winner() != "cpu/axpy" {
+		t.Errorf("it runs %s", plan.Winner())
+	}
+}
+
+func TestAnAliasLendsNoTimesToARace(t *testing.T) {
+	const other, impossible = "host/elsewhere/99", 1e-6
+	db := database(t, hostDecision(small, func(d *cache.Decision) {
+		d.Device, d.Entrants[1], d.Entrants[2] = other, d.Entrants[2], d.Entrants[1]
+		for i := range d.Entrants {
+			d.Entrants[i].Micros = impossible
+		}
+	}))
+	e := open(t, host.Open(), Options{DB: db, Families: []candidates.Family{observer(func(gemm.Shape) {})}})
+	e.finder.Models = append(e.finder.Models, other)
+	if d := settled(t, e, small).Decision(); slices.ContainsFunc(d.Entrants, func(e cache.Entrant) bool { return e.Micros == impossible }) {
+		t.Errorf("got %+v", d.Entrants)
+	}
+}
+
+func TestAStandInGivesWayToAnotherProcessDecision(t *testing.T) {
+	db := tempDB(t)
+	e := open(t, host.Open(), Options{DB: db, OnMiss: Untimed})
+	before, err := e.DispatchUntimed(small)
+	c, openErr := store.Open(db)
+	ok(t, errors.Join(err, openErr, c.Put(t.Context(), hostDecision(small))))
+	dispatch(t, e, withM(small, 500)) // a miss, which reads the file again
+	after, err := e.DispatchUntimed(small)
+	if ok(t, err); before.Source() != Untuned || after.Source() != Cached {
+		t.Errorf("it was %s, and is %s", before.Source(), after.Source())
+	}
+}
