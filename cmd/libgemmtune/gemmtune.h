@@ -46,13 +46,19 @@ typedef struct {
 /* The options may be null. */
 gemmtune_status gemmtune_open(const gemmtune_options* options, gemmtune_handle* engine);
 
+/* Gives what the engine has gone on without, a line each: a database that it could not read, or a
+ * family of kernels that it could not load. The text is "" if there is none, and lasts until the
+ * engine is closed. */
+gemmtune_status gemmtune_warnings(gemmtune_handle engine, const char** text);
+
 /* Wraps a cudaStream_t, cast to an integer, which is zero for the default stream and on the host.
  * The handle holds the stream's workspace, so keep it, and close it before the stream is destroyed.
  */
 gemmtune_status gemmtune_borrow_stream(gemmtune_handle engine, uintptr_t cuda_stream,
                                        gemmtune_handle* stream);
 
-/* Looks up or tunes a row-major shape, such as "16x4096x4096:bf16:nt:epilogue=bias". */
+/* Looks up or tunes a row-major shape, such as "16x4096x4096:bf16:nt:epilogue=bias".
+ * Each call makes a new handle, so keep the plan, or close it. */
 gemmtune_status gemmtune_dispatch(gemmtune_handle engine, const char* shape, gemmtune_handle* plan);
 
 typedef struct {
@@ -60,7 +66,8 @@ typedef struct {
   size_t bytes;
 } gemmtune_buffer;
 
-/* C = act(alpha·op(A)·op(B) + beta·C + bias). Without a workspace, the stream's is used. */
+/* C = act(alpha·op(A)·op(B) + beta·C + bias). Alpha has no default: set it to 1 for a plain
+ * product. Without a workspace, the stream's is used. */
 typedef struct {
   gemmtune_buffer a, b, c, bias, workspace;
   float alpha, beta;

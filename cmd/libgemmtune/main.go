@@ -16,8 +16,11 @@ import "C"
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"math"
+	"slices"
+	"strings"
 	"unsafe"
 
 	"github.com/gemmtune/gemmtune/autotune"
@@ -55,8 +58,49 @@ func gemmtune_open(options *C.const_options, out *C.gemmtune_handle) C.gemmtune_
 		if err != nil {
 			return nil, err
 		}
-		engine, err := autotune.Open(o)
-		return &entry{value: engine, close: engine.Close}, err
+		opened, err := autotune.Open(o)
+		if err != nil {
+			return nil, err
+		}
+		e := &engine{opened, C.CString(warningsOf(opened))}
+		return &entry{value: e, close: e.close}, nil
+	})
+}
+
+// engine is an engine with its warnings, which are C's.
+type engine struct {
+	*autotune.Engine
+	warnings *C.char
+}
+
+func warningsOf(e *autotune.Engine) string {
+	var lines []string
+	for family, why := range e.Features().Missing {
+		lines = append(lines, fmt.Sprintf("going on without %s: %v\n", family, why))
+	}
+	if slices.Sort(lines); e.DatabaseError() != nil {
+		lines = append(lines, fmt.Sprintf("going on without a database: %v\n", e.DatabaseError()))
+	}
+	return strings.Join(lines, "")
+}
+
+func (e *engine) close() error {
+	err := e.Close()
+	if !errors.Is(err, device.ErrCapturing) { // which closes nothing
+		C.free(unsafe.Pointer(e.warnings))
+	}
+	return err
+}
+
+//export gemmtune_warnings
+func gemmtune_warnings(handle C.gemmtune_handle, out **C.const_char) C.gemmtune_status {
+	return guard(func() error {
+		e, err := lookUp[*engine](uint64(handle), "engine")
+		if err != nil || out == nil {
+			return cmp.Or(err, errNull)
+		}
+		*out = e.warnings
+		return nil
 	})
 }
 
@@ -83,15 +127,15 @@ type stream struct {
 //export gemmtune_borrow_stream
 func gemmtune_borrow_stream(handle C.gemmtune_handle, address C.uintptr_t, out *C.gemmtune_handle) C.gemmtune_status {
 	return create(out, func() (*entry, error) {
-		engine, err := lookUp[*autotune.Engine](uint64(handle), "engine")
+		e, err := lookUp[*engine](uint64(handle), "engine")
 		if err != nil {
 			return nil, err
 		}
 		var s stream
-		if gpu, isGPU := engine.Device().(*cuda.Device); isGPU {
+		if gpu, isGPU := e.Device().(*cuda.Device); isGPU {
 			s.Stream, err = gpu.BorrowStream(uintptr(address))
 		} else if s.onHost = true; address == 0 {
-			s.Stream, err = engine.Device().NewStream()
+			s.Stream, err = e.Device().NewStream()
 		} else {
 			err = fmt.Errorf("%w: the host has no CUDA streams", errInvalid)
 		}
@@ -108,7 +152,7 @@ type plan struct {
 //export gemmtune_dispatch
 func gemmtune_dispatch(handle C.gemmtune_handle, key *C.const_char, out *C.gemmtune_handle) C.gemmtune_status {
 	return create(out, func() (*entry, error) {
-		engine, err := lookUp[*autotune.Engine](uint64(handle), "engine")
+		e, err := lookUp[*engine](uint64(handle), "engine")
 		if err != nil {
 			return nil, err
 		}
@@ -116,7 +160,7 @@ func gemmtune_dispatch(handle C.gemmtune_handle, key *C.const_char, out *C.gemmt
 		if err != nil {
 			return nil, err
 		}
-		dispatched, err := engine.Dispatch(shape)
+		dispatched, err := e.Dispatch(shape)
 		if err != nil {
 			return nil, err
 		}

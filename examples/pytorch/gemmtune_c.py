@@ -63,6 +63,7 @@ def load() -> ctypes.CDLL:
     handle = c_uint64
     for name, arguments in {
         "open": [POINTER(Options), POINTER(handle)],
+        "warnings": [handle, POINTER(c_char_p)],
         "borrow_stream": [handle, c_size_t, POINTER(handle)],
         "dispatch": [handle, c_char_p, POINTER(handle)],
         "run": [handle, handle, POINTER(Operands)],
@@ -79,3 +80,10 @@ def create(name: str, *arguments: object) -> int:
     handle = c_uint64()
     getattr(load(), f"gemmtune_{name}")(*arguments, handle)
     return handle.value
+
+
+def warnings_of(engine: int) -> str:
+    """Returns what an engine has gone on without, such as cuBLASLt or a database."""
+    text = c_char_p()
+    load().gemmtune_warnings(engine, text)
+    return (text.value or b"").decode(errors="replace").strip()

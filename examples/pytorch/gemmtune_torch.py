@@ -6,6 +6,7 @@ print(tuner.fallbacks)  # what went to PyTorch's own instead, and why
 """
 
 import ctypes
+import warnings
 from collections import Counter
 from typing import Any, NamedTuple
 
@@ -103,6 +104,8 @@ class Tuner:
             no_borrow=exact,
         )
         self._engine = gemmtune_c.create("open", options)
+        if text := gemmtune_c.warnings_of(self._engine):
+            warnings.warn(f"gemmtune is {text}", RuntimeWarning, stacklevel=2)
         self._run = gemmtune_c.load().gemmtune_run
         self._plans: dict[tuple[object, ...], Plan] = {}
         self._streams: dict[int, int] = {}

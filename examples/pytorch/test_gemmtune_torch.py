@@ -1,6 +1,7 @@
 """Runs on the host device, and again on the GPU if there is one."""
 
 import copy
+import ctypes
 import os
 
 import pytest
@@ -13,6 +14,7 @@ from torch.testing import assert_close
 
 import decode
 import gemms
+import gemmtune_c
 import train
 from gemmtune_torch import Tuner
 
@@ -148,3 +150,12 @@ def test_it_runs_on_the_current_stream_and_in_a_graph():
     assert (c == -1001).all()
     assert not tuner.fallbacks
     tuner.close()
+
+
+def test_a_database_that_cannot_be_read_is_warned_of(tmp_path):
+    junk = tmp_path / "junk.db"
+    junk.write_text("no database")
+    options = gemmtune_c.Options(ctypes.sizeof(gemmtune_c.Options), b"host", bytes(junk))
+    engine = gemmtune_c.create("open", options)
+    assert "junk.db: not a gemmtune database" in gemmtune_c.warnings_of(engine)
+    gemmtune_c.load().gemmtune_close(engine)

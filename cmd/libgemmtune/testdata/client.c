@@ -68,6 +68,15 @@ static void misuse(void) {
   OK(gemmtune_close(none));
   newer.later = 1;
   FAILS(gemmtune_open(&newer.known, &none), GEMMTUNE_INVALID, "this version knows");
+  const char* warnings = "unset";
+  OK(gemmtune_warnings(engine, &warnings));
+  CHECK(*warnings == 0);
+  OK(gemmtune_open(&(gemmtune_options){.size = sizeof options, .device = "host", .db = "/"},
+                   &none));
+  OK(gemmtune_warnings(none, &warnings));
+  CHECK(strstr(warnings, "not a regular file") != NULL);
+  OK(gemmtune_close(none));
+  FAILS(gemmtune_warnings(none, &warnings), GEMMTUNE_INVALID, "no open engine");
   OK(gemmtune_close(stream));
   FAILS(gemmtune_close(stream), GEMMTUNE_INVALID, "not open");
 }
