@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
 	"slices"
 	"strings"
@@ -17,6 +18,7 @@ import (
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/lookup"
+	"github.com/gemmtune/gemmtune/internal/store"
 )
 
 func explainCommand(c console) *cobra.Command {
@@ -30,7 +32,8 @@ func explainCommand(c console) *cobra.Command {
 		Short:   "Print a shape's whole race, with who was left out and why",
 		Example: "  tune explain 16x4096x4096\n  tune explain 16x4096x4096:f16:nt --json",
 		Long: "Print a shape's whole race, with who was left out and why.\n\n" +
-			"A shape is a key as 'tune list' prints it. A bare MxNxK matches every shape of that size.",
+			"A shape is a key as 'tune list' prints it. A bare MxNxK matches every shape of that size.\n" +
+			"It also says why a decision would miss for a program with the effort and the other options given.",
 		RunE: func(_ *cobra.Command, args []string) error {
 			keys = append(args, keys...)
 			if len(keys) == 0 {
@@ -39,12 +42,12 @@ func explainCommand(c console) *cobra.Command {
 			if _, err := existingPath(options.DB); err != nil && options.DB != "" {
 				return err
 			}
-			decisions, unread := survey(c, options)
-			if len(decisions) == 0 && unread != nil {
-				return unread
+			decisions, err := racesOf(c, options, keys)
+			if len(decisions) == 0 && !options.NoShipped { // another GPU's are better than none
+				options.NoShipped, options.ReadOnlyFS = true, []fs.FS{store.Shipped("")}
+				decisions, err = racesOf(c, options, keys)
 			}
-			decisions, err := matching(c, decisions, keys)
-			if err = cmp.Or(err, unread); len(decisions) == 0 {
+			if len(decisions) == 0 {
 				return err
 			}
 			if asJSON {
@@ -56,8 +59,19 @@ func explainCommand(c console) *cobra.Command {
 	shapeFlag(cmd, &keys)
 	layerFlags(cmd, &options)
 	deviceFlags(cmd, &options)
+	methodFlags(cmd, &options)
 	jsonFlag(cmd, &asJSON)
 	return cmd
+}
+
+// racesOf returns the decisions that match some keys. With an error, it returns those that it could read.
+func racesOf(c console, o autotune.Options, keys []string) ([]autotune.Stored, error) {
+	decisions, unread := survey(c, o)
+	if len(decisions) == 0 && unread != nil {
+		return nil, unread
+	}
+	decisions, err := matching(c, decisions, keys)
+	return decisions, cmp.Or(err, unread)
 }
 
 // survey returns the decisions of all the databases, and what the device here would say to each.

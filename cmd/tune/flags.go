@@ -1,6 +1,8 @@
 package main
 
 import (
+	"slices"
+
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -20,12 +22,17 @@ func deviceFlags(cmd *cobra.Command, o *autotune.Options) {
 func tunerFlags(cmd *cobra.Command, o *autotune.Options) {
 	layerFlags(cmd, o)
 	deviceFlags(cmd, o)
+	methodFlags(cmd, o)
+	cmd.Flags().BoolVar(&o.Force, "force", false, "race again the shapes that are decided")
+}
+
+// methodFlags adds the flags that say what kind of race is wanted, and so which decisions serve.
+func methodFlags(cmd *cobra.Command, o *autotune.Options) {
 	flags := cmd.Flags()
 	flags.Var(effortValue{&o.Effort}, "effort", "quick, normal or exhaustive")
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("effort", cobra.FixedCompletions([]string{"quick", "normal", "exhaustive"}, cobra.ShellCompDirectiveNoFileComp)))
 	flags.DurationVar(&o.Budget, "shape-budget", 0, "the most time for one shape, such as 500ms (default no limit)")
-	flags.BoolVar(&o.Force, "force", false, "race again the shapes that are decided")
-	flags.IntVar(&o.MaxWorkspace, "max-workspace", 0, "tune for a program with this cap on workspace, in `bytes`; -1 allows none")
+	flags.IntVar(&o.MaxWorkspace, "max-workspace", 0, "suit a program with this cap on workspace, in `bytes`; -1 allows none")
 	flags.BoolVar(&o.WarmCache, "warm-cache", false, "time from a warm L2")
 	flags.BoolVar(&o.BackToBack, "back-to-back", false, "time with no other kernel between launches")
 }
@@ -51,7 +58,7 @@ func jsonFlag(cmd *cobra.Command, asJSON *bool) {
 // refuseEmptyFlags keeps a script's unset variable from meaning the default, or everything.
 func refuseEmptyFlags(cmd *cobra.Command) (err error) {
 	cmd.Flags().Visit(func(f *pflag.Flag) {
-		if f.Value.String() == "" {
+		if list, isList := f.Value.(pflag.SliceValue); f.Value.String() == "" || isList && (len(list.GetSlice()) == 0 || slices.Contains(list.GetSlice(), "")) {
 			err = usagef("--%s is empty", f.Name)
 		}
 	})

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/internal/lookup"
 	"github.com/gemmtune/gemmtune/internal/report"
 	"github.com/gemmtune/gemmtune/internal/workload"
 )
@@ -34,7 +35,7 @@ func reportCommand(c console) *cobra.Command {
 			"Inputs give the shapes their names, groups and counts. With none, each decided shape counts once.\n" +
 			"A page shows one GPU, one variant and one version of each family. Of those that the flags allow, it takes\n" +
 			"the ordinary variant, then the versions that decide the most shapes, and then the newest.",
-		Example: "  tune report shapes.csv --db h100.db -o report.html\n  tune report --preset llama-3.1-8b --gpu H100 -o llama.html",
+		Example: "  tune report shapes.csv --db h100.db -o report.html\n  tune report --preset llama-3.1-8b --db fleet.db --gpu H100 -o llama.html",
 		RunE: func(cmd *cobra.Command, files []string) error {
 			if err := checkPagePath(output, files); err != nil {
 				return err
@@ -106,7 +107,7 @@ func (s subject) allows(setting *report.Setting) bool {
 			return false
 		}
 	}
-	return s.variant == "" || s.variant == cmp.Or(setting.Variant, "ordinary")
+	return s.variant == "" || s.variant == cmp.Or(setting.Variant, lookup.Ordinary)
 }
 
 func writeReport(c console, r *report.Report, path string) error {

@@ -124,6 +124,10 @@ func tuneAll(ctx context.Context, c console, j job.Job, shapes []gemm.Shape) ([]
 		c.notef("%d tuned, %d cached and %d shipped on %s, in %.1f s.", sources[autotune.Tuned], sources[autotune.Cached], sources[autotune.Shipped],
 			strings.Join(slices.Compact(models), " and "), time.Since(start).Seconds())
 	}
+	if shipped := sources[autotune.Shipped]; shipped > 0 {
+		c.notef("%s came from read-only or embedded databases, which 'tune export' and 'tune report' do not read. "+
+			"To have them all in yours, run this with --no-shipped and no --read-only.", count(shipped, "decision"))
+	}
 	if decided < len(results) {
 		return results, fmt.Errorf("%d of %s could not be decided", len(results)-decided, count(total, "shape"))
 	}

@@ -48,6 +48,9 @@ func verifyCommand(c console) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if target.variant == lookup.Ordinary {
+				target.variant = ""
+			}
 			if len(items) == 0 && target != (deployment{}) {
 				return usagef("--gpu and the flags like it need --covers, --preset or --shape")
 			}

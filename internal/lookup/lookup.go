@@ -12,6 +12,9 @@ import (
 	"github.com/gemmtune/gemmtune/internal/store"
 )
 
+// Ordinary is what people call the empty variant.
+const Ordinary = "ordinary"
+
 // Finder looks for one device's decisions in some databases.
 type Finder struct {
 	Needs
@@ -107,7 +110,7 @@ func (f Finder) Objection(d cache.Decision) string {
 	case !slices.Contains(f.Models, d.Device):
 		return fmt.Sprintf("it is for %s, and this is %s", d.Device, f.Models[0])
 	case d.Variant != f.Variant:
-		return fmt.Sprintf("its variant is %s, and this is %s", cmp.Or(d.Variant, "ordinary"), cmp.Or(f.Variant, "ordinary"))
+		return fmt.Sprintf("its variant is %s, and this is %s", cmp.Or(d.Variant, Ordinary), cmp.Or(f.Variant, Ordinary))
 	}
 	return f.Staleness(d)
 }

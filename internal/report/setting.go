@@ -9,6 +9,7 @@ import (
 
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/lookup"
 	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
@@ -38,7 +39,10 @@ func Settings(decisions []cache.Decision, items []workload.Item) (all []*Setting
 		if i < 0 {
 			i, all = len(all), append(all, &Setting{d.Device, d.Variant, d.Families, d.Date, map[gemm.Shape]cache.Decision{}})
 		}
-		if all[i].Decisions[d.Shape] = d; d.Date.After(all[i].Newest) {
+		if held := all[i].Decisions[d.Shape]; !held.Date.After(d.Date) { // races with other exclusions share a setting
+			all[i].Decisions[d.Shape] = d
+		}
+		if d.Date.After(all[i].Newest) {
 			all[i].Newest = d.Date
 		}
 	}
@@ -59,5 +63,5 @@ func (s *Setting) Versions() string {
 }
 
 func (s *Setting) String() string {
-	return s.Device + ", variant " + cmp.Or(s.Variant, "ordinary") + ", " + s.Versions()
+	return s.Device + ", variant " + cmp.Or(s.Variant, lookup.Ordinary) + ", " + s.Versions()
 }
