@@ -34,7 +34,7 @@ type Options struct {
 	// DB is the file of the database that the engine looks in first and writes to, or [InMemory].
 	// It defaults to [DefaultDB].
 	DB string
-	// ReadOnly are more databases, or folders of them, to look in next. It defaults to $GEMMTUNE_READ_ONLY,
+	// ReadOnly are more databases, or folders of them, to look in next. If it is nil, it is $GEMMTUNE_READ_ONLY,
 	// a list like $PATH. Then come the ".db" and ".jsonl" files in ReadOnlyFS, in the order of their paths.
 	ReadOnly   []string
 	ReadOnlyFS []fs.FS
