@@ -23,21 +23,29 @@ func condemnation(d cache.Decision, of cache.Entrant) *cache.Entrant {
 	return nil
 }
 
-// amended returns a shape's earlier decisions, with the condemnations of a later race in place of their own records.
-func amended(stale []lookup.Found, later cache.Decision) (all []lookup.Found) {
-	condemned := slices.DeleteFunc(slices.Clone(later.Entrants), func(e cache.Entrant) bool { return !condemns(e) })
-	for _, found := range stale {
-		found.Decision = found.Clone()
-		for _, record := range condemned {
-			if i := slices.IndexFunc(found.Entrants, func(e cache.Entrant) bool { return e.FullName() == record.FullName() }); i >= 0 {
-				found.Entrants[i] = record
-			} else {
-				found.Entrants = append(found.Entrants, record)
+// amend writes into a decision the condemnations of a later race of its shape, if they hold for this build.
+func (e *Engine) amend(d *cache.Decision, later cache.Decision) {
+	for _, record := range later.Entrants {
+		if !condemns(record) || !e.finder.Stands(later, record) {
+			continue
+		}
+		if i := slices.IndexFunc(d.Entrants, func(was cache.Entrant) bool { return was.FullName() == record.FullName() }); i >= 0 {
+			d.Entrants[i] = record
+		} else {
+			d.Entrants = append(d.Entrants, record)
+		}
+	}
+}
+
+// reconcile amends each of a shape's decisions by the newer ones. They lie side by side if other families raced, or in other databases.
+func (e *Engine) reconcile(all []lookup.Found) {
+	for i := range all {
+		for _, other := range all {
+			if other.Date.After(all[i].Date) {
+				e.amend(&all[i].Decision, other.Decision)
 			}
 		}
-		all = append(all, found)
 	}
-	return all
 }
 
 // barring keeps out of a context's races the candidates that were fatal in a shape's earlier ones.

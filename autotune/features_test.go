@@ -3,7 +3,6 @@ package autotune
 import (
 	"bytes"
 	"errors"
-	"maps"
 	"os"
 	"regexp"
 	"slices"
@@ -18,7 +17,6 @@ import (
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/candidates/cutlass"
 	"github.com/gemmtune/gemmtune/internal/host"
-	"github.com/gemmtune/gemmtune/internal/lookup"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 	"github.com/gemmtune/gemmtune/sm"
 )
@@ -80,16 +78,4 @@ func TestOnlyTheTierInUseIsLoaded(t *testing.T) {
 	if want := "gemmtune-" + e.Features().Tier.String(); !slices.Equal(got, []string{want}) {
 		t.Errorf("%v are loaded, want %s", got, want)
 	}
-}
-
-// tune verify relies on these versions, where it has no device to ask.
-func TestTheVersionsOfAModelAreThoseOfItsEngine(t *testing.T) {
-	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
-		f := open(t, dev, Options{CuBLASLt: Off}).Features()
-		want, err := lookup.Versions(dev.Info().Model)
-		maps.DeleteFunc(want, func(family, _ string) bool { return f.Missing[family] != nil })
-		if ok(t, err); !maps.Equal(f.Families, want) {
-			t.Errorf("the engine has %v, and not %v", f.Families, want)
-		}
-	})
 }

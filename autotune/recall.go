@@ -21,6 +21,7 @@ func (e *Engine) find(shape gemm.Shape, borrow bool) lookup.Holdings {
 	if err != nil {
 		e.options.Logger.Warn().Err(err).Stringer("shape", shape).Msg("a stored decision cannot be read")
 	}
+	e.reconcile(h.Own)
 	return h
 }
 

@@ -35,13 +35,20 @@ func TestADecisionStoredDuringARaceIsAdoptedIfItIsFresh(t *testing.T) {
 	}
 }
 
-func TestProgramsThatExcludeDifferentlyKeepTheirDecisions(t *testing.T) {
-	db := tempDB(t)
-	for _, want := range []Source{Tuned, Cached} {
-		for _, o := range []Options{{DB: db, Exclude: []string{"dot"}}, {DB: db, Effort: Quick}} {
-			if got := settled(t, open(t, host.Open(), o), small).Source(); got != want {
-				t.Errorf("excluding %q: the plan is %s, want %s", o.Exclude, got, want)
-			}
+func TestACandidateThatALaterRaceCondemnedRunsFromNoEarlierDecision(t *testing.T) {
+	for name, test := range map[string]struct {
+		version string
+		age     time.Duration
+		want    string
+	}{"later": {"1", time.Hour, "cpu/axpy"}, "earlier": {"1", -time.Hour, "cpu/dot"}, "of another version": {"0", time.Hour, "cpu/dot"}} {
+		now := time.Now()
+		own := hostDecision(small, func(d *cache.Decision) { d.Date = now })
+		other := hostDecision(small, func(d *cache.Decision) {
+			d.Date, d.Families["cpu"], d.Families["theirs"] = now.Add(test.age), test.version, "1"
+			d.Entrants = append(d.Entrants[1:], cache.Entrant{Family: "cpu", Name: "dot", Outcome: cache.Wrong})
+		})
+		if got := dispatch(t, open(t, host.Open(), Options{DB: database(t, own, other)}), small).Winner(); got != test.want {
+			t.Errorf("%s: it runs %s, want %s", name, got, test.want)
 		}
 	}
 }
@@ -62,8 +69,11 @@ func TestARaceThatCannotStartFallsBackOnWhatWasKnown(t *testing.T) {
 
 func TestWhatAnUnfinishedRaceFoundWrongIsNotFallenBackOn(t *testing.T) {
 	e := open(t, host.Open(), Options{DB: database(t, hostDecision(small)), Effort: Exhaustive})
-	unfinished := cache.Decision{Entrants: []cache.Entrant{{Family: "cpu", Name: "dot", Outcome: cache.Wrong}, {Family: "cpu", Name: "axpy", Outcome: cache.Unreached}}}
-	plan, err := e.makeDo(small.Canonical(), lookup.Holdings{Own: amended(e.find(small.Canonical(), false).Own, unfinished)})
+	stale := e.find(small.Canonical(), false).Own
+	e.amend(&stale[0].Decision, hostDecision(small, func(d *cache.Decision) {
+		d.Entrants = []cache.Entrant{{Family: "cpu", Name: "dot", Outcome: cache.Wrong}, {Family: "cpu", Name: "axpy", Outcome: cache.Unreached}}
+	}))
+	plan, err := e.makeDo(small.Canonical(), lookup.Holdings{Own: stale})
 	if ok(t, err); plan.Winner() != "cpu/axpy" {
 		t.Errorf("it runs %s", plan.Winner())
 	}

@@ -36,7 +36,9 @@ func (e *Engine) tune(ctx context.Context, shape gemm.Shape, stale []lookup.Foun
 	if err != nil && ctx.Err() != nil {
 		return nil, context.Cause(ctx)
 	}
-	stale = amended(stale, decision)
+	for i := range stale {
+		e.amend(&stale[i].Decision, decision)
+	}
 	if errors.Is(err, ErrBudget) {
 		if plan := e.recallFinished(stale); plan != nil {
 			return plan, nil

@@ -39,10 +39,7 @@ func Settings(decisions []cache.Decision, items []workload.Item) (all []*Setting
 		if i < 0 {
 			i, all = len(all), append(all, &Setting{d.Device, d.Variant, d.Families, d.Date, map[gemm.Shape]cache.Decision{}})
 		}
-		if held := all[i].Decisions[d.Shape]; !held.Date.After(d.Date) { // races with other exclusions share a setting
-			all[i].Decisions[d.Shape] = d
-		}
-		if d.Date.After(all[i].Newest) {
+		if all[i].Decisions[d.Shape] = d; d.Date.After(all[i].Newest) {
 			all[i].Newest = d.Date
 		}
 	}

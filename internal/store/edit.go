@@ -26,8 +26,8 @@ func (c *DB) Select(keep func(cache.Decision) bool) (*DB, error) {
 	return newDB("", newTable(kept)), nil
 }
 
-// Map returns a database in memory with what a function makes of each decision, whose key, families
-// and exclusions it must keep. Unlike the other edits, it drops any field of a later release.
+// Map returns a database in memory with what a function makes of each decision, whose key it must keep.
+// Unlike the other edits, it drops any field of a later release.
 func (c *DB) Map(f func(cache.Decision) cache.Decision) (*DB, error) {
 	all, err := c.All()
 	if err != nil {
@@ -44,8 +44,9 @@ func (c *DB) Map(f func(cache.Decision) cache.Decision) (*DB, error) {
 
 // Merge returns a database in memory with all the decisions of others, whatever their order.
 //
-// Two decisions conflict only if they have the same key, families and exclusions. Then it keeps the one that no budget
-// cut short, or a longer one did; then the one of greater effort; then the newer; and last the one whose JSON sorts later.
+// Two decisions conflict only if they have the same key and families. Then it keeps the one that no budget
+// cut short, or a longer one did; then the one of greater effort; then the one with fewer entrants
+// excluded; then the newer; and last the one whose JSON sorts later.
 func Merge(databases ...*DB) (*DB, error) {
 	type rival struct {
 		record
@@ -73,17 +74,23 @@ func Merge(databases ...*DB) (*DB, error) {
 
 // standing is how much a decision knows.
 type standing struct {
-	budget time.Duration
-	effort int
-	date   time.Time
+	budget           time.Duration
+	effort, excluded int
+	date             time.Time
 }
 
 func standingOf(d cache.Decision) standing {
-	return standing{budget: cmp.Or(d.Method.CutShortAt, math.MaxInt64), effort: Rank(d.Method.Effort), date: d.Date}
+	s := standing{budget: cmp.Or(d.Method.CutShortAt, math.MaxInt64), effort: Rank(d.Method.Effort), date: d.Date}
+	for _, e := range d.Entrants {
+		if e.Outcome == cache.Excluded && !e.Fatal {
+			s.excluded++
+		}
+	}
+	return s
 }
 
 func (s standing) compare(other standing) int {
-	return cmp.Or(cmp.Compare(s.budget, other.budget), s.effort-other.effort, s.date.Compare(other.date))
+	return cmp.Or(cmp.Compare(s.budget, other.budget), s.effort-other.effort, other.excluded-s.excluded, s.date.Compare(other.date))
 }
 
 // compareText orders two records that have been decoded before.

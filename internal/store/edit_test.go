@@ -35,10 +35,12 @@ func merge(t *testing.T, databases ...*DB) *DB {
 func TestAConflictIsSettledByEachRuleInTurn(t *testing.T) {
 	// Each step gains on an earlier rule, and loses on the later ones.
 	d := decision(1)
+	d.Entrants[1].Outcome = cache.Excluded
 	for i, improve := range []func(){
 		func() { d.Seconds = 9 },
 		func() { d.Date, d.Seconds = d.Date.Add(time.Hour), 0 },
-		func() { d.Method.Effort, d.Date = "exhaustive", d.Date.Add(-time.Hour) },
+		func() { d.Entrants[1].Outcome, d.Date = cache.Wrong, d.Date.Add(-time.Hour) },
+		func() { d.Method.Effort, d.Entrants[1].Outcome = "exhaustive", cache.Excluded },
 		func() { d.Method.Effort, d.Date = "of a later release", d.Date.Add(-time.Hour) },
 		func() { d.Method = cache.Method{Effort: "normal", CutShortAt: time.Minute} },
 		func() { d.Method = cache.Method{Effort: "quick"} },

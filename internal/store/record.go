@@ -37,23 +37,13 @@ func checksum(id string, body []byte) uint32 {
 // prefixOf starts the id of each of a key's decisions.
 func prefixOf(k cache.Key) string { return k.Device + "|" + k.Shape.String() + "|" + k.Variant + "|" }
 
-// idOf tells apart the decisions that different fields of candidates made for one key: other versions
-// of the families, or other exclusions. So programs that share a database do not undo each other's races.
+// idOf tells apart the decisions that different versions of the families made for one key.
 func idOf(d cache.Decision) string {
-	field := sha256.New()
+	versions := sha256.New()
 	for _, name := range slices.Sorted(maps.Keys(d.Families)) {
-		fmt.Fprintf(field, "%s\x00%s\x00", name, d.Families[name])
+		fmt.Fprintf(versions, "%s\x00%s\x00", name, d.Families[name])
 	}
-	var excluded []string
-	for _, e := range d.Entrants {
-		if e.Outcome == cache.Excluded && !e.Fatal {
-			excluded = append(excluded, e.FullName())
-		}
-	}
-	for _, name := range slices.Sorted(slices.Values(excluded)) {
-		fmt.Fprintf(field, "\x00%s", name)
-	}
-	return fmt.Sprintf("%s%x", prefixOf(d.Key), field.Sum(nil)[:8])
+	return fmt.Sprintf("%s%x", prefixOf(d.Key), versions.Sum(nil)[:8])
 }
 
 func validate(d cache.Decision) error {

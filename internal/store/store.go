@@ -103,7 +103,7 @@ func (c *DB) Len() int { return len(c.table.Load().records) }
 func (c *DB) Generation() int64 { return c.generation.Load() }
 
 // Get returns a key's decisions from memory, the newest first. There is one for each set of
-// families and exclusions that has raced. With an error, it returns those that it could read.
+// families that has raced. With an error, it returns those that it could read.
 func (c *DB) Get(k cache.Key) ([]cache.Decision, error) {
 	all, err := c.decode(c.table.Load().under(prefixOf(k)))
 	slices.SortStableFunc(all, func(a, b cache.Decision) int { return b.Date.Compare(a.Date) })
@@ -170,7 +170,7 @@ func (c *DB) adopt(t *table, saved []proposal) {
 	c.generation.Add(1)
 }
 
-// Put replaces the decision of the same key, families and exclusions, and writes it to the file. If the write fails,
+// Put replaces the decision of the same key and families, and writes it to the file. If the write fails,
 // the decision is still served from memory, and the next Put or Flush tries again.
 func (c *DB) Put(ctx context.Context, d cache.Decision) error { return c.Propose(ctx, d, nil) }
 

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -207,15 +206,6 @@ func TestALinkToAMissingFileCreatesIt(t *testing.T) {
 	ok(t, open(t, filepath.Join(dir, "link.db")).Put(t.Context(), decision(1)))
 	if all, err := open(t, filepath.Join(dir, "far", "real.db")).All(); len(all) != 1 {
 		t.Errorf("got %v, %v", all, err)
-	}
-}
-
-func TestARaceWithExclusionsGoesBesideOneWithout(t *testing.T) {
-	whole, partial, faulted := decision(1), decision(1), decision(1)
-	partial.Entrants[1].Outcome = cache.Excluded
-	faulted.Entrants[1].Outcome, faulted.Entrants[1].Fatal = cache.Excluded, true
-	if got := all(t, holding(t, whole, partial, faulted)); len(got) != 2 || slices.ContainsFunc(got, func(d cache.Decision) bool { return cmp.Equal(d, whole) }) {
-		t.Errorf("got %+v", got)
 	}
 }
 
