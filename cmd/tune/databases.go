@@ -23,7 +23,11 @@ func dbFlag(cmd *cobra.Command, path *string) {
 func layerFlags(cmd *cobra.Command, o *autotune.Options) {
 	dbFlag(cmd, &o.DB)
 	cmd.Flags().StringArrayVar(&o.ReadOnly, "read-only", nil, "also look in this database, or `path` of them (default $GEMMTUNE_READ_ONLY)")
-	cmd.Flags().BoolVar(&o.NoShipped, "no-shipped", false, "leave out the embedded databases")
+	noShippedFlag(cmd, &o.NoShipped)
+}
+
+func noShippedFlag(cmd *cobra.Command, set *bool) {
+	cmd.Flags().BoolVar(set, "no-shipped", false, "leave out the embedded databases")
 }
 
 func gpuFlag(cmd *cobra.Command, name *string, usage string) {

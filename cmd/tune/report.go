@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -13,6 +14,7 @@ import (
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/internal/lookup"
 	"github.com/gemmtune/gemmtune/internal/report"
+	"github.com/gemmtune/gemmtune/internal/store"
 	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
@@ -20,6 +22,7 @@ import (
 type subject struct {
 	db, gpu, variant string
 	families         map[string]string
+	noShipped        bool
 }
 
 func reportCommand(c console) *cobra.Command {
@@ -33,9 +36,10 @@ func reportCommand(c console) *cobra.Command {
 		Short: "Write a web page of what tuning found",
 		Long: "Write one self-contained web page of what tuning found. It needs no GPU.\n\n" +
 			"Inputs give the shapes their names, groups and counts. With none, each decided shape counts once.\n" +
+			"The embedded decisions fill in for the inputs' shapes that the database lacks.\n" +
 			"A page shows one GPU, one variant and one version of each family. Of those that the flags allow, it takes\n" +
 			"the ordinary variant, then the versions that decide the most shapes, and then the newest.",
-		Example: "  tune report shapes.csv --db h100.db -o report.html\n  tune report --preset llama-3.1-8b --db fleet.db --gpu H100 -o llama.html",
+		Example: "  tune report shapes.csv --db h100.db -o report.html\n  tune report --preset llama-3.1-8b --gpu H100 -o llama.html",
 		RunE: func(cmd *cobra.Command, files []string) error {
 			if err := checkPagePath(output, files); err != nil {
 				return err
@@ -54,9 +58,10 @@ func reportCommand(c console) *cobra.Command {
 	}
 	in.addFlags(cmd)
 	dbFlag(cmd, &about.db)
-	gpuFlag(cmd, &about.gpu, "the GPU to show, if the database has several")
+	gpuFlag(cmd, &about.gpu, "the GPU to show, if the database has several or none")
 	flags := cmd.Flags()
 	flags.StringVarP(&output, "output", "o", "", "the `file` to write, which ends in .html")
+	noShippedFlag(cmd, &about.noShipped)
 	flags.StringVar(&about.variant, "variant", "", "the variant to show, as 'tune list' prints it")
 	flags.StringToStringVar(&about.families, "family", nil, "show the races in which a family had this version, as `NAME=VERSION`")
 	return cmd
@@ -73,24 +78,50 @@ func (in *inputs) sources(files []string) (names []string) {
 	return names
 }
 
-func (s subject) report(items []workload.Item) (*report.Report, error) {
+// decisions returns those for the GPU, the preferred last. tune run stores nothing for a shape that is shipped,
+// so with inputs, embedded ones fill in, unless the database shows that other versions were in use.
+func (s subject) decisions(fill bool) (model string, all []cache.Decision, err error) {
 	db, err := readDB(s.db)
 	if err != nil {
-		return nil, err
+		return "", nil, err
 	}
-	models, err := modelsNamed(db, s.gpu)
+	model, all, err = decisionsOfOne(db, s.gpu)
+	if !fill || s.noShipped || err != nil && (s.gpu == "" || db.Len() > 0) {
+		return model, all, err
+	}
+	embedded, err := store.LoadFS(store.Shipped(model))
+	if err == nil && len(embedded) > 0 {
+		db, err = store.Merge(embedded...)
+	}
+	if err != nil || len(embedded) == 0 {
+		return model, all, err
+	}
+	model, shipped, err := decisionsOfOne(db, cmp.Or(model, s.gpu))
+	return model, append(slices.DeleteFunc(shipped, func(d cache.Decision) bool {
+		return len(all) > 0 && !slices.ContainsFunc(all, func(own cache.Decision) bool { return maps.Equal(own.Families, d.Families) })
+	}), all...), err
+}
+
+// decisionsOfOne returns the one model that a --gpu flag means, and its decisions.
+func decisionsOfOne(db *store.DB, gpu string) (string, []cache.Decision, error) {
+	models, err := modelsNamed(db, gpu)
 	if err != nil {
-		return nil, err
+		return "", nil, err
 	} else if len(models) > 1 {
-		return nil, usagef("--gpu must tell apart %s", strings.Join(models, ", "))
+		return "", nil, usagef("--gpu must tell apart %s", strings.Join(models, ", "))
 	}
-	decisions, err := db.All()
+	all, err := db.All()
+	return models[0], slices.DeleteFunc(all, func(d cache.Decision) bool { return d.Device != models[0] }), err
+}
+
+func (s subject) report(items []workload.Item) (*report.Report, error) {
+	model, decisions, err := s.decisions(len(items) > 0)
 	if err != nil {
 		return nil, err
 	}
-	settings := report.Settings(slices.DeleteFunc(decisions, func(d cache.Decision) bool { return d.Device != models[0] }), items)
+	settings := report.Settings(decisions, items)
 	if len(settings) == 0 {
-		return nil, fmt.Errorf("the database has none of these shapes for %s: 'tune run' decides them", models[0])
+		return nil, fmt.Errorf("the database has none of these shapes for %s: 'tune run' decides them", model)
 	}
 	i := slices.IndexFunc(settings, s.allows)
 	if i < 0 {

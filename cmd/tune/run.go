@@ -125,8 +125,8 @@ func tuneAll(ctx context.Context, c console, j job.Job, shapes []gemm.Shape) ([]
 			strings.Join(slices.Compact(models), " and "), time.Since(start).Seconds())
 	}
 	if shipped := sources[autotune.Shipped]; shipped > 0 {
-		c.notef("%s came from read-only or embedded databases, which 'tune export' and 'tune report' do not read. "+
-			"To have them all in yours, run this with --no-shipped and no --read-only.", count(shipped, "decision"))
+		c.notef("%s came from read-only or embedded databases. To have them all in yours, as 'tune export' needs, "+
+			"run this with --no-shipped and no --read-only.", count(shipped, "decision"))
 	}
 	if decided < len(results) {
 		return results, fmt.Errorf("%d of %s could not be decided", len(results)-decided, count(total, "shape"))

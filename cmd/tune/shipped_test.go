@@ -2,6 +2,8 @@ package main
 
 import (
 	"bytes"
+	"errors"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -77,6 +79,23 @@ func TestOnlyAModelsOwnShippedFileIsRead(t *testing.T) {
 		none, noneErr := store.LoadFS(store.Shipped(model[:len(model)-1]))
 		if err != nil || noneErr != nil || len(own) != 1 || own[0].Len() != db.Len() || len(none) != 0 {
 			t.Errorf("got %v (%v), and for another model %v (%v)", own, err, none, noneErr)
+		}
+	})
+}
+
+func TestShippedDecisionsFillAReportOnlyBesideTheirOwnVersions(t *testing.T) {
+	eachShipped(t, func(t *testing.T, shipped *store.DB, _ string) {
+		all, err := shipped.All()
+		testkit.OK(t, err)
+		for version, want := range map[string]int{all[0].Families["cublaslt"]: len(all) + 1, "12.0.0": 1} {
+			own := all[0].Clone()
+			own.Families["cublaslt"], own.Seconds = version, 77
+			db, err := store.Open(filepath.Join(t.TempDir(), "own.db"))
+			testkit.OK(t, errors.Join(err, db.Put(t.Context(), own)))
+			_, got, err := subject{db: db.Path()}.decisions(true)
+			if testkit.OK(t, err); len(got) != want || got[want-1].Seconds != own.Seconds {
+				t.Errorf("beside cuBLASLt %s: got %d decisions, want %d and the database's own last", version, len(got), want)
+			}
 		}
 	})
 }
