@@ -55,7 +55,7 @@ func create(out *C.gemmtune_handle, build func() (*entry, error)) C.gemmtune_sta
 func gemmtune_open(options *C.const_options, out *C.gemmtune_handle) C.gemmtune_status {
 	return create(out, func() (*entry, error) {
 		o, err := optionsOf(options)
-		if err != nil {
+		if err = cmp.Or(err, adoptEnvironment()); err != nil {
 			return nil, err
 		}
 		opened, err := autotune.Open(o)

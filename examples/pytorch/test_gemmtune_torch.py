@@ -1,7 +1,6 @@
 """Runs on the host device, and again on the GPU if there is one."""
 
 import copy
-import ctypes
 import os
 
 import pytest
@@ -14,7 +13,6 @@ from torch.testing import assert_close
 
 import decode
 import gemms
-import gemmtune_c
 import train
 from gemmtune_torch import Tuner
 
@@ -152,10 +150,10 @@ def test_it_runs_on_the_current_stream_and_in_a_graph():
     tuner.close()
 
 
-def test_a_database_that_cannot_be_read_is_warned_of(tmp_path):
-    junk = tmp_path / "junk.db"
-    junk.write_text("no database")
-    options = gemmtune_c.Options(ctypes.sizeof(gemmtune_c.Options), b"host", bytes(junk))
-    engine = gemmtune_c.create("open", options)
-    assert "junk.db: not a gemmtune database" in gemmtune_c.warnings_of(engine)
-    gemmtune_c.load().gemmtune_close(engine)
+def test_a_database_that_the_program_names_and_that_cannot_be_read_is_warned_of(
+    tmp_path, monkeypatch
+):
+    (tmp_path / "junk.db").write_text("no database")
+    monkeypatch.setenv("GEMMTUNE_DB", str(tmp_path / "junk.db"))
+    with pytest.warns(RuntimeWarning, match="junk.db: not a gemmtune database"):
+        Tuner("cpu").close()

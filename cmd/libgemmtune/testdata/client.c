@@ -1,6 +1,8 @@
 // Uses the library on the host device, rightly and wrongly. It prints each check that fails.
+#define _POSIX_C_SOURCE 200809L
 #include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "gemmtune.h"
@@ -98,6 +100,12 @@ int main(int argc, char** argv) {
   for (int i = 0; i < 8; ++i) pthread_join(threads[i], NULL);
   OK(gemmtune_close(engine));
   FAILS(gemmtune_describe(plan, &d), GEMMTUNE_INVALID, "no open plan");
+
+  setenv("GEMMTUNE_ON_MISS", "never", 1);  // the program's own changes count
+  FAILS(gemmtune_open(&options, &engine), GEMMTUNE_INVALID, "never");
+  unsetenv("GEMMTUNE_ON_MISS");
+  OK(gemmtune_open(&options, &engine));
+  OK(gemmtune_close(engine));
 
   options.on_miss = "fail";
   OK(gemmtune_open(&options, &engine));
