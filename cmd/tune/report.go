@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"cmp"
+	"errors"
 	"fmt"
 	"maps"
 	"path/filepath"
@@ -86,7 +87,9 @@ func (s subject) decisions(fill bool) (model string, all []cache.Decision, err e
 		return "", nil, err
 	}
 	model, all, err = decisionsOfOne(db, s.gpu)
-	if !fill || s.noShipped || err != nil && (s.gpu == "" || db.Len() > 0) {
+	// A GPU that is named need not be in the default database, or in an empty one.
+	absent := s.gpu != "" && !errors.As(err, new(usageError)) && (s.db == "" || db.Len() == 0)
+	if !fill || s.noShipped || err != nil && !absent {
 		return model, all, err
 	}
 	embedded, err := store.LoadFS(store.Shipped(model))
