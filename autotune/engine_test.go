@@ -219,6 +219,25 @@ func TestTheSharedEngineFollowsTheEnvironment(t *testing.T) {
 	}
 }
 
+func TestTheEnvironmentChoosesWhatIsLogged(t *testing.T) {
+	defer func(was *os.File) { os.Stderr = was }(os.Stderr)
+	for level, want := range map[string][2]bool{"": {}, Off: {}, "warn": {true, false}, "debug": {true, true}} {
+		t.Setenv("GEMMTUNE_LOG", level)
+		log, err := os.Create(filepath.Join(t.TempDir(), "log"))
+		ok(t, err)
+		os.Stderr = log
+		settled(t, open(t, host.Open(), Options{Effort: Quick, ReadOnly: []string{"missing.db"}}), small)
+		text, err := os.ReadFile(log.Name())
+		ok(t, errors.Join(err, log.Close()))
+		if got := [2]bool{bytes.Contains(text, []byte("missing.db")), bytes.Contains(text, []byte("raced"))}; got != want {
+			t.Errorf("at %q, the log is %q", level, text)
+		}
+	}
+	t.Setenv("GEMMTUNE_LOG", "1")
+	_, err := Open(Options{Device: device.Host, DB: InMemory})
+	testkit.Is(t, err, ErrInvalidOptions, `GEMMTUNE_LOG is "1"`)
+}
+
 func TestADatabaseThatCannotBeWrittenLosesNothing(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "dir")
 	db := filepath.Join(dir, "test.db")

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/rs/zerolog"
 )
 
 // DefaultDB returns $GEMMTUNE_DB, or else a file under [os.UserCacheDir].
@@ -22,7 +24,7 @@ func DefaultDB() (string, error) {
 	return filepath.Join(dir, "gemmtune", "decisions.db"), nil
 }
 
-func (o *Options) fillFromEnvironment() error {
+func (o *Options) fillFromEnvironment() (err error) {
 	o.Device = cmp.Or(o.Device, os.Getenv("GEMMTUNE_DEVICE"), "cuda:0")
 	o.CuBLASLt = cmp.Or(o.CuBLASLt, os.Getenv("GEMMTUNE_CUBLASLT"))
 	o.OnMiss = cmp.Or(o.OnMiss, Policy(os.Getenv("GEMMTUNE_ON_MISS")))
@@ -47,5 +49,17 @@ func (o *Options) fillFromEnvironment() error {
 			o.Aliases[strings.TrimSpace(this)] = strings.TrimSpace(that)
 		}
 	}
-	return nil
+	if o.Logger == nil {
+		o.Logger, err = loggerFromEnvironment()
+	}
+	return err
+}
+
+func loggerFromEnvironment() (*zerolog.Logger, error) {
+	name := cmp.Or(os.Getenv("GEMMTUNE_LOG"), Off)
+	level, known := map[string]zerolog.Level{Off: zerolog.Disabled, "warn": zerolog.WarnLevel, "debug": zerolog.DebugLevel}[name]
+	if !known {
+		return nil, invalidOptions("GEMMTUNE_LOG is %q, which is none of off, warn and debug", name)
+	}
+	return new(zerolog.New(os.Stderr).Level(level).With().Timestamp().Str("library", "gemmtune").Logger()), nil
 }

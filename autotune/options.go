@@ -94,7 +94,8 @@ type Options struct {
 	// BackToBack times launches with no other kernel between them.
 	BackToBack bool
 
-	// Logger receives warnings, and each race at debug level. Nil logs nothing.
+	// Logger receives warnings, and each race at debug level. If it is nil, they go to the standard error,
+	// as JSON, when $GEMMTUNE_LOG is "warn" or "debug", and otherwise nowhere.
 	Logger *zerolog.Logger
 }
 
@@ -106,7 +107,6 @@ func (o Options) resolve() (Options, error) {
 	if err := o.resolvePolicy(); err != nil {
 		return o, err
 	}
-	o.Logger = cmp.Or(o.Logger, new(zerolog.Nop()))
 	o.Exclude = append([]string(nil), o.Exclude...)
 	if _, known := efforts[o.Effort]; !known {
 		return o, invalidOptions("Effort is %d, which is none of Quick, Normal and Exhaustive", o.Effort)
