@@ -130,7 +130,6 @@ func TestACheckReachesBeyondTheHeuristicsList(t *testing.T) {
 	}
 }
 
-// One of 2×2 blocks was seen to pass its check, and to go wrong once another process shared the GPU.
 func TestASearchMakesNoClusterOfOverTwoBlocks(t *testing.T) {
 	gpu := openModernGPU(t)
 	family, seen := native.New(openCuBLASLt(t, gpu), gpu.Properties(), native.Workspace), 0

@@ -91,7 +91,7 @@ func (l *linear) step(t *testing.T, e *Engine, stream *device.Stream, want Sourc
 	for i, shape := range l.shapes {
 		plan := dispatch(t, e, shape)
 		if ok(t, plan.Run(stream, l.operands[i])); plan.Source() != want {
-			t.Errorf("%v is %s, want %s", shape, plan.Source(), want)
+			t.Errorf("%v is %s, want %s (unsettled: %v)", shape, plan.Source(), want, plan.Unsettled())
 		}
 	}
 }

@@ -58,7 +58,6 @@ const (
 	Cluster1x1 = 2
 	Cluster2x1 = 3
 	Cluster1x2 = 5
-	Cluster2x2 = 6
 )
 
 // TileSides returns the sides of a [Config.Tile] along a shape's M and N, or zeros if it is unknown.

@@ -109,7 +109,7 @@ func TestTheBindingMatchesTheHeaders(t *testing.T) {
 	for i, tile := range tiles()[1:] {
 		values[fmt.Sprintf("CUBLASLT_MATMUL_TILE_%dx%d", tile[0], tile[1])] = uintptr(i + 1)
 	}
-	for sides, cluster := range map[string]uintptr{"1x1": Cluster1x1, "2x1": Cluster2x1, "1x2": Cluster1x2, "2x2": Cluster2x2} {
+	for sides, cluster := range map[string]uintptr{"1x1": Cluster1x1, "2x1": Cluster2x1, "1x2": Cluster1x2} {
 		values["CUBLASLT_CLUSTER_SHAPE_"+sides+"x1"] = cluster
 	}
 	testkit.ABI{Header: "cublasLt.h", Library: "libcublasLt.so", Funcs: newAPI().table, Values: values}.Check(t)

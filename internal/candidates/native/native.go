@@ -60,7 +60,7 @@ func (f family) Offer(shape gemm.Shape) ([]candidates.Candidate, error) {
 		if err != nil {
 			return nil, err
 		}
-		if flaw(shape, config) != "" {
+		if f.flaw(shape, config) != "" {
 			continue
 		}
 		// Two algorithms may differ only in what the library does not tell.
@@ -96,7 +96,7 @@ func reductions(shape gemm.Shape) cublaslt.Reduction {
 }
 
 // flaw says why a configuration must not run a shape, though the library may allow it, or returns "".
-func flaw(shape gemm.Shape, c cublaslt.Config) string {
+func (f family) flaw(shape gemm.Shape, c cublaslt.Config) string {
 	const shallowestTile = 8
 	switch splits := max(int(c.SplitK), 1); {
 	case c.Reduction&^reductions(shape) != 0:
@@ -104,9 +104,10 @@ func flaw(shape gemm.Shape, c cublaslt.Config) string {
 	case shape.K%splits != 0 && shape.K/splits%shallowestTile == 0:
 		// Hopper's kernels in 13.1 give wrong results then, as if the remainder were dropped.
 		return fmt.Sprintf("%d splits of K are whole tiles, with some left over", splits)
-	case c.Cluster == cublaslt.Cluster2x2:
-		// In 13.1, one such passes its check, and then gives wrong results whenever another process takes turns on the GPU.
-		return "its clusters of 2×2 blocks can go wrong on a shared GPU"
+	case f.gpu.Capability.Major == 9 && c.Cluster != 0 && !slices.Contains(clusters, c.Cluster):
+		// In 13.1 they pass their check. But with beta not zero, and another process taking turns on the GPU,
+		// some tiles give wrong results in clusters of 2×2, 4×2 and 2×4, and one faults in 1×4.
+		return "its clusters of over two blocks can go wrong on a shared GPU"
 	}
 	return ""
 }
@@ -176,7 +177,7 @@ func (f family) kernel(shape gemm.Shape, matmul *cublaslt.Matmul, p params) (k c
 	if err != nil {
 		return k, err
 	}
-	if reason := flaw(shape, config); reason != "" {
+	if reason := f.flaw(shape, config); reason != "" {
 		return k, fmt.Errorf("%w: %s", candidates.ErrUnsupported, reason)
 	}
 	if k.Alignment, err = f.handle.Alignment(algo); err != nil {

@@ -38,16 +38,22 @@ func TestASplitThatLeavesPartOfKOverIsRefused(t *testing.T) {
 		refused   bool
 	}{{16392, 32, true}, {3969, 2, true}, {4096, 2, false}, {16384, 3, false}, {3969, 1, false}, {3969, 0, false}} {
 		config := cublaslt.Config{SplitK: int32(test.splits), Reduction: cublaslt.ReduceComputeType}
-		if reason := flaw(gemm.Shape{M: 8, N: 8, K: test.k, Type: gemm.BF16}, config); (reason != "") != test.refused {
+		if reason := (family{}).flaw(gemm.Shape{M: 8, N: 8, K: test.k, Type: gemm.BF16}, config); (reason != "") != test.refused {
 			t.Errorf("%+v: got %q", test, reason)
 		}
 	}
 }
 
-func TestTheClusterThatWentWrongOnASharedGPUIsRefused(t *testing.T) {
-	for cluster, refused := range map[uint16]bool{0: false, cublaslt.Cluster2x1: false, cublaslt.Cluster2x2: true} {
-		if reason := flaw(gemm.Shape{M: 8, N: 8, K: 8, Type: gemm.BF16}, cublaslt.Config{Cluster: cluster}); (reason != "") != refused {
-			t.Errorf("cluster %d: got %q", cluster, reason)
+func TestHoppersClustersOfOverTwoBlocksAreRefused(t *testing.T) {
+	const c4x1, c2x2, c4x2, c1x4, c2x4 = 4, 6, 7, 8, 9
+	for cluster, flawed := range map[uint16]bool{
+		0: false, cublaslt.Cluster1x1: false, cublaslt.Cluster2x1: false, cublaslt.Cluster1x2: false, c4x1: true, c2x2: true, c4x2: true, c1x4: true, c2x4: true,
+	} {
+		for _, major := range []int{9, 10} {
+			f := family{gpu: cuda.Properties{Capability: sm.Capability{Major: major}}}
+			if reason := f.flaw(gemm.Shape{M: 8, N: 8, K: 8, Type: gemm.BF16}, cublaslt.Config{Cluster: cluster}); (reason != "") != (flawed && major == 9) {
+				t.Errorf("cluster %d on %d.0: got %q", cluster, major, reason)
+			}
 		}
 	}
 }

@@ -30,7 +30,7 @@ type pairing struct {
 // with any other it can be a third slower, which would hide that it is the best.
 var pairings = []pairing{{cublaslt.Cluster2x1, []uint32{0, 1, 4, 5}}, {cublaslt.Cluster1x2, []uint32{2, 3, 6, 7}}}
 
-// clusters are all that a search uses. Larger ones seldom win, and one of them has a [flaw] that no check finds.
+// clusters are all that a search uses. Larger ones seldom win, and have a flaw that no check finds.
 var clusters = []uint16{cublaslt.Cluster1x1, cublaslt.Cluster2x1, cublaslt.Cluster1x2}
 
 // tiling is a tile and a number of splits of K.
@@ -143,7 +143,7 @@ func (s search) first(c cublaslt.Config, way pairing) (_ candidates.Candidate, r
 	c.Cluster = way.cluster
 	for _, c.Custom = range way.customs {
 		algo, err := s.matmul.Algo(c)
-		if err != nil || flaw(s.shape, c) != "" {
+		if err != nil || s.flaw(s.shape, c) != "" {
 			continue
 		}
 		if workspace, err := s.matmul.Check(&algo); err == nil && workspace <= s.workspace {
