@@ -3,6 +3,7 @@ package autotune
 import (
 	"encoding/json"
 	"errors"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -127,6 +128,21 @@ func TestACheckReachesBeyondTheHeuristicsList(t *testing.T) {
 		return strings.HasPrefix(v.Candidate, "cublaslt/") && !slices.Contains(offered, v.Candidate)
 	}) {
 		t.Errorf("cuBLASLt has no neighbours among %v", verdicts)
+	}
+}
+
+// On Hopper, the heuristic's list for some of these has only clusters that are refused.
+func TestTheDefaultOfASmallShapeIsCuBLASLtsAndIsRight(t *testing.T) {
+	gpu := openModernGPU(t)
+	openCuBLASLt(t, gpu)
+	e, random := open(t, gpu, Options{OnMiss: Untimed}), rand.New(rand.NewPCG(3, 4))
+	side := func(most int) int { return 8 * (1 + random.IntN(most/8)) }
+	for i := range 120 {
+		shape := gemm.Shape{M: side(264), N: side(264), K: side(520), Type: gemm.BF16, TransA: i&1 != 0, TransB: i&2 != 0}
+		plan := dispatch(t, e, shape)
+		if multiply(t, plan, 0, -0.75, float32(i%3)); plan.Entrant().Family != "cublaslt" {
+			t.Errorf("%v runs %s", shape, plan.Winner())
+		}
 	}
 }
 

@@ -47,28 +47,47 @@ func (f family) Offer(shape gemm.Shape) ([]candidates.Candidate, error) {
 	if shape.Type == gemm.BF16 && !f.gpu.Capability.HasTensorCores(gemm.BF16) {
 		return []candidates.Candidate{{Declined: fmt.Sprintf("compute capability %v has no native BF16", f.gpu.Capability)}}, nil
 	}
-	algos, err := f.heuristic(shape)
+	var offers []candidates.Candidate
+	matmul, err := f.handle.NewMatmul(shape)
+	if err == nil {
+		offers, err = f.listed(shape, matmul)
+		err = errors.Join(err, matmul.Close())
+	}
 	if errors.Is(err, cublaslt.ErrNotSupported) {
 		return nil, nil
-	} else if err != nil {
+	}
+	return offers, err
+}
+
+// listed returns the algorithms on the heuristic's list that have no flaw. After them come those whose clusters
+// are too large, in smaller ones: a small shape's list may have no other kind.
+func (f family) listed(shape gemm.Shape, matmul *cublaslt.Matmul) (offers []candidates.Candidate, err error) {
+	algos, err := matmul.Heuristic(f.workspace, reductions(shape))
+	if err != nil {
 		return nil, err
 	}
-	var offers []candidates.Candidate
+	var large []cublaslt.Config
 	named := map[string]int{}
 	for _, algo := range algos {
-		config, err := f.handle.Config(&algo)
-		if err != nil {
+		switch config, err := f.handle.Config(&algo); {
+		case err != nil:
 			return nil, err
+		case f.tooLarge(config.Cluster):
+			large = append(large, config)
+		case f.flaw(shape, config) == "":
+			// Two algorithms may differ only in what the library does not tell.
+			offer := candidate(algo, config)
+			if named[offer.Name]++; named[offer.Name] > 1 {
+				offer.Name += fmt.Sprint("_alt", named[offer.Name])
+			}
+			offers = append(offers, offer)
 		}
-		if f.flaw(shape, config) != "" {
-			continue
+	}
+	for _, config := range large {
+		if offer, runs := (search{family: f, shape: shape, matmul: matmul, from: config}).paired(); runs && named[offer.Name] == 0 {
+			named[offer.Name]++
+			offers = append(offers, offer)
 		}
-		// Two algorithms may differ only in what the library does not tell.
-		offer := candidate(algo, config)
-		if named[offer.Name]++; named[offer.Name] > 1 {
-			offer.Name += fmt.Sprint("_alt", named[offer.Name])
-		}
-		offers = append(offers, offer)
 	}
 	return offers, nil
 }
@@ -76,15 +95,6 @@ func (f family) Offer(shape gemm.Shape) ([]candidates.Candidate, error) {
 func candidate(algo cublaslt.Algo, config cublaslt.Config) candidates.Candidate {
 	text, _ := json.Marshal(params{algo, config}) // they are all numbers
 	return candidates.Candidate{Name: nameOf(config), Params: string(text)}
-}
-
-func (f family) heuristic(shape gemm.Shape) ([]cublaslt.Algo, error) {
-	matmul, err := f.handle.NewMatmul(shape)
-	if err != nil {
-		return nil, err
-	}
-	algos, err := matmul.Heuristic(f.workspace, reductions(shape))
-	return algos, errors.Join(err, matmul.Close())
 }
 
 // reductions returns the ways of splitting K whose partial sums stay in FP32.
@@ -104,12 +114,17 @@ func (f family) flaw(shape gemm.Shape, c cublaslt.Config) string {
 	case shape.K%splits != 0 && shape.K/splits%shallowestTile == 0:
 		// Hopper's kernels in 13.1 give wrong results then, as if the remainder were dropped.
 		return fmt.Sprintf("%d splits of K are whole tiles, with some left over", splits)
-	case f.gpu.Capability.Major == 9 && c.Cluster != 0 && !slices.Contains(clusters, c.Cluster):
-		// In 13.1 they pass their check. But with beta not zero, and another process taking turns on the GPU,
-		// some tiles give wrong results in clusters of 2×2, 4×2 and 2×4, and one faults in 1×4.
+	case f.tooLarge(c.Cluster):
 		return "its clusters of over two blocks can go wrong on a shared GPU"
 	}
 	return ""
+}
+
+// tooLarge reports whether a cluster is one of Hopper's of over two blocks. In 13.1 they pass their check. But with
+// beta not zero, and another process taking turns on the GPU, a tile gives wrong results in 2×2, 4×2 and 2×4,
+// and another faults in 1×4.
+func (f family) tooLarge(cluster uint16) bool {
+	return f.gpu.Capability.Major == 9 && cluster != 0 && !slices.Contains(clusters, cluster)
 }
 
 func nameOf(c cublaslt.Config) string {

@@ -138,6 +138,12 @@ func (s search) adjusted() iter.Seq[candidates.Candidate] {
 	}
 }
 
+// paired returns the start in the cluster of two blocks that suits its custom option.
+func (s search) paired() (_ candidates.Candidate, runs bool) {
+	suited := slices.IndexFunc(pairings, func(p pairing) bool { return slices.Contains(p.customs, s.from.Custom) })
+	return s.first(s.from, pairing{pairings[max(suited, 0)].cluster, []uint32{s.from.Custom}})
+}
+
 // first returns a configuration in the first of a pairing's options with which it runs.
 func (s search) first(c cublaslt.Config, way pairing) (_ candidates.Candidate, runs bool) {
 	c.Cluster = way.cluster
