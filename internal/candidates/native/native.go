@@ -120,7 +120,7 @@ func (f family) flaw(shape gemm.Shape, c cublaslt.Config) string {
 	return ""
 }
 
-// tooLarge reports whether a cluster is one of Hopper's of over two blocks. In 13.1 they pass their check. But with
+// tooLarge reports whether a cluster is one of Hopper's of over two blocks. In 13.1 they can pass their check. But with
 // beta not zero, and another process taking turns on the GPU, a tile gives wrong results in 2×2, 4×2 and 2×4,
 // and another faults in 1×4.
 func (f family) tooLarge(cluster uint16) bool {
