@@ -5,7 +5,6 @@ import (
 	"io"
 	"os"
 	"os/exec"
-	"sync"
 	"testing"
 	"time"
 
@@ -14,9 +13,9 @@ import (
 
 const rivalReady = "spinning\n"
 
-// StartRival has another process take turns on the GPU until stop is called.
+// StartRival has another process take turns on the GPU for the rest of a test.
 // That process runs the same top-level test, which must begin with [IsRival].
-func StartRival(t *testing.T) (stop func()) {
+func StartRival(t *testing.T) {
 	t.Helper()
 	rival := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
 	rival.Env, rival.Stderr = append(os.Environ(), "GEMMTUNE_TEST_RIVAL=1"), os.Stderr
@@ -25,15 +24,13 @@ func StartRival(t *testing.T) (stop func()) {
 	output, err := rival.StdoutPipe()
 	OK(t, err)
 	OK(t, rival.Start())
-	stop = sync.OnceFunc(func() {
+	t.Cleanup(func() {
 		OK(t, leash.Close())
 		OK(t, rival.Wait())
 	})
-	t.Cleanup(stop)
 	if said, err := bufio.NewReader(output).ReadString('\n'); said != rivalReady {
 		t.Fatalf("the other process said %q, %v", said, err)
 	}
-	return stop
 }
 
 // IsRival reports whether [StartRival] started this process. If so, it first keeps the GPU busy until it is stopped.
