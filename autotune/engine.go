@@ -121,7 +121,10 @@ func (e *Engine) shutDown() error {
 	for l := range e.live.Range {
 		err = errors.Join(err, l.(*launchers).release())
 	}
-	return errors.Join(err, e.backend.close())
+	if err = errors.Join(err, e.backend.close()); err != nil {
+		return terse{err} // a lost device fails every release alike
+	}
+	return nil
 }
 
 // during calls f with a context that also ends when the engine closes, which waits for f.

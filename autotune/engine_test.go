@@ -255,6 +255,21 @@ func TestADatabaseThatCannotBeWrittenLosesNothing(t *testing.T) {
 	}
 }
 
+func TestCloseReportsEachFailureOnce(t *testing.T) {
+	e, err := Open(Options{Device: "host", DB: InMemory})
+	ok(t, err)
+	other := errors.New("another")
+	for _, failure := range []error{device.ErrLost, other, device.ErrLost, device.ErrLost} {
+		e.backend.closers = append(e.backend.closers, func() error { return failure })
+	}
+	err = e.Close()
+	testkit.Is(t, err, other)
+	testkit.Is(t, err, device.ErrLost)
+	if want := "the device is lost\nanother"; err.Error() != want {
+		t.Errorf("got %q, want %q", err, want)
+	}
+}
+
 func TestCloseEndsARaceAndEveryPlan(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		right, slow, racing := correct(t, dev, small), delay(t, dev, 20*time.Millisecond), make(chan struct{}, 1)

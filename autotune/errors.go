@@ -2,6 +2,8 @@ package autotune
 
 import (
 	"errors"
+	"slices"
+	"strings"
 
 	"github.com/gemmtune/gemmtune/internal/cublaslt"
 )
@@ -21,3 +23,18 @@ var (
 	// ErrBudget is a reason that [Plan.Unsettled] gives: the budget ended before anything was timed.
 	ErrBudget = errors.New("the time budget ran out")
 )
+
+// terse is a joined error that says each of its lines once.
+type terse struct{ error }
+
+func (t terse) Unwrap() error { return t.error }
+
+func (t terse) Error() string {
+	var lines []string
+	for line := range strings.SplitSeq(t.error.Error(), "\n") {
+		if !slices.Contains(lines, line) {
+			lines = append(lines, line)
+		}
+	}
+	return strings.Join(lines, "\n")
+}
