@@ -146,6 +146,34 @@ func TestTheDefaultOfASmallShapeIsCuBLASLtsAndIsRight(t *testing.T) {
 	}
 }
 
+func TestTheDefaultOfAThinShapeKeepsTheFirstChoicesTileAndIsRight(t *testing.T) {
+	gpu := openModernGPU(t)
+	handle := openCuBLASLt(t, gpu)
+	e, random := open(t, gpu, Options{OnMiss: Untimed}), rand.New(rand.NewPCG(5, 6))
+	for _, shape := range []gemm.Shape{{M: 1, N: 768, K: 3072}, {M: 8, N: 3072, K: 2048}, {M: 1, N: 6144, K: 4096}} {
+		shape.Type, shape.TransB = gemm.BF16, true
+		matmul, err := handle.NewMatmul(shape)
+		ok(t, err)
+		algos, err := matmul.Heuristic(native.Workspace, cublaslt.ReduceComputeType)
+		ok(t, errors.Join(err, matmul.Close()))
+		first, err := handle.Config(&algos[0])
+		ok(t, err)
+
+		var got struct{ Config cublaslt.Config }
+		ok(t, json.Unmarshal([]byte(dispatch(t, e, shape).Entrant().Params), &got))
+		if got.Config.Tile != first.Tile || got.Config.SplitK != first.SplitK {
+			t.Errorf("%v runs %+v, and the first choice is %+v", shape, got.Config, first)
+		}
+	}
+	for i := range 32 {
+		shape := gemm.Shape{M: 1 + random.IntN(8<<(i%4)), N: 8 * (1 + random.IntN(384)), K: 8 * (1 + random.IntN(512)), Type: gemm.BF16, TransB: i&4 == 0}
+		if i&8 != 0 {
+			shape.M, shape.N = shape.N, shape.M
+		}
+		multiply(t, dispatch(t, e, shape), 0, -0.75, float32(i%3))
+	}
+}
+
 func TestASearchMakesNoClusterOfOverTwoBlocks(t *testing.T) {
 	gpu := openModernGPU(t)
 	family, seen := native.New(openCuBLASLt(t, gpu), gpu.Properties(), native.Workspace), 0

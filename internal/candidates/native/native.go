@@ -59,37 +59,61 @@ func (f family) Offer(shape gemm.Shape) ([]candidates.Candidate, error) {
 	return offers, err
 }
 
-// listed returns the algorithms on the heuristic's list that have no flaw. After them come those whose clusters
-// are too large, in smaller ones: a small shape's list may have no other kind.
-func (f family) listed(shape gemm.Shape, matmul *cublaslt.Matmul) (offers []candidates.Candidate, err error) {
+// listed returns the algorithms on the heuristic's list that have no flaw, and those whose clusters are too large
+// in smaller ones: a small shape's list may have no other kind.
+func (f family) listed(shape gemm.Shape, matmul *cublaslt.Matmul) ([]candidates.Candidate, error) {
 	algos, err := matmul.Heuristic(f.workspace, reductions(shape))
 	if err != nil {
 		return nil, err
 	}
-	var large []cublaslt.Config
+	var list []listing
 	named := map[string]int{}
 	for _, algo := range algos {
 		switch config, err := f.handle.Config(&algo); {
 		case err != nil:
 			return nil, err
 		case f.tooLarge(config.Cluster):
-			large = append(large, config)
+			if offer, runs := (search{family: f, shape: shape, matmul: matmul, from: config}).paired(); runs {
+				list = append(list, listing{offer, true})
+			}
 		case f.flaw(shape, config) == "":
 			// Two algorithms may differ only in what the library does not tell.
 			offer := candidate(algo, config)
 			if named[offer.Name]++; named[offer.Name] > 1 {
 				offer.Name += fmt.Sprint("_alt", named[offer.Name])
 			}
-			offers = append(offers, offer)
+			list = append(list, listing{offer, false})
 		}
 	}
-	for _, config := range large {
-		if offer, runs := (search{family: f, shape: shape, matmul: matmul, from: config}).paired(); runs && named[offer.Name] == 0 {
-			named[offer.Name]++
-			offers = append(offers, offer)
+	return arrange(shape, list), nil
+}
+
+// A listing is an algorithm from the heuristic's list, which may have been shrunk to a smaller cluster.
+type listing struct {
+	candidates.Candidate
+	shrunk bool
+}
+
+// arrange returns each name once, with the shrunk algorithms last: their tiles were chosen to suit their clusters.
+// But a thin shape's time goes on reading its large operand once, where the tile and the split matter and the cluster
+// hardly does. Its first choice stays first, as the next on the list can take nearly twice as long.
+func arrange(shape gemm.Shape, list []listing) (offers []candidates.Candidate) {
+	const thin = 64
+	keepFirst := min(shape.M, shape.N) <= thin
+	var last []candidates.Candidate
+	for i, l := range list {
+		if l.shrunk && (i > 0 || !keepFirst) {
+			last = append(last, l.Candidate)
+		} else {
+			offers = append(offers, l.Candidate)
 		}
 	}
-	return offers, nil
+	seen := map[string]bool{}
+	return slices.DeleteFunc(append(offers, last...), func(c candidates.Candidate) bool {
+		repeated := seen[c.Name]
+		seen[c.Name] = true
+		return repeated
+	})
 }
 
 func candidate(algo cublaslt.Algo, config cublaslt.Config) candidates.Candidate {

@@ -1,8 +1,10 @@
 package native
 
 import (
+	"strings"
 	"testing"
 
+	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/cuda"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/cublaslt"
@@ -54,6 +56,35 @@ func TestHoppersClustersOfOverTwoBlocksAreRefused(t *testing.T) {
 			if reason := f.flaw(gemm.Shape{M: 8, N: 8, K: 8, Type: gemm.BF16}, cublaslt.Config{Cluster: cluster}); (reason != "") != (flawed && major == 9) {
 				t.Errorf("cluster %d on %d.0: got %q", cluster, major, reason)
 			}
+		}
+	}
+}
+
+func TestShrunkAlgorithmsComeLastExceptAThinShapesFirstChoice(t *testing.T) {
+	for _, c := range []struct {
+		m, n       int
+		list, want string // a star marks one that is shrunk
+	}{
+		{65, 4096, "a* b c* d", "b d a c"},
+		{64, 4096, "a* b c* d", "a b d c"},
+		{4096, 1, "a* b c* d", "a b d c"},
+		{1, 4096, "a b* c", "a c b"},
+		{1, 4096, "a* b a a*", "a b"},
+		{65, 4096, "a* b a c* c*", "b a c"},
+		{65, 4096, "a* b*", "a b"},
+		{1, 4096, "", ""},
+	} {
+		var list []listing
+		for word := range strings.FieldsSeq(c.list) {
+			name, shrunk := strings.CutSuffix(word, "*")
+			list = append(list, listing{candidates.Candidate{Name: name}, shrunk})
+		}
+		var got []string
+		for _, offer := range arrange(gemm.Shape{M: c.m, N: c.n}, list) {
+			got = append(got, offer.Name)
+		}
+		if strings.Join(got, " ") != c.want {
+			t.Errorf("%+v: got %v", c, got)
 		}
 	}
 }
