@@ -3,21 +3,49 @@
 package main
 
 import (
+	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 )
 
-func TestACProgramUsesTheLibrary(t *testing.T) {
-	dir := t.TempDir()
-	client := filepath.Join(dir, "client")
-	for _, args := range [][]string{
-		{"go", "build", "-buildmode=c-shared", "-o", filepath.Join(dir, "libgemmtune.so"), "."},
-		{"cc", "-std=c11", "-Wall", "-Wno-unused-value", "-Werror", "-I.", "testdata/client.c", "-o", client, "-pthread", "-L" + dir, "-lgemmtune", "-Wl,-rpath," + dir},
-		{client, filepath.Join(dir, "test.db")},
-	} {
-		if output, err := exec.CommandContext(t.Context(), args[0], args[1:]...).CombinedOutput(); err != nil {
-			t.Fatalf("%s: %v\n%s", args[0], err, output)
+func TestCProgramsUseTheLibrary(t *testing.T) {
+	for _, entry := range os.Environ() {
+		if name, _, _ := strings.Cut(entry, "="); strings.HasPrefix(name, "GEMMTUNE_") {
+			t.Setenv(name, "")
 		}
+	}
+	libraryDir := t.TempDir()
+	runIn(t, ".", "go", "build", "-buildmode=c-shared", "-o", filepath.Join(libraryDir, "libgemmtune.so"), ".")
+
+	// The released header stands for a program that was built before an upgrade of the library.
+	// The current header stands for one that is built again after it.
+	const currentHeader, releasedHeader = "-I.", "-Itestdata/released"
+	for _, program := range []struct{ name, source, header string }{
+		{"current client", "testdata/client.c", currentHeader},
+		{"released client with the released header", "testdata/released/client.c", releasedHeader},
+		{"released client with the current header", "testdata/released/client.c", currentHeader},
+		{"released layout in the released header", "testdata/released/layout.c", releasedHeader},
+		{"released layout in the current header", "testdata/released/layout.c", currentHeader},
+		{"released environment variables", "testdata/released/environment.c", releasedHeader},
+	} {
+		t.Run(program.name, func(t *testing.T) {
+			dir := t.TempDir()
+			binary := filepath.Join(dir, "program")
+			runIn(t, ".", "cc", "-std=c11", "-Wall", "-Wno-unused-value", "-Werror", program.header, program.source,
+				"-o", binary, "-pthread", "-L"+libraryDir, "-lgemmtune", "-Wl,-rpath,"+libraryDir)
+			runIn(t, dir, binary, filepath.Join(dir, "test.db"))
+		})
+	}
+}
+
+// runIn runs a program in a directory, and ends the test if the program fails.
+func runIn(t *testing.T, dir, program string, args ...string) {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), program, args...)
+	cmd.Dir = dir
+	if output, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%s", program, err, output)
 	}
 }

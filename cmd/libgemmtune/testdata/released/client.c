@@ -1,0 +1,120 @@
+// The client of version 1 of the interface, which must never change. It uses the library on the
+// host device, rightly and wrongly, and prints each check that fails.
+//
+// It leaves out the checks that a later library may fail by right: the wording of messages, the
+// exact version, and the refusal of an option that version 1 lacks.
+#define _POSIX_C_SOURCE 200809L
+#include <gemmtune.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static _Atomic int failures;
+
+#define CHECK(condition) \
+  ((condition) ||        \
+   (printf("line %d: %s (%s)\n", __LINE__, #condition, gemmtune_last_error()), ++failures))
+#define OK(call) CHECK((call) == GEMMTUNE_OK)
+#define FAILS(call, status) CHECK((call) == status && *gemmtune_last_error())
+#define BUFFER(array) {array, sizeof array}
+
+static const char* const kShape = "2x2x3:f32:nt:epilogue=bias";
+static gemmtune_handle engine, plan;
+
+static void* multiply(void* unused) {
+  float a[] = {1, 2, 3, 4, 5, 6}, b[] = {1, 0, -1, 2, 1, 0}, bias[] = {10, 20};
+  gemmtune_handle stream;
+  CHECK(*gemmtune_last_error() == 0);  // another thread's error is not this one's
+  OK(gemmtune_borrow_stream(engine, 0, &stream));
+  for (int i = 0; i < 200; ++i) {
+    float c[] = {1, 1, 1, i}, want[] = {9, 31, 9, 46 + 3 * i};
+    gemmtune_operands o = {BUFFER(a), BUFFER(b), BUFFER(c), BUFFER(bias), {0}, 2, 3};
+    OK(gemmtune_run(plan, stream, &o));
+    CHECK(memcmp(c, want, sizeof c) == 0);
+  }
+  OK(gemmtune_close(stream));
+  return unused;
+}
+
+static void misuse(void) {
+  float x[6] = {0}, y[6] = {0}, c[4] = {7}, bias[2] = {0};
+  gemmtune_handle stream, none = 99;
+  OK(gemmtune_borrow_stream(engine, 0, &stream));
+  const gemmtune_operands good = {BUFFER(x), BUFFER(y), BUFFER(c), BUFFER(bias), {0}, 1, 0};
+  gemmtune_operands o = good;
+  o.a.bytes = 20;
+  FAILS(gemmtune_run(plan, stream, &o), GEMMTUNE_INVALID);
+  o = good, o.b.data = NULL;
+  FAILS(gemmtune_run(plan, stream, &o), GEMMTUNE_INVALID);
+  o = good, o.c.data = x;
+  FAILS(gemmtune_run(plan, stream, &o), GEMMTUNE_INVALID);
+  o = good, o.a.data = (void*)-8;  // which makes Go panic, as no slice can be there
+  FAILS(gemmtune_run(plan, stream, &o), GEMMTUNE_FAILED);
+  FAILS(gemmtune_run(plan, stream, NULL), GEMMTUNE_INVALID);
+  FAILS(gemmtune_run(stream, plan, &good), GEMMTUNE_INVALID);
+  FAILS(gemmtune_run(plan, 0, &good), GEMMTUNE_INVALID);
+  CHECK(c[0] == 7);
+  FAILS(gemmtune_dispatch(engine, "2x2", &none), GEMMTUNE_INVALID);
+  CHECK(none == 0);
+  FAILS(gemmtune_dispatch(engine, NULL, &none), GEMMTUNE_INVALID);
+  FAILS(gemmtune_dispatch(engine, kShape, NULL), GEMMTUNE_INVALID);
+  FAILS(gemmtune_dispatch(123456, kShape, &none), GEMMTUNE_INVALID);
+  FAILS(gemmtune_describe(plan, NULL), GEMMTUNE_INVALID);
+  FAILS(gemmtune_borrow_stream(engine, 1, &none), GEMMTUNE_INVALID);
+  FAILS(gemmtune_open(&(gemmtune_options){.size = 8}, &none), GEMMTUNE_INVALID);
+  gemmtune_options options = {.size = sizeof options, .device = "host", .effort = "heroic"};
+  FAILS(gemmtune_open(&options, &none), GEMMTUNE_INVALID);
+  struct {
+    gemmtune_options known;
+    int64_t later;
+  } newer = {{.size = sizeof newer, .device = "host", .db = ":memory:"}, 0};
+  OK(gemmtune_open(&newer.known, &none));
+  OK(gemmtune_close(none));
+  const char* warnings = "unset";
+  OK(gemmtune_warnings(engine, &warnings));
+  CHECK(*warnings == 0);
+  OK(gemmtune_open(&(gemmtune_options){.size = sizeof options, .device = "host", .db = "/"},
+                   &none));
+  OK(gemmtune_warnings(none, &warnings));
+  CHECK(*warnings != 0);
+  OK(gemmtune_close(none));
+  FAILS(gemmtune_warnings(none, &warnings), GEMMTUNE_INVALID);
+  OK(gemmtune_close(stream));
+  FAILS(gemmtune_close(stream), GEMMTUNE_INVALID);
+}
+
+int main(int argc, char** argv) {
+  CHECK(argc == 2 && gemmtune_version() >= GEMMTUNE_VERSION);
+  gemmtune_options options = {
+      .size = sizeof options, .device = "host", .db = argv[1], .no_borrow = 1};
+  gemmtune_description d = {"", "", "", "", 0, 0, 0};
+  OK(gemmtune_open(&options, &engine));
+  OK(gemmtune_dispatch(engine, kShape, &plan));
+  OK(gemmtune_describe(plan, &d));
+  CHECK(!strcmp(d.shape, kShape) && !strncmp(d.winner, "cpu/", 4) && !strcmp(d.source, "tuned"));
+  CHECK(d.us > 0 && d.default_us >= d.us && !*d.unsettled);
+  misuse();
+
+  pthread_t threads[8];
+  for (int i = 0; i < 8; ++i) pthread_create(&threads[i], NULL, multiply, NULL);
+  for (int i = 0; i < 8; ++i) pthread_join(threads[i], NULL);
+  OK(gemmtune_close(engine));
+  FAILS(gemmtune_describe(plan, &d), GEMMTUNE_INVALID);
+
+  setenv("GEMMTUNE_ON_MISS", "never", 1);  // the program's own changes count
+  FAILS(gemmtune_open(&options, &engine), GEMMTUNE_INVALID);
+  unsetenv("GEMMTUNE_ON_MISS");
+  OK(gemmtune_open(&options, &engine));
+  OK(gemmtune_close(engine));
+
+  options.on_miss = "fail";
+  OK(gemmtune_open(&options, &engine));
+  OK(gemmtune_dispatch(engine, kShape, &plan));
+  OK(gemmtune_describe(plan, &d));
+  CHECK(!strcmp(d.source, "cached"));
+  OK(gemmtune_close(plan));
+  FAILS(gemmtune_dispatch(engine, "3x3x3", &plan), GEMMTUNE_MISS);
+  OK(gemmtune_close(engine));
+  return failures != 0;
+}
