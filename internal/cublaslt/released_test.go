@@ -25,13 +25,16 @@ func TestReleasedVariablesLeadToTheLibrary(t *testing.T) {
 	} {
 		t.Run(variable.name, func(t *testing.T) {
 			root := t.TempDir()
-			library := filepath.Join(root, variable.folder, "libcublasLt.so.12")
-			testkit.OK(t, os.MkdirAll(filepath.Dir(library), 0o700))
-			testkit.OK(t, os.WriteFile(library, nil, 0o600))
-
+			folder := filepath.Join(root, variable.folder)
+			testkit.OK(t, os.MkdirAll(folder, 0o700))
 			t.Setenv(variable.name, filepath.Join(root, variable.value))
-			if found := search("", "linux", os.Getenv); !slices.Contains(found, library) {
-				t.Errorf("the search finds %q, and not %s", found, library)
+
+			for goos, file := range map[string]string{"linux": "libcublasLt.so.12", "windows": "cublasLt64_12.dll"} {
+				library := filepath.Join(folder, file)
+				testkit.OK(t, os.WriteFile(library, nil, 0o600))
+				if found := search("", goos, os.Getenv); !slices.Contains(found, library) {
+					t.Errorf("the search finds %q, and not %s", found, library)
+				}
 			}
 		})
 	}
