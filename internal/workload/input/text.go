@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
+	"golang.org/x/text/transform"
 )
 
 const (
@@ -19,37 +20,44 @@ const (
 	maxLine = 1 << 20
 	// maxHead is how much of an input is searched for its format, and the most JSON that is read.
 	maxHead = 16 << 20
+	// readSize is how many bytes are read from an input at a time.
+	readSize = 64 << 10
 )
 
 var errLongLine = fmt.Errorf("it is over the limit of %d MiB for a line", maxLine>>20)
 
 const byteOrderMark = "\ufeff"
 
-// decode turns UTF-16, which PowerShell and Excel write, and UTF-32 into UTF-8.
+// decode returns the input as UTF-8, without a byte order mark. PowerShell and Excel write UTF-16.
+// The bytes of any other encoding pass through unchanged, so that a name in Windows-1252 can be decoded later.
 func decode(input io.Reader) (io.Reader, error) {
-	text := bufio.NewReader(input)
-	start, err := text.Peek(4)
-	switch s := string(start); {
-	case errors.Is(err, io.EOF):
-		return bytes.NewReader(start), nil
-	case err != nil:
-		return nil, err
-	case strings.HasPrefix(s, byteOrderMark):
-		_, err = text.Discard(len(byteOrderMark))
-	case s == "\xff\xfe\x00\x00", s == "\x00\x00\xfe\xff":
-		return utf32.UTF32(utf32.LittleEndian, utf32.UseBOM).NewDecoder().Reader(text), nil
-	case s[:2] == "\xff\xfe", s[1] == 0 && s[3] == 0:
-		return unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewDecoder().Reader(text), nil
-	case s[:2] == "\xfe\xff", s[0] == 0 && s[2] == 0:
-		return unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewDecoder().Reader(text), nil
+	buffered := bufio.NewReaderSize(input, readSize)
+	start, err := buffered.Peek(4)
+	if errors.Is(err, io.EOF) {
+		return bytes.NewReader(start), nil // reading a terminal again would wait for a second end of input
 	}
-	return text, err
+	if err != nil {
+		return nil, err
+	}
+
+	// BOMOverride knows only the marks of UTF-8 and UTF-16. Without these cases, UTF-32 and unmarked UTF-16 would
+	// keep their zero bytes, and be refused as binary files.
+	decoder := unicode.BOMOverride(transform.Nop)
+	switch {
+	case string(start) == "\xff\xfe\x00\x00", string(start) == "\x00\x00\xfe\xff":
+		decoder = utf32.UTF32(utf32.LittleEndian, utf32.UseBOM).NewDecoder() // the mark sets the byte order
+	case start[1] == 0 && start[3] == 0: // two ASCII characters in UTF-16LE
+		decoder = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
+	case start[0] == 0 && start[2] == 0: // two ASCII characters in UTF-16BE
+		decoder = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
+	}
+	return transform.NewReader(buffered, decoder), nil
 }
 
 // eachLine calls a function on each line until it fails, and adds the line's number to the error.
 func eachLine(text io.Reader, read func(number int, line string) error) error {
 	scanner := bufio.NewScanner(text)
-	scanner.Buffer(make([]byte, 64<<10), maxLine+len("\r\n"))
+	scanner.Buffer(make([]byte, readSize), maxLine+len("\r\n"))
 	scanner.Split(splitLine)
 	number := 1
 	for ; scanner.Scan(); number++ {
