@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
@@ -20,7 +21,25 @@ func (c Config) text(key string) string {
 	return text
 }
 
-func (c Config) dtype() string { return cmp.Or(c.text("dtype"), c.text("torch_dtype")) }
+// elementType returns the type that the first of the configurations to name one gives, or BF16 if none has a dtype.
+func elementType(configs ...Config) (gemm.Type, error) {
+	var notAName error
+	for _, config := range configs {
+		for _, key := range []string{"dtype", "torch_dtype"} {
+			name, isString := config[key].(string)
+			if name != "" {
+				return ParseType(name)
+			}
+			if !isString && config[key] != nil && notAName == nil {
+				notAName = fmt.Errorf("%.40s is not the name of a type, such as bfloat16", asJSON(config[key]))
+			}
+		}
+	}
+	if notAName != nil {
+		return 0, notAName
+	}
+	return gemm.BF16, nil
+}
 
 // class returns the model's class in transformers, such as LlamaForCausalLM, or "".
 func (c Config) class() (name string) {
@@ -62,8 +81,8 @@ func (c Config) Items(use Use) (items []workload.Item, notes []string, err error
 		return nil, nil, b.err
 	}
 	if use.Type == 0 {
-		if use.Type, err = ParseType(cmp.Or(c.dtype(), text.dtype(), "bf16")); err != nil {
-			return nil, nil, fmt.Errorf("dtype: %w", err)
+		if use.Type, err = elementType(c, text); err != nil {
+			return nil, nil, fmt.Errorf("dtype: %w; --dtype overrides it", err)
 		}
 	}
 	return use.items(cmp.Or(use.name, modelType), b.layers), notes, nil

@@ -127,12 +127,34 @@ func TestGradientsFollowTheLayoutOfTheWeights(t *testing.T) {
 func TestTheTypeIsTheConfigurations(t *testing.T) {
 	for config, want := range map[string]gemm.Type{
 		smallGPT2: gemm.BF16,
-		small + `"model_type": "llama", "torch_dtype": "float16"}`:                 gemm.F16,
-		`{"dtype": "float32", "text_config": {"model_type": "llama"}}`:             gemm.F32,
-		`{"text_config": {"model_type": "llama", "torch_dtype": "torch.float16"}}`: gemm.F16,
+		small + `"model_type": "llama", "dtype": null}`:                             gemm.BF16,
+		`{"dtype": {}, "text_config": {"model_type": "llama", "dtype": "float16"}}`: gemm.F16,
+		small + `"model_type": "llama", "torch_dtype": "float16"}`:                  gemm.F16,
+		`{"dtype": "float32", "text_config": {"model_type": "llama"}}`:              gemm.F32,
+		`{"text_config": {"model_type": "llama", "torch_dtype": "torch.float16"}}`:  gemm.F16,
 	} {
 		if items, err := itemsOf(t, config, Use{Tokens: fiveTokens}); err != nil || items[0].Shape.Type != want {
 			t.Errorf("%s gave %v, %v", config, items, err)
+		}
+	}
+}
+
+func TestAnUnknownTypeIsAnErrorUnlessATypeIsGiven(t *testing.T) {
+	for _, dtype := range []string{`"float8_e4m3fn"`, `"auto"`, `16`, `true`, `["float16"]`, `{"": "float16"}`} {
+		for _, config := range []string{
+			small + `"model_type": "llama", "dtype": ` + dtype + `}`,
+			small + `"model_type": "llama", "torch_dtype": ` + dtype + `}`,
+			`{"text_config": {"model_type": "llama", "dtype": ` + dtype + `}}`,
+		} {
+			_, err := itemsOf(t, config, Use{Tokens: fiveTokens})
+			if err == nil || !strings.HasPrefix(err.Error(), "dtype: ") {
+				t.Errorf("%s gave %v, want an error about its dtype", config, err)
+			}
+
+			items, err := itemsOf(t, config, Use{Tokens: fiveTokens, Type: gemm.F16})
+			if err != nil || items[0].Shape.Type != gemm.F16 {
+				t.Errorf("%s with the type F16 gave %v, %v", config, items, err)
+			}
 		}
 	}
 }
