@@ -2,26 +2,90 @@ package model
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"regexp"
-	"slices"
-	"strings"
 
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
-// Config is a config.json, as encoding/json decodes it.
+// Config is a Hugging Face config.json, as encoding/json decodes it.
 type Config map[string]any
 
-func (c Config) text(key string) string {
-	text, _ := c[key].(string)
-	return text
+// classWithHead matches the names of the model classes that end in a projection to the vocabulary.
+// It also matches "", because a configuration that names no class is assumed to have that projection.
+var classWithHead = regexp.MustCompile(`^$|CausalLM|MaskedLM|LMHead|Generation|PreTraining`)
+
+// Items returns the GEMMs that one GPU runs for the model. Their shapes may repeat. The notes tell the user how these
+// GEMMs differ from those that the real model runs.
+func (c Config) Items(use Use) (items []workload.Item, notes []string, err error) {
+	language, modelType, nested := c.languageModel()
+	arch, err := findArchitecture(modelType, language.class())
+	if err != nil {
+		return nil, nil, err
+	}
+
+	withDefaults := Config{}
+	if nested {
+		maps.Copy(withDefaults, arch.nestedDefaults)
+	}
+	maps.Copy(withDefaults, arch.defaults)
+	maps.Copy(withDefaults, language)
+
+	b := builder{config: withDefaults, tp: max(use.TP, 1), hasHead: classWithHead.MatchString(c.class())}
+	arch.build(&b)
+	if b.flag("add_cross_attention") {
+		b.failf("a model with add_cross_attention is not supported")
+	}
+	if b.err != nil {
+		return nil, nil, b.err
+	}
+
+	if use.Type == 0 {
+		use.Type, err = elementType(c, language)
+		if err != nil {
+			return nil, nil, fmt.Errorf("dtype: %w; --dtype overrides it", err)
+		}
+	}
+
+	if nested {
+		notes = append(notes, "only its language model is read")
+	}
+	if c["quantization_config"] != nil || language["quantization_config"] != nil {
+		notes = append(notes, "quantization is not supported, so these are the shapes of the unquantized model")
+	}
+	return use.items(cmp.Or(use.presetName, modelType), b.layers), notes, nil
 }
 
-// elementType returns the type that the first of the configurations to name one gives, or BF16 if none has a dtype.
+// languageModel returns the configuration and the model_type of the language model. A multimodal model nests that
+// configuration under text_config. For any other model it is c itself.
+func (c Config) languageModel() (language Config, modelType string, nested bool) {
+	language, nested = c["text_config"].(map[string]any)
+	if !nested {
+		return c, c.modelType(), false
+	}
+	return language, cmp.Or(language.modelType(), c.modelType()+"_text"), true
+}
+
+// modelType returns the model_type, or "" if it is missing or is not a string.
+func (c Config) modelType() string {
+	name, _ := c["model_type"].(string)
+	return name
+}
+
+// class returns the name of the model's class in the transformers library, such as LlamaForCausalLM, or "".
+func (c Config) class() string {
+	classes, _ := c["architectures"].([]any)
+	if len(classes) == 0 {
+		return ""
+	}
+	name, _ := classes[0].(string)
+	return name
+}
+
+// elementType returns the first type that the configurations name, under dtype or torch_dtype. It returns BF16 if
+// none of them sets either key. A value that is not a string is an error, unless another value names the type.
 func elementType(configs ...Config) (gemm.Type, error) {
 	var notAName error
 	for _, config := range configs {
@@ -35,136 +99,31 @@ func elementType(configs ...Config) (gemm.Type, error) {
 			}
 		}
 	}
+
 	if notAName != nil {
 		return 0, notAName
 	}
 	return gemm.BF16, nil
 }
 
-// class returns the model's class in transformers, such as LlamaForCausalLM, or "".
-func (c Config) class() (name string) {
-	if classes, _ := c["architectures"].([]any); len(classes) > 0 {
-		name, _ = classes[0].(string)
-	}
-	return name
+// dimensions are the main sizes of a transformer.
+type dimensions struct {
+	blocks, hidden, heads, intermediate, vocabulary int
+
+	kvHeads int // optional: zero leaves its key out
 }
 
-// predicts matches the classes that end in a projection to the vocabulary, or the lack of a class.
-var predicts = regexp.MustCompile(`^$|CausalLM|MaskedLM|LMHead|Generation|PreTraining`)
-
-// Items returns one GPU's GEMMs, in which shapes may repeat, and notes on how they differ from those that the model runs.
-func (c Config) Items(use Use) (items []workload.Item, notes []string, err error) {
-	text, modelType := c, c.text("model_type")
-	inner, nested := c["text_config"].(map[string]any)
-	if nested {
-		text = inner
-		modelType = cmp.Or(text.text("model_type"), modelType+"_text")
+// config returns the sizes under the keys that most architectures use for them.
+func (d dimensions) config() Config {
+	config := Config{
+		"num_hidden_layers":   d.blocks,
+		"hidden_size":         d.hidden,
+		"num_attention_heads": d.heads,
+		"intermediate_size":   d.intermediate,
+		"vocab_size":          d.vocabulary,
 	}
-	f, err := familyOf(modelType, text.class())
-	if err != nil {
-		return nil, nil, err
+	if d.kvHeads != 0 {
+		config["num_key_value_heads"] = d.kvHeads
 	}
-	b := builder{config: Config{}, tp: max(use.TP, 1), predicts: predicts.MatchString(c.class())}
-	if nested { // only there does transformers leave out the main sizes when they are its defaults
-		maps.Copy(b.config, f.nestedDefaults)
-		notes = append(notes, "only its language model is read")
-	}
-	maps.Copy(b.config, f.defaults)
-	maps.Copy(b.config, text)
-	if c["quantization_config"] != nil || text["quantization_config"] != nil {
-		notes = append(notes, "quantization is not supported, so these are the shapes of the unquantized model")
-	}
-	if f.build(&b); b.flag("add_cross_attention") {
-		b.failf("an architecture with add_cross_attention is unknown")
-	}
-	if b.err != nil {
-		return nil, nil, b.err
-	}
-	if use.Type == 0 {
-		if use.Type, err = elementType(c, text); err != nil {
-			return nil, nil, fmt.Errorf("dtype: %w; --dtype overrides it", err)
-		}
-	}
-	return use.items(cmp.Or(use.name, modelType), b.layers), notes, nil
-}
-
-var notInClass = strings.NewReplacer("_text", "", "_", "", "-", "")
-
-// familyOf refuses a class from another family too, since code of its own may have other layers.
-func familyOf(modelType, class string) (family, error) {
-	f, known := families[modelType]
-	if known && (class == "" || strings.HasPrefix(strings.ToLower(class), notInClass.Replace(modelType))) {
-		return f, nil
-	}
-	if class != "" {
-		class = fmt.Sprintf(" and class %.60q", class)
-	}
-	return f, fmt.Errorf("the architecture with model_type %.40q%s is unknown: the known types are %s",
-		modelType, class, strings.Join(slices.Sorted(maps.Keys(families)), ", "))
-}
-
-// builder gathers layers from a configuration. After a mistake it goes on with harmless figures, and keeps the first error.
-type builder struct {
-	config   Config
-	tp       int
-	predicts bool
-	layers   []linear
-	err      error
-}
-
-func (b *builder) failf(format string, args ...any) {
-	b.err = cmp.Or(b.err, fmt.Errorf(format, args...))
-}
-
-// size returns a figure that must be given.
-func (b *builder) size(key string) int {
-	size := b.optional(key)
-	if size == 0 {
-		b.failf("%s is missing or zero", key)
-	}
-	return max(size, 1)
-}
-
-// optional returns a figure, or zero if it is left out or null.
-func (b *builder) optional(key string) int { return b.whole(key, b.config[key]) }
-
-func (b *builder) whole(key string, value any) int {
-	switch n := value.(type) {
-	case nil:
-		return 0
-	case int:
-		return n
-	case float64:
-		if 0 <= n && n <= maxFigure && n == float64(int(n)) {
-			return int(n)
-		}
-	}
-	b.failf("%s is %.40s, which is not a whole number from 0 to %d", key, asJSON(value), maxFigure)
-	return 0
-}
-
-// listed returns the numbers in a list.
-func (b *builder) listed(key string) map[int]bool {
-	list, ok := b.config[key].([]any)
-	if !ok && b.config[key] != nil {
-		b.failf("%s is %.40s, which is not a list", key, asJSON(b.config[key]))
-	}
-	numbers := map[int]bool{}
-	for _, value := range list {
-		numbers[b.whole(key, value)] = true
-	}
-	return numbers
-}
-
-func (b *builder) flag(key string) bool {
-	set, ok := b.config[key].(bool)
-	if !ok && b.config[key] != nil {
-		b.failf("%s is %.40s, which is neither true nor false", key, asJSON(b.config[key]))
-	}
-	return set
-}
-
-func asJSON(value any) []byte {
-	text, _ := json.Marshal(value) // it came from JSON
-	return text
+	return config
 }

@@ -8,45 +8,51 @@ import (
 	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
-// Use is how a model is run.
+// Use describes how a model is run.
 type Use struct {
-	Tokens   []Span    // the rows of a forward pass
-	TP       int       // the GPUs that share each layer; zero means one
-	Training bool      // add the two gradients of each layer
-	Type     gemm.Type // zero means the configuration's, or else BF16
+	Tokens   []Span    // the numbers of tokens in a forward pass, which are the rows of a layer's input
+	TP       int       // the number of GPUs that share each layer by tensor parallelism; zero means one
+	Training bool      // whether to add the GEMMs for each layer's two gradients
+	Type     gemm.Type // the element type; zero means the configuration's dtype, or BF16 if it has none
 
-	name string // a preset's, to start its items' names with
+	presetName string // if set, it replaces the model_type at the start of the items' names
 }
 
-// linear is a layer that maps each token's in features to out.
+// linear is one GPU's part of a linear layer.
 type linear struct {
 	name    string
-	in, out int
-	count   int // in the whole model, with a block's experts as one
+	in, out int // the numbers of input and output features
+	count   int // how many times the model has the layer, where all the experts of a block count as one
 	bias    bool
-	byInput bool // its weights are stored in×out, not out×in
+	conv1D  bool // the weights are stored in×out, as in GPT-2's Conv1D, and not out×in, as in torch.nn.Linear
 
-	experts, chosen int // how many there are and each token goes to, or zero
+	// These are zero unless the layer belongs to the routed experts of a mixture of experts.
+	experts, expertsPerToken int
 }
 
-// items returns the GEMMs of one pass for each number of tokens, each pass as a group. Shapes may repeat.
-func (use Use) items(model string, layers []linear) (items []workload.Item) {
+// items returns the GEMMs of one pass through the layers for each token count. Each pass is a group, and shapes may
+// repeat.
+func (use Use) items(modelName string, layers []linear) []workload.Item {
+	var items []workload.Item
 	add := func(l linear, rows, count int, label, group string) {
-		for _, p := range l.products(rows, use.Training) {
-			p.shape.Type = use.Type
-			name := fmt.Sprintf("%s-%s%s-%s", model, l.name, p.suffix, label)
-			items = append(items, workload.Item{Name: name, Group: group, Shape: p.shape, Count: count})
+		for _, g := range l.gemms(rows, use.Training) {
+			g.shape.Type = use.Type
+			name := fmt.Sprintf("%s-%s%s-%s", modelName, l.name, g.suffix, label)
+			items = append(items, workload.Item{Name: name, Group: group, Shape: g.shape, Count: count})
 		}
 	}
-	for _, tokens := range sizes(use.Tokens) {
+
+	for _, tokens := range tokenCounts(use.Tokens) {
 		label := fmt.Sprint("t", tokens)
 		for _, l := range layers {
-			rows, busy := l.share(tokens)
-			add(l, rows, l.count*busy, label, model+"-"+label)
+			rows, activeExperts := l.routeEvenly(tokens)
+			add(l, rows, l.count*activeExperts, label, modelName+"-"+label)
 		}
 	}
-	// Routing is never even, so to cover a range an expert needs every size up to all of the tokens.
-	for _, rows := range sizes(reach(use.Tokens)) {
+
+	// Real routing is uneven: an expert may get any number of rows, from one to all of the tokens. So a range also
+	// gives the experts every such size. These items have a count of 0 and no group, and add nothing to totals.
+	for _, rows := range tokenCounts(rangesFromOne(use.Tokens)) {
 		for _, l := range layers {
 			if l.experts > 0 {
 				add(l, rows, 0, fmt.Sprint("r", rows), "")
@@ -56,35 +62,40 @@ func (use Use) items(model string, layers []linear) (items []workload.Item) {
 	return items
 }
 
-// share returns the rows that a layer gets, and how many of its experts get them if routing is even.
-func (l linear) share(tokens int) (rows, busy int) {
+// routeEvenly returns the rows that each active expert gets if the tokens are routed evenly, and how many experts
+// are active. A layer without experts counts as one expert that gets every token.
+func (l linear) routeEvenly(tokens int) (rows, activeExperts int) {
 	if l.experts == 0 {
 		return tokens, 1
 	}
-	busy = min(l.experts, tokens*l.chosen)
-	return ceilDiv(tokens*l.chosen, busy), busy
+	routedRows := tokens * l.expertsPerToken
+	activeExperts = min(l.experts, routedRows)
+	return ceilDiv(routedRows, activeExperts), activeExperts
 }
 
-type product struct {
+// layerGEMM is one of a layer's GEMMs. Its suffix follows the layer's name in the name of an item.
+type layerGEMM struct {
 	suffix string
 	shape  gemm.Shape
 }
 
-// products returns Y = X·Wᵀ, and for training dX = dY·W and dW = dYᵀ·X.
-func (l linear) products(rows int, training bool) []product {
-	forward := gemm.Shape{M: rows, N: l.out, K: l.in, TransB: !l.byInput}
+// gemms returns the layer's forward GEMM, Y = X·Wᵀ. For training it also returns the gradients of the input,
+// dX = dY·W, and of the weights, dW = dYᵀ·X.
+func (l linear) gemms(rows int, training bool) []layerGEMM {
+	forward := gemm.Shape{M: rows, N: l.out, K: l.in, TransB: !l.conv1D}
 	if l.bias {
 		forward.Epilogue = gemm.Bias
 	}
 	if !training {
-		return []product{{"", forward}}
+		return []layerGEMM{{"", forward}}
 	}
-	dX := gemm.Shape{M: rows, N: l.in, K: l.out, TransB: l.byInput}
+
+	dX := gemm.Shape{M: rows, N: l.in, K: l.out, TransB: l.conv1D}
 	dW := gemm.Shape{M: l.out, N: l.in, K: rows, TransA: true}
-	if l.byInput {
+	if l.conv1D {
 		dW.M, dW.N = dW.N, dW.M
 	}
-	return []product{{"", forward}, {"-dgrad", dX}, {"-wgrad", dW}}
+	return []layerGEMM{{"", forward}, {"-dgrad", dX}, {"-wgrad", dW}}
 }
 
 func ceilDiv(a, b int) int { return (a + b - 1) / b }

@@ -14,7 +14,7 @@ import (
 	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
-// small starts a configuration, whose later keys replace these.
+// small is the start of a configuration. A test appends more keys, which override these, and the closing brace.
 const small = `{"num_hidden_layers": 4, "hidden_size": 64, "num_attention_heads": 8, "num_key_value_heads": 2,
 	"intermediate_size": 100, "vocab_size": 999, "num_experts_per_tok": 2, "moe_intermediate_size": 20, `
 
@@ -37,17 +37,22 @@ func itemsOf(t *testing.T, text string, use Use) ([]workload.Item, error) {
 	return items, err
 }
 
-// summary gives each item as its layer, MxNxK, + for a bias, and count.
+// summary formats each item as "layer MxNxK ×count", with a + after the sizes if the shape has a bias.
 func summary(items []workload.Item) string {
 	var all []string
 	for _, it := range items {
-		s, parts := it.Shape, strings.Split(it.Name, "-")
-		all = append(all, fmt.Sprintf("%s %dx%dx%d%s ×%d", parts[len(parts)-2], s.M, s.N, s.K, map[gemm.Epilogue]string{gemm.Bias: "+"}[s.Epilogue], it.Count))
+		nameParts := strings.Split(it.Name, "-")
+		layer := nameParts[len(nameParts)-2]
+		bias := ""
+		if it.Shape.Epilogue == gemm.Bias {
+			bias = "+"
+		}
+		all = append(all, fmt.Sprintf("%s %dx%dx%d%s ×%d", layer, it.Shape.M, it.Shape.N, it.Shape.K, bias, it.Count))
 	}
 	return strings.Join(all, ", ")
 }
 
-func TestEachFamilyGivesItsLayers(t *testing.T) {
+func TestEachArchitectureGivesItsLayers(t *testing.T) {
 	const (
 		attention = "qkv 5x96x64 ×4, out 5x64x64 ×4, "
 		mlp       = "gate_up 5x200x64 ×4, down 5x64x100 ×4, "
@@ -93,7 +98,7 @@ func TestEachFamilyGivesItsLayers(t *testing.T) {
 			smallDeepSeek + `"q_lora_rank": null, "first_k_dense_replace": 4}`, 1,
 			"q 5x80x64 ×4, kv_a 5x16x64 ×4, kv_b 5x88x12 ×4, out 5x64x40 ×4, " + mlp + head,
 		},
-		// Four GPUs each keep one of the two heads of keys, and add no bias before their sum.
+		// Each of four GPUs gets a copy of one of the two key heads, and the row-parallel layers lose their bias.
 		{small + `"model_type": "phi"}`, 4, "qkv 5x32x64+ ×4, out 5x64x16 ×4, up 5x25x64+ ×4, down 5x64x25 ×4, head 5x250x64+ ×1"},
 		{
 			`{"model_type": "gemma3", "text_config": {"hidden_size": 64, "intermediate_size": 100, "num_hidden_layers": 4}}`, 1,
@@ -117,14 +122,18 @@ func TestGradientsFollowTheLayoutOfTheWeights(t *testing.T) {
 		got = append(got, fmt.Sprint(it.Group, " ", it.Name, " ", it.Shape))
 	}
 	if diff := cmp.Diff([]string{
-		"gpt2-t5 gpt2-qkv-t5 5x192x64:f16:nn:epilogue=bias", "gpt2-t5 gpt2-qkv-dgrad-t5 5x64x192:f16:nt", "gpt2-t5 gpt2-qkv-wgrad-t5 64x192x5:f16:tn",
-		"gpt2-t5 gpt2-head-t5 5x999x64:f16:nt", "gpt2-t5 gpt2-head-dgrad-t5 5x64x999:f16:nn", "gpt2-t5 gpt2-head-wgrad-t5 999x64x5:f16:tn",
+		"gpt2-t5 gpt2-qkv-t5 5x192x64:f16:nn:epilogue=bias",
+		"gpt2-t5 gpt2-qkv-dgrad-t5 5x64x192:f16:nt",
+		"gpt2-t5 gpt2-qkv-wgrad-t5 64x192x5:f16:tn",
+		"gpt2-t5 gpt2-head-t5 5x999x64:f16:nt",
+		"gpt2-t5 gpt2-head-dgrad-t5 5x64x999:f16:nn",
+		"gpt2-t5 gpt2-head-wgrad-t5 999x64x5:f16:tn",
 	}, got); diff != "" {
 		t.Error(diff)
 	}
 }
 
-func TestTheTypeIsTheConfigurations(t *testing.T) {
+func TestTheTypeComesFromTheConfiguration(t *testing.T) {
 	for config, want := range map[string]gemm.Type{
 		smallGPT2: gemm.BF16,
 		small + `"model_type": "llama", "dtype": null}`:                             gemm.BF16,
@@ -180,9 +189,9 @@ func TestARangeLendsToEveryNumberOfTokensInIt(t *testing.T) {
 	}
 }
 
-func TestTokensGiveOneSizeABucket(t *testing.T) {
+func TestARangeOfTokensGivesOneSizePerBucket(t *testing.T) {
 	spans, err := ParseTokens("7, 1,20..100,64")
-	if got, want := sizes(spans), []int{1, 7, 24, 32, 48, 64, 96, 128}; err != nil || !slices.Equal(got, want) {
+	if got, want := tokenCounts(spans), []int{1, 7, 24, 32, 48, 64, 96, 128}; err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v, %v", got, err)
 	}
 	for _, list := range []string{"", "0", "1,", "8..4", "1..", "1-8", "1...8", "4k", "99999999", "1..99999999999999999999"} {
@@ -198,13 +207,13 @@ func TestAMistakeIsNamedWithItsKey(t *testing.T) {
 		small + `"architectures": ["LlamaForCausalLM"]}`:                `model_type "" and class "LlamaForCausalLM" is unknown`,
 		small + `"model_type": "llama", "architectures": ["EagleNet"]}`: `class "EagleNet" is unknown`,
 		`{"model_type": "llava", "text_config": {"model_type": "opt"}}`: `model_type "opt" is unknown`,
-		small + `"model_type": "bert", "add_cross_attention": true}`:    "add_cross_attention is unknown",
+		small + `"model_type": "bert", "add_cross_attention": true}`:    "add_cross_attention is not supported",
 		`{"model_type": "llama"}`:                                       "hidden_size is missing",
 		small + `"model_type": "llama", "head_dim": "8"}`:               `head_dim is "8", which is not a whole number`,
 		small + `"model_type": "llama", "vocab_size": 1e9}`:             "vocab_size is 1000000000, which is not a whole number from 0 to 16777216",
 		small + `"model_type": "llama", "mlp_bias": 1}`:                 "mlp_bias is 1, which is neither true nor false",
 		small + `"model_type": "llama", "hidden_size": 60}`:             "hidden_size is 60, which 8 heads cannot share",
-		small + `"model_type": "llama", "num_key_value_heads": 3}`:      "no multiple of num_key_value_heads",
+		small + `"model_type": "llama", "num_key_value_heads": 3}`:      "not a multiple of num_key_value_heads",
 		small + `"model_type": "llama", "intermediate_size": 99}`:       "gate_up is 99, which 2 GPUs cannot share",
 		small + `"model_type": "llama", "dtype": "float64"}`:            `dtype: type "float64"`,
 		small + `"model_type": "mixtral", "num_local_experts": 1}`:      "num_local_experts is only 1",
@@ -215,7 +224,7 @@ func TestAMistakeIsNamedWithItsKey(t *testing.T) {
 	}
 }
 
-// A model's published size checks all of a preset's figures at once.
+// A model's published size checks all of a preset's dimensions at once.
 func TestPresetsHaveTheirModelsWeights(t *testing.T) {
 	billions := map[string]string{
 		"llama-3.1-8b": "8.03", "llama-3.1-70b": "70.55", "mistral-7b": "7.24", "qwen2.5-7b": "7.62", "qwen3-32b": "32.76", "gpt2": "0.12",
@@ -225,7 +234,7 @@ func TestPresetsHaveTheirModelsWeights(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if name != "gpt2" { // whose embedding is its head
+		if name != "gpt2" { // count the embedding, which has the head's size; GPT-2 shares one matrix between the two
 			items = append(items, items[len(items)-1])
 		}
 		weights := 0

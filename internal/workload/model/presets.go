@@ -9,29 +9,42 @@ import (
 	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
+// presets holds the configurations of the built-in models.
 var presets = map[string]Config{
-	"llama-3.1-8b":  decoder("llama", 8, dimensions(32, 4096, 32, 14336, 128256)),
-	"llama-3.1-70b": decoder("llama", 8, dimensions(80, 8192, 64, 28672, 128256)),
-	"mistral-7b":    decoder("mistral", 8, dimensions(32, 4096, 32, 14336, 32000)),
-	"qwen2.5-7b":    decoder("qwen2", 4, dimensions(28, 3584, 28, 18944, 152064)),
-	"qwen3-32b":     decoder("qwen3", 8, dimensions(64, 5120, 64, 25600, 151936)),
-	"gpt2":          {"model_type": "gpt2", "n_layer": 12, "n_embd": 768, "n_head": 12, "vocab_size": 50257},
+	"llama-3.1-8b": decoder("llama", dimensions{
+		blocks: 32, hidden: 4096, heads: 32, kvHeads: 8, intermediate: 14336, vocabulary: 128256,
+	}),
+	"llama-3.1-70b": decoder("llama", dimensions{
+		blocks: 80, hidden: 8192, heads: 64, kvHeads: 8, intermediate: 28672, vocabulary: 128256,
+	}),
+	"mistral-7b": decoder("mistral", dimensions{
+		blocks: 32, hidden: 4096, heads: 32, kvHeads: 8, intermediate: 14336, vocabulary: 32000,
+	}),
+	"qwen2.5-7b": decoder("qwen2", dimensions{
+		blocks: 28, hidden: 3584, heads: 28, kvHeads: 4, intermediate: 18944, vocabulary: 152064,
+	}),
+	"qwen3-32b": decoder("qwen3", dimensions{
+		blocks: 64, hidden: 5120, heads: 64, kvHeads: 8, intermediate: 25600, vocabulary: 151936,
+	}),
+	"gpt2": {"model_type": "gpt2", "n_layer": 12, "n_embd": 768, "n_head": 12, "vocab_size": 50257},
 }
 
-func decoder(modelType string, kvHeads int, c Config) Config {
-	c["model_type"], c["num_key_value_heads"] = modelType, kvHeads
-	return c
+// decoder returns the configuration of a decoder-only model with the given type and sizes.
+func decoder(modelType string, sizes dimensions) Config {
+	config := sizes.config()
+	config["model_type"] = modelType
+	return config
 }
 
-// Presets returns the names of the built-in models.
+// Presets returns the names of the built-in models, sorted.
 func Presets() []string { return slices.Sorted(maps.Keys(presets)) }
 
-// Preset is [Config.Items] for a built-in model.
+// Preset returns the GEMMs of a built-in model, as [Config.Items] does. It ignores the case of the name.
 func Preset(name string, use Use) ([]workload.Item, error) {
-	use.name = strings.ToLower(name)
-	config, known := presets[use.name]
+	use.presetName = strings.ToLower(name)
+	config, known := presets[use.presetName]
 	if !known {
-		return nil, fmt.Errorf("it is none of %s", strings.Join(Presets(), ", "))
+		return nil, fmt.Errorf("the name is none of %s", strings.Join(Presets(), ", "))
 	}
 	items, _, err := config.Items(use)
 	return items, err

@@ -9,50 +9,56 @@ import (
 	"github.com/gemmtune/gemmtune/gemm"
 )
 
-// maxFigure bounds a model's sizes and its tokens, so that no product of two overflows.
-const maxFigure = 1 << 24
+// maxSize bounds a model's sizes and its number of tokens, so that multiplying two of them cannot overflow.
+const maxSize = 1 << 24
 
-// Span is the numbers of tokens from First to Last.
+// Span is a range of token counts, from First to Last inclusive. For a single count, the two are equal.
 type Span struct{ First, Last int }
 
-// ParseTokens reads numbers and ranges, such as "1,8,64..4096".
-func ParseTokens(list string) (spans []Span, err error) {
+// ParseTokens parses a comma-separated list of token counts and ranges, such as "1,8,64..4096".
+func ParseTokens(list string) ([]Span, error) {
+	var spans []Span
 	for part := range strings.SplitSeq(list, ",") {
 		from, to, isRange := strings.Cut(part, "..")
 		if !isRange {
 			to = from
 		}
+
+		// On an error Atoi returns zero or an extreme value, which the check below refuses.
 		first, _ := strconv.Atoi(strings.TrimSpace(from))
 		last, _ := strconv.Atoi(strings.TrimSpace(to))
-		if first < 1 || last < first || last > maxFigure {
-			return nil, fmt.Errorf("%.40q is neither a number from 1 to %d, nor a rising range such as 64..4096", part, maxFigure)
+		if first < 1 || last < first || last > maxSize {
+			return nil, fmt.Errorf("%.40q is neither a number from 1 to %d, nor a rising range such as 64..4096", part, maxSize)
 		}
-		spans = append(spans, Span{first, last})
+		spans = append(spans, Span{First: first, Last: last})
 	}
 	return spans, nil
 }
 
-// sizes returns, in order, each lone number and the end of each bucket that a range touches,
-// whose decision serves the rest of that bucket.
-func sizes(spans []Span) (all []int) {
+// tokenCounts returns the token counts to tune for, sorted and without repeats. A single count stands for itself.
+// A range gives the largest size of each [gemm.Bucket] that it touches, because the other sizes in a bucket can
+// borrow the decision for that size.
+func tokenCounts(spans []Span) []int {
+	var counts []int
 	for _, s := range spans {
 		if s.First == s.Last {
-			all = append(all, s.First)
+			counts = append(counts, s.First)
 			continue
 		}
 		for size := s.First; size <= s.Last; size = gemm.Bucket(size) + 1 {
-			all = append(all, gemm.Bucket(size))
+			counts = append(counts, gemm.Bucket(size))
 		}
 	}
-	slices.Sort(all)
-	return slices.Compact(all)
+	slices.Sort(counts)
+	return slices.Compact(counts)
 }
 
-// reach returns the ranges among some spans, each from 1.
-func reach(spans []Span) (ranges []Span) {
+// rangesFromOne returns each range among the spans, extended down to 1. It drops the single counts.
+func rangesFromOne(spans []Span) []Span {
+	var ranges []Span
 	for _, s := range spans {
 		if s.First < s.Last {
-			ranges = append(ranges, Span{1, s.Last})
+			ranges = append(ranges, Span{First: 1, Last: s.Last})
 		}
 	}
 	return ranges
