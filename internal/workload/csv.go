@@ -19,22 +19,25 @@ const (
 	Header = "name,group," + appendedHeader
 )
 
-// WriteCSV writes items with every column filled in, so that they read back the same.
+// WriteCSV writes items as CSV with every column filled in, so that reading the result gives the same items.
 func WriteCSV(w io.Writer, items []Item) error {
 	table := csv.NewWriter(w)
 	rows := [][]string{strings.Split(strings.TrimSpace(Header), ",")}
 	for _, it := range items {
-		rows = append(rows, append([]string{escape(it.Name), escape(it.Group)}, strings.Split(figures(it), ",")...))
+		row := []string{escape(it.Name), escape(it.Group)}
+		row = append(row, strings.Split(figures(it), ",")...)
+		rows = append(rows, row)
 	}
 	return table.WriteAll(rows)
 }
 
-// Append adds the shapes and counts of some items to a CSV file that it made, or makes one.
-// It does so in one write, so that processes can share the file.
+// Append adds the items' shapes and counts to the CSV file at path, and creates the file if it does not exist.
+// It refuses a file that has other contents. It makes a single write, so that several processes can share the file.
 func Append(path string, items []Item) (err error) {
 	if len(items) == 0 {
 		return nil
 	}
+
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file", path)
 	}
@@ -43,15 +46,19 @@ func Append(path string, items []Item) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
-	var text bytes.Buffer
-	switch start, err := io.ReadAll(io.NewSectionReader(file, 0, int64(len(appendedHeader)))); {
-	case err != nil:
+
+	start, err := io.ReadAll(io.NewSectionReader(file, 0, int64(len(appendedHeader))))
+	if err != nil {
 		return err
+	}
+	var text bytes.Buffer
+	switch {
 	case len(start) == 0:
-		text.WriteString(appendedHeader) // two may both do so, which the reader allows
+		text.WriteString(appendedHeader) // two processes may both write the header, which the reader allows
 	case string(start) != appendedHeader:
 		return fmt.Errorf("%s holds something other than recorded shapes", path)
 	}
+
 	for _, it := range items {
 		fmt.Fprintln(&text, figures(it))
 	}
@@ -59,14 +66,15 @@ func Append(path string, items []Item) (err error) {
 	return err
 }
 
-// figures returns the cells under appendedHeader.
+// figures returns an item's cells for the columns of appendedHeader, joined by commas.
 func figures(it Item) string {
 	s := it.Shape.Canonical()
 	return fmt.Sprintf("%d,%d,%d,%d,%v,%v,%t,%t,%d,%d,%d,%s,%s,%d,%v,%d", s.M, s.N, s.K, s.Batch, s.Type, s.Out, s.TransA, s.TransB,
 		s.LDA, s.LDB, s.LDC, strideCell(s.StrideA), strideCell(s.StrideB), s.StrideC, s.Epilogue, it.Count)
 }
 
-// strideCell writes a broadcast as 0, as cuBLAS does. An empty matrix's stride is zero too, and is left out.
+// strideCell formats a batch stride. A broadcast is written as 0, as in cuBLAS. The stride of an empty matrix really
+// is zero, so it is written as an empty cell, which does not read back as a broadcast.
 func strideCell(stride int) string {
 	switch stride {
 	case gemm.Broadcast:
@@ -77,16 +85,18 @@ func strideCell(stride int) string {
 	return fmt.Sprint(stride)
 }
 
-// A spreadsheet runs a cell that starts like a formula, and in many countries it starts a cell at each semicolon.
-// An apostrophe makes that text. It also keeps a name from being read back as a comment.
-const active = `[ "]*[-=+@#/'＝＋－＠]`
+// specialStart matches the start of text that must be escaped. A spreadsheet would run such text as a formula, or
+// the reader would take it for a comment or for text that is already escaped.
+const specialStart = `[ "]*[-=+@#/'＝＋－＠]`
 
+// In many locales a spreadsheet starts a new cell at each semicolon, so these patterns also match after one.
 var (
-	unescaped = regexp.MustCompile(`(^|;)(` + active + `)`)
-	escaped   = regexp.MustCompile(`(^|;)'(` + active + `)`)
+	needsEscape = regexp.MustCompile(`(^|;)(` + specialStart + `)`)
+	hasEscape   = regexp.MustCompile(`(^|;)'(` + specialStart + `)`)
 )
 
-func escape(text string) string { return unescaped.ReplaceAllString(text, "$1'$2") }
+// escape puts an apostrophe before each special start in a name or group, so that a spreadsheet treats it as text.
+func escape(text string) string { return needsEscape.ReplaceAllString(text, "$1'$2") }
 
-// Unescape returns the name or group that [WriteCSV] wrote as a cell.
-func Unescape(cell string) string { return escaped.ReplaceAllString(cell, "$1$2") }
+// Unescape returns the original name or group, given the cell that [WriteCSV] wrote for it.
+func Unescape(cell string) string { return hasEscape.ReplaceAllString(cell, "$1$2") }

@@ -5,17 +5,27 @@ import (
 	"testing"
 )
 
-// trace returns a line of a log, in which $ stands for the type R_16BF.
+// trace returns a line of a cuBLASLt log with the given descriptors, in which $ stands for "type=R_16BF".
 func trace(a, b, d, compute string) string {
-	return strings.ReplaceAll("[2026-01-01 00:00:00][cublasLt][7][Trace][cublasLtTSTMatmul] A=0X100 Adesc=["+a+"] B=0X200 Bdesc=["+b+
-		"] C=0X0 Cdesc=["+d+"] D=0X300 Ddesc=["+d+"] computeDesc=[computeType=COMPUTE_32F"+compute+"] algo=[algoId=1] beta=?\n", "$", "type=R_16BF")
+	line := "[2026-01-01 00:00:00][cublasLt][7][Trace][cublasLtTSTMatmul]" +
+		" A=0X100 Adesc=[" + a + "] B=0X200 Bdesc=[" + b + "] C=0X0 Cdesc=[" + d + "] D=0X300 Ddesc=[" + d + "]" +
+		" computeDesc=[computeType=COMPUTE_32F" + compute + "] algo=[algoId=1] beta=?\n"
+	return strings.ReplaceAll(line, "$", "type=R_16BF")
 }
 
-// linearTrace is F.linear(x[2,4], W[6,4]).
+// linearTrace is the trace of PyTorch's F.linear(x[2,4], W[6,4]).
 var linearTrace = trace("$ rows=4 cols=6 ld=4", "$ rows=4 cols=2 ld=4", "$ rows=6 cols=2 ld=6", " transa=OP_T")
 
+// edited returns linearTrace with each old string of the pairs replaced by its new one.
 func edited(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(linearTrace) }
 
+const (
+	rowMajorA = "$ rows=6 cols=4 ld=4 order=ORDER_ROW"
+	rowMajorB = "$ rows=4 cols=2 ld=2 order=ORDER_ROW"
+	rowMajorD = "$ rows=6 cols=2 ld=2 order=ORDER_ROW"
+)
+
+// traces maps lines of a log to the shapes that they describe.
 var traces = map[string]string{
 	linearTrace: "2x6x4:bf16:nt",
 	trace("$ rows=6 cols=4 ld=8", "$ rows=2 cols=4 ld=3", "$ rows=6 cols=2 ld=7", " transb=OP_T"): "2x6x4:bf16:tn:lda=3:ldb=8:ldc=7",
@@ -27,9 +37,10 @@ var traces = map[string]string{
 
 	trace("$ rows=6 cols=4 ld=6 batchCount=3", "$ rows=4 cols=2 ld=4 batchCount=3 stridedBatchOffset=16",
 		"$ rows=6 cols=2 ld=6 batchCount=3 stridedBatchOffset=12", ""): "2x6x4:bf16:nn:batch=3:stride_a=16:stride_b=broadcast",
-	trace("$ rows=6 cols=4 ld=4 order=ORDER_ROW", "$ rows=4 cols=2 ld=2 order=ORDER_ROW", "$ rows=6 cols=2 ld=2 order=ORDER_ROW", ""): "6x2x4:bf16:nn",
-	trace("$ rows=6 cols=4 ld=4 order=ORDER_ROW", "$ rows=4 cols=2 ld=4", "$ rows=6 cols=2 ld=2 order=ORDER_ROW", ""):                 "6x2x4:bf16:nt",
-	trace("$ rows=6 cols=4 ld=4 order=ORDER_ROW", "$ rows=4 cols=2 ld=4", "$ rows=6 cols=2 ld=6", ""):                                 "2x6x4:bf16:nt",
+
+	trace(rowMajorA, rowMajorB, rowMajorD, ""):                           "6x2x4:bf16:nn",
+	trace(rowMajorA, "$ rows=4 cols=2 ld=4", rowMajorD, ""):              "6x2x4:bf16:nt",
+	trace(rowMajorA, "$ rows=4 cols=2 ld=4", "$ rows=6 cols=2 ld=6", ""): "2x6x4:bf16:nt",
 }
 
 func TestATraceGivesItsRowMajorShape(t *testing.T) {
@@ -47,19 +58,26 @@ func TestOnlyTheTracesInAProgramsOutputCount(t *testing.T) {
 
 func TestTracesThatCannotRunAreCountedByReason(t *testing.T) {
 	cutShort, _, _ := strings.Cut(linearTrace, " transa")
-	text := linearTrace + edited("R_16BF", "R_64F") + edited("R_16BF rows=4", "R_8F_E4M3 rows=4") + edited("R_16BF", "R_64F") +
-		edited("R_16BF", "C_32F") + edited("R_16BF", "R_8I") + edited("R_16BF rows=6", "R_16F rows=6") +
-		edited("OP_T", "OP_T epilogue=EPILOGUE_DGELU") + edited("ld=4", "ld=4 order=ORDER_COL32") +
-		edited("cols=6", "cols=66") + cutShort
+	text := linearTrace +
+		edited("R_16BF", "R_64F") +
+		edited("R_16BF rows=4", "R_8F_E4M3 rows=4") +
+		edited("R_16BF", "R_64F") +
+		edited("R_16BF", "C_32F") +
+		edited("R_16BF", "R_8I") +
+		edited("R_16BF rows=6", "R_16F rows=6") +
+		edited("OP_T", "OP_T epilogue=EPILOGUE_DGELU") +
+		edited("ld=4", "ld=4 order=ORDER_COL32") +
+		edited("cols=6", "cols=66") +
+		cutShort
 	expect(t, read(t, text), "2x6x4:bf16:nt ×1",
-		"skipped 2 of its GEMMs, from line 2: "+string(errFP64),
-		"skipped 1 of its GEMMs, from line 3: "+string(errFP8),
-		"skipped 1 of its GEMMs, from line 5: "+string(errComplex),
-		"skipped 1 of its GEMMs, from line 6: "+string(errInteger),
-		"skipped 1 of its GEMMs, from line 7: "+string(errOtherTypes),
-		"skipped 1 of its GEMMs, from line 8: "+string(errEpilogue),
-		"skipped 1 of its GEMMs, from line 9: "+string(errLayout),
-		"skipped 2 of its GEMMs, from line 10: "+string(errDamaged))
+		"skipped 2 of its GEMMs, the first on line 2: "+string(errFP64),
+		"skipped 1 of its GEMMs, the first on line 3: "+string(errFP8),
+		"skipped 1 of its GEMMs, the first on line 5: "+string(errComplex),
+		"skipped 1 of its GEMMs, the first on line 6: "+string(errInteger),
+		"skipped 1 of its GEMMs, the first on line 7: "+string(errOtherTypes),
+		"skipped 1 of its GEMMs, the first on line 8: "+string(errEpilogue),
+		"skipped 1 of its GEMMs, the first on line 9: "+string(errLayout),
+		"skipped 2 of its GEMMs, the first on line 10: "+string(errDamaged))
 }
 
 const tunableOps = `Validator,PT_VERSION,2.11.0
@@ -76,14 +94,21 @@ GemmTunableOp_float_TN,tn_6_1_4_ld_4_1_1
 `
 
 func TestTunableOpGivesRowMajorShapes(t *testing.T) {
-	for _, text := range []string{tunableOps, "sep=;\r" + strings.NewReplacer("Validator,PT_VERSION,2.11.0\n", "", ",", ";", "\n", "\r\n").Replace(tunableOps)} {
+	asSpreadsheet := strings.NewReplacer("Validator,PT_VERSION,2.11.0\n", "", ",", ";", "\n", "\r\n")
+	for _, text := range []string{tunableOps, "sep=;\r" + asSpreadsheet.Replace(tunableOps)} {
 		expect(t, read(t, text),
 			"2x6x4:bf16:nt:lda=40 ×1", "2x6x4:f16:nn:epilogue=bias ×1", "2x6x4:f32:tn:batch=3:ldc=8 ×1", "2x6x4:tf32:nt ×2", "1x6x4:f32:nt ×1",
-			"skipped 1 of its GEMMs, from line 7: "+string(errFP64),
-			"skipped 1 of its GEMMs, from line 8: "+string(errComplex),
-			"skipped 1 of its GEMMs, from line 9: "+string(errFP8),
-			"skipped 1 of its GEMMs, from line 10: "+string(errOperator))
+			"skipped 1 of its GEMMs, the first on line 7: "+string(errFP64),
+			"skipped 1 of its GEMMs, the first on line 8: "+string(errComplex),
+			"skipped 1 of its GEMMs, the first on line 9: "+string(errFP8),
+			"skipped 1 of its GEMMs, the first on line 10: "+string(errOperator))
 	}
+}
+
+func TestAnUnknownTypeIsSkippedAndNeverReadAsAnother(t *testing.T) {
+	note := "skipped 1 of its GEMMs, the first on line 2: " + string(errOtherTypes)
+	expect(t, read(t, linearTrace+edited("R_16BF", "R_24X")), "2x6x4:bf16:nt ×1", note)
+	expect(t, read(t, "GemmTunableOp_Half_TN,tn_6_2_4\nGemmTunableOp_unknown_TN,tn_6_2_4\n"), "2x6x4:f16:nt ×1", note)
 }
 
 func TestAMistakeInACaptureIsNamed(t *testing.T) {

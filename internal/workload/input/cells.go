@@ -16,55 +16,72 @@ import (
 )
 
 var (
-	// formatted is a whole number as a spreadsheet or pandas may write it: 4,096 or 4096.0.
-	formatted = regexp.MustCompile(`^(\d+|[1-9]\d{0,2}(?:[,_'’\p{Zs}]\d{3})+)(?:\.0+)?$`)
-	// scientific is how NumPy writes one: 4.096000e+03.
-	scientific = regexp.MustCompile(`^(\d)(?:\.(\d+))?[eE]\+?(\d\d?)$`)
-	// ambiguous has a point that may mark thousands or a fraction.
-	ambiguous = regexp.MustCompile(`^[1-9]\d{0,2}\.\d{3}$`)
-	nonDigit  = regexp.MustCompile(`\D`)
+	// formattedNumber matches a whole number as a spreadsheet or pandas may write it, such as 4,096 or 4096.0.
+	formattedNumber = regexp.MustCompile(`^(\d+|[1-9]\d{0,2}(?:[,_'’\p{Zs}]\d{3})+)(?:\.0+)?$`)
+	// scientificNumber matches a number as NumPy writes it, such as 4.096000e+03.
+	scientificNumber = regexp.MustCompile(`^(\d)(?:\.(\d+))?[eE]\+?(\d\d?)$`)
+	// ambiguousNumber matches a number such as 4.096, whose point may separate thousands or start a fraction.
+	ambiguousNumber = regexp.MustCompile(`^[1-9]\d{0,2}\.\d{3}$`)
+
+	nonDigit = regexp.MustCompile(`\D`)
 )
 
-func number(field *int, cell string, least int) (err error) {
-	if *field, err = strconv.Atoi(cell); errors.Is(err, strconv.ErrSyntax) {
-		*field, err = parseFormatted(cell)
+// setNumber stores in field the whole number that a cell holds. A number below minimum is an error.
+func setNumber(field *int, cell string, minimum int) error {
+	n, err := strconv.Atoi(cell)
+	if errors.Is(err, strconv.ErrSyntax) {
+		n, err = parseFormattedNumber(cell)
 	}
+
 	switch {
 	case errors.Is(err, strconv.ErrRange):
 		return fmt.Errorf("%.40q is out of range", cell)
-	case errors.Is(err, strconv.ErrSyntax), err == nil && *field < least:
-		return fmt.Errorf("%.40q is not a whole number of %d or more", cell, least)
+	case errors.Is(err, strconv.ErrSyntax), err == nil && n < minimum:
+		return fmt.Errorf("%.40q is not a whole number of %d or more", cell, minimum)
+	case err != nil:
+		return err
 	}
-	return err
+	*field = n
+	return nil
 }
 
-func parseFormatted(cell string) (int, error) {
-	if ambiguous.MatchString(cell) {
+// parseFormattedNumber parses a whole number that has thousands separators, a fraction of zero or an exponent.
+// It returns [strconv.ErrSyntax] if the cell holds no whole number.
+func parseFormattedNumber(cell string) (int, error) {
+	if ambiguousNumber.MatchString(cell) {
 		return 0, fmt.Errorf("%q may be thousands or a fraction: write it with digits alone", cell)
 	}
-	if parts := scientific.FindStringSubmatch(cell); parts != nil {
-		exponent, _ := strconv.Atoi(parts[3])
-		if exponent > len(parts[2]) {
+
+	if match := scientificNumber.FindStringSubmatch(cell); match != nil {
+		whole, fraction := match[1], match[2]
+		exponent, _ := strconv.Atoi(match[3]) // the pattern allows only one or two digits
+		if exponent > len(fraction) {
 			return 0, fmt.Errorf("%.40q may have been rounded: write all of its digits", cell)
 		}
-		cell = parts[1] + parts[2][:exponent] + "." + parts[2][exponent:] + "0"
+		// Move the point to the right. The extra zero keeps a digit after it.
+		cell = whole + fraction[:exponent] + "." + fraction[exponent:] + "0"
 	}
-	if parts := formatted.FindStringSubmatch(cell); parts != nil {
-		return strconv.Atoi(nonDigit.ReplaceAllString(parts[1], ""))
+
+	match := formattedNumber.FindStringSubmatch(cell)
+	if match == nil {
+		return 0, strconv.ErrSyntax
 	}
-	return 0, strconv.ErrSyntax
+	return strconv.Atoi(nonDigit.ReplaceAllString(match[1], ""))
 }
 
-// stride reads zero as cuBLAS does: every product of the batch gets the same matrix.
-func stride(field *int, cell string) error {
-	err := number(field, cell, 0)
+// setStride stores a batch stride in field. As in cuBLAS, zero gives every GEMM of the batch the same matrix.
+func setStride(field *int, cell string) error {
+	if err := setNumber(field, cell, 0); err != nil {
+		return err
+	}
 	if *field == 0 {
 		*field = gemm.Broadcast
 	}
-	return err
+	return nil
 }
 
-func boolean(field *bool, cell string) error {
+// setTranspose stores a transpose flag in field. It accepts the T and N of BLAS, and the usual spellings of a boolean.
+func setTranspose(field *bool, cell string) error {
 	switch strings.ToLower(cell) {
 	case "true", "t", "yes", "y", "1", "1.0":
 		*field = true
@@ -76,22 +93,29 @@ func boolean(field *bool, cell string) error {
 	return nil
 }
 
-func elementType(field *gemm.Type, cell string) (err error) {
+// setType stores an element type in field.
+func setType(field *gemm.Type, cell string) (err error) {
 	*field, err = model.ParseType(cell)
 	return err
 }
 
-var epilogueSpelling = strings.NewReplacer("+", "_", "-", "_", " ", "_")
+var epilogueSeparators = strings.NewReplacer("+", "_", "-", "_", " ", "_")
 
-func epilogue(field *gemm.Epilogue, cell string) (err error) {
-	*field, err = gemm.ParseEpilogue(epilogueSpelling.Replace(fmt.Sprintf("%.40s", cell)))
+// setEpilogue stores an epilogue in field. It accepts bias+relu, bias-relu and "bias relu" for bias_relu.
+func setEpilogue(field *gemm.Epilogue, cell string) (err error) {
+	name := fmt.Sprintf("%.40s", cell) // shortened, because ParseEpilogue's error quotes the whole name
+	*field, err = gemm.ParseEpilogue(epilogueSeparators.Replace(name))
 	return err
 }
 
-// printable returns a name as one line of UTF-8, which cannot command a terminal.
-func printable(name string) string {
-	if !utf8.ValidString(name) {
-		name, _ = charmap.Windows1252.NewDecoder().String(name) // which Excel writes, and in which any byte is valid
+// setText stores a name or a group in field as one line of UTF-8. Control characters become spaces, so that the
+// printed text cannot send escape sequences to a terminal. It never fails.
+func setText(field *string, cell string) error {
+	if !utf8.ValidString(cell) {
+		// Excel writes CSV in Windows-1252. Decoding cannot fail, because the decoder accepts every byte.
+		cell, _ = charmap.Windows1252.NewDecoder().String(cell)
 	}
-	return strings.Join(strings.FieldsFunc(name, func(c rune) bool { return unicode.IsSpace(c) || unicode.IsControl(c) }), " ")
+	words := strings.FieldsFunc(cell, func(c rune) bool { return unicode.IsSpace(c) || unicode.IsControl(c) })
+	*field = strings.Join(words, " ")
+	return nil
 }

@@ -12,59 +12,158 @@ import (
 	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
-// logMark is in each line that cuBLASLt logs, at any level.
-var logMark = regexp.MustCompile(`\[cublasLt\]\[\d+\]\[\w+\]`)
+// cublasLtLine matches every line that cuBLASLt logs, at any log level.
+var cublasLtLine = regexp.MustCompile(`\[cublasLt\]\[\d+\]\[\w+\]`)
 
-// traceMark is followed by the rest of a function's name, which may hold its types: cublasLtTSTMatmul.
-const traceMark = "[Trace][cublasLt"
+// tracePrefix starts the trace of a call. The rest of the function's name follows it, and may include letters for
+// the types, as in cublasLtTSTMatmul.
+const tracePrefix = "[Trace][cublasLt"
 
-const (
-	errDamaged  unrunnable = "the line is cut short or garbled"
-	errLayout   unrunnable = "only row-major and column-major matrices in strided batches are supported"
-	errEpilogue unrunnable = "the only epilogues supported are a bias for each column, ReLU and GELU"
-)
-
-// cublasLt reads a log, which may be mixed with its program's output.
-func (r *reader) cublasLt(text io.Reader) error {
+// readCublasLtLog adds the GEMM of each matmul that a log traces. The log may be mixed with its program's output.
+func (r *reader) readCublasLtLog(text io.Reader) error {
 	r.kind = Capture
-	traces := 0
-	err := eachLine(text, func(number int, line string) error {
-		// Processes that share a log may also share a line.
-		for _, entry := range strings.Split(line, traceMark)[1:] {
-			if function, _, _ := strings.Cut(entry, "]"); !strings.HasSuffix(function, "Matmul") {
+	matmuls := 0
+	err := eachLine(text, func(lineNumber int, line string) error {
+		// When several processes write to one log, a line may hold several traces.
+		for _, trace := range strings.Split(line, tracePrefix)[1:] {
+			function, _, _ := strings.Cut(trace, "]")
+			if !strings.HasSuffix(function, "Matmul") {
 				continue
 			}
-			traces++
-			shape, err := tracedShape(entry)
-			if err == nil {
-				err = r.set.Add(workload.Item{Shape: shape, Count: 1})
-			}
-			if errors.Is(err, gemm.ErrInvalidShape) {
-				err = errLayout
-			}
-			if err := r.skipped(number, err); err != nil {
+
+			matmuls++
+			if err := r.skipped.countOrReturn(lineNumber, r.addTrace(trace)); err != nil {
 				return err
 			}
 		}
 		return nil
 	})
-	if err == nil && traces == 0 {
-		return errors.New("it is a cuBLASLt log that traces no matmul: record it with CUBLASLT_LOG_LEVEL=2")
+
+	if err == nil && matmuls == 0 {
+		return errors.New("the cuBLASLt log traces no matmul: record it with CUBLASLT_LOG_LEVEL=2")
 	}
 	return err
 }
 
-// descriptor is the text of one in a trace, such as "type=R_16F rows=8 cols=4 ld=8". Defaults are left out.
-type descriptor string
-
-func descriptorIn(entry, opening string) descriptor {
-	_, rest, _ := strings.Cut(entry, opening)
-	if fields, _, closed := strings.Cut(rest, "]"); closed && !strings.Contains(fields, "[") {
-		return descriptor(fields)
+// addTrace adds the GEMM of one traced matmul, or returns a skipReason if that GEMM cannot be run.
+func (r *reader) addTrace(trace string) error {
+	call, err := parseMatmul(trace)
+	if err != nil {
+		return err
 	}
-	return ""
+	shape, err := call.shape()
+	if err != nil {
+		return err
+	}
+
+	err = r.set.Add(workload.Item{Shape: shape, Count: 1})
+	if errors.Is(err, gemm.ErrInvalidShape) {
+		return errLayout
+	}
+	return err
 }
 
+// matmul is a traced call of cublasLtMatmul, which multiplies A by B and writes the result to D.
+type matmul struct {
+	a, b, d matrix
+	compute descriptor
+}
+
+func parseMatmul(trace string) (matmul, error) {
+	compute := findDescriptor(trace, "computeDesc=[")
+	if compute == "" {
+		return matmul{}, errDamaged
+	}
+
+	a, errA := parseMatrix(findDescriptor(trace, "Adesc=["))
+	b, errB := parseMatrix(findDescriptor(trace, "Bdesc=["))
+	d, errD := parseMatrix(findDescriptor(trace, "Ddesc=["))
+	return matmul{a: a, b: b, d: d, compute: compute}, cmp.Or(errA, errB, errD)
+}
+
+// cublasLtEpilogues maps the supported epilogues from their names in a trace. A trace omits the default one.
+var cublasLtEpilogues = map[string]gemm.Epilogue{
+	"":                   gemm.None,
+	"EPILOGUE_DEFAULT":   gemm.None,
+	"EPILOGUE_BIAS":      gemm.Bias,
+	"EPILOGUE_RELU":      gemm.ReLU,
+	"EPILOGUE_RELU_BIAS": gemm.BiasReLU,
+	"EPILOGUE_GELU":      gemm.GELU,
+	"EPILOGUE_GELU_BIAS": gemm.BiasGELU,
+}
+
+// shape returns the call's row-major shape, or a skipReason if no shape describes the call.
+func (call matmul) shape() (gemm.Shape, error) {
+	a, b, d := call.a, call.b, call.d
+	transA := call.transposes("transa")
+	transB := call.transposes("transb")
+	m, k := a.sizes(transA)
+	kOfB, n := b.sizes(transB)
+	epilogue, knownEpilogue := cublasLtEpilogues[call.compute.field("epilogue")]
+
+	supportedOutput := d.elementType == a.elementType || d.elementType == gemm.F32
+	switch {
+	case m != d.rows || n != d.cols || k != kOfB:
+		return gemm.Shape{}, errDamaged
+	case a.elementType != b.elementType || !supportedOutput:
+		return gemm.Shape{}, errOtherTypes
+	case !knownEpilogue:
+		return gemm.Shape{}, errEpilogue
+	case epilogue.HasBias() && d.rowMajor:
+		// cuBLASLt's bias has an element for each row of D, and a shape's has one for each column of C.
+		// They are the same only if D is column-major.
+		return gemm.Shape{}, errEpilogue
+	case d.batch > 1 && d.stride == 0:
+		return gemm.Shape{}, errLayout
+	}
+
+	// Describe A and B in D's order. A matrix that is stored in the other order is its own transpose in D's.
+	if a.rowMajor != d.rowMajor {
+		transA = !transA
+	}
+	if b.rowMajor != d.rowMajor {
+		transB = !transB
+	}
+
+	s := gemm.Shape{
+		M: m, N: n, K: k, Batch: d.batch,
+		Type: a.elementType, Out: d.elementType, Epilogue: epilogue,
+		TransA: transA, TransB: transB,
+		LDA: a.ld, LDB: b.ld, LDC: d.ld,
+		StrideA: cmp.Or(a.stride, gemm.Broadcast),
+		StrideB: cmp.Or(b.stride, gemm.Broadcast),
+		StrideC: d.stride,
+	}
+	if s.Type == gemm.F32 && strings.HasPrefix(call.compute.field("computeType"), "COMPUTE_32F_FAST_") {
+		s.Type = gemm.TF32
+	}
+	if !d.rowMajor {
+		s = toRowMajor(s)
+	}
+	return s, nil
+}
+
+// transposes reports whether the call's field transa or transb asks for a transpose.
+func (call matmul) transposes(field string) bool {
+	op := call.compute.field(field)
+	return op != "" && op != "OP_N"
+}
+
+// descriptor is the text of a descriptor in a trace, such as "type=R_16F rows=8 cols=4 ld=8".
+// cuBLASLt leaves out the fields that have their default values.
+type descriptor string
+
+// findDescriptor returns the text between opening and the next "]", or "" if the descriptor is absent or cut short.
+func findDescriptor(trace, opening string) descriptor {
+	_, rest, _ := strings.Cut(trace, opening)
+	fields, _, closed := strings.Cut(rest, "]")
+	if !closed || strings.Contains(fields, "[") {
+		return ""
+	}
+	return descriptor(fields)
+}
+
+// field returns the value of the named field, or "" if the descriptor leaves it out.
 func (d descriptor) field(name string) string {
 	for field := range strings.SplitSeq(string(d), " ") {
 		if key, value, _ := strings.Cut(field, "="); key == name {
@@ -74,59 +173,82 @@ func (d descriptor) field(name string) string {
 	return ""
 }
 
-// matrix is an operand as cuBLASLt has it.
+// matrix is the layout of an operand, in cuBLASLt's terms.
 type matrix struct {
-	element                       gemm.Type
-	rows, cols, ld, batch, stride int
-	byRows                        bool
+	elementType   gemm.Type
+	rows, cols    int
+	ld            int // the leading dimension
+	batch, stride int
+	rowMajor      bool
 }
 
-func (d descriptor) matrix() (m matrix, err error) {
-	m.batch = 1
+// parseMatrix parses the descriptor of a matrix's layout. Its errors are all skipReasons.
+func parseMatrix(d descriptor) (matrix, error) {
+	m := matrix{batch: 1}
 	for field := range strings.SplitSeq(string(d), " ") {
-		switch key, value, _ := strings.Cut(field, "="); key {
-		case "type":
-			m.element, err = tracedType(value)
-		case "rows":
-			m.rows, err = tracedCount(value)
-		case "cols":
-			m.cols, err = tracedCount(value)
-		case "ld":
-			m.ld, err = tracedCount(value)
-		case "batchCount":
-			m.batch, err = tracedCount(value)
-		case "stridedBatchOffset":
-			m.stride, err = tracedCount(value)
-		case "order":
-			if m.byRows = value == "ORDER_ROW"; !m.byRows && value != "ORDER_COL" {
-				err = errLayout
-			}
-		default:
-			if strings.HasSuffix(value, "POINTER_ARRAY") {
-				err = errLayout
-			}
-		}
-		if err != nil {
+		key, value, _ := strings.Cut(field, "=")
+		if err := m.set(key, value); err != nil {
 			return m, err
 		}
 	}
-	if m.element == 0 {
+
+	if m.elementType == 0 {
 		return m, errDamaged
 	}
 	return m, nil
 }
 
-func tracedCount(text string) (int, error) {
+// set stores one field of a descriptor in the matrix.
+func (m *matrix) set(key, value string) (err error) {
+	switch key {
+	case "type":
+		m.elementType, err = parseCUDAType(value)
+	case "rows":
+		m.rows, err = parseTracedSize(value)
+	case "cols":
+		m.cols, err = parseTracedSize(value)
+	case "ld":
+		m.ld, err = parseTracedSize(value)
+	case "batchCount":
+		m.batch, err = parseTracedSize(value)
+	case "stridedBatchOffset":
+		m.stride, err = parseTracedSize(value)
+	case "order":
+		if value != "ORDER_ROW" && value != "ORDER_COL" {
+			return errLayout
+		}
+		m.rowMajor = value == "ORDER_ROW"
+	default:
+		if strings.HasSuffix(value, "POINTER_ARRAY") { // a batch that is not strided
+			return errLayout
+		}
+	}
+	return err
+}
+
+// sizes returns the matrix's rows and columns, swapped if it is transposed.
+func (m matrix) sizes(transposed bool) (rows, cols int) {
+	if transposed {
+		return m.cols, m.rows
+	}
+	return m.rows, m.cols
+}
+
+// parseTracedSize parses a size or a stride from a descriptor. Negative values are not supported.
+func parseTracedSize(text string) (int, error) {
 	n, err := strconv.Atoi(text)
 	if err != nil {
 		return 0, errDamaged
-	} else if n < 0 {
+	}
+	if n < 0 {
 		return 0, errLayout
 	}
 	return n, nil
 }
 
-func tracedType(name string) (gemm.Type, error) {
+// parseCUDAType parses the name of a cudaDataType, which a trace gives without its CUDA_ prefix.
+// It returns a skipReason for every type but the three that are supported.
+func parseCUDAType(name string) (gemm.Type, error) {
 	switch {
 	case name == "R_16BF":
 		return gemm.BF16, nil
@@ -138,63 +260,10 @@ func tracedType(name string) (gemm.Type, error) {
 		return 0, errFP64
 	case strings.HasPrefix(name, "C_"):
 		return 0, errComplex
-	case strings.Contains(name, "F_"): // R_8F_E4M3
+	case strings.Contains(name, "F_"): // such as R_8F_E4M3
 		return 0, errFP8
 	case strings.HasSuffix(name, "I"), strings.HasSuffix(name, "U"):
 		return 0, errInteger
 	}
 	return 0, errOtherTypes
-}
-
-var tracedEpilogues = map[string]gemm.Epilogue{
-	"": gemm.None, "EPILOGUE_DEFAULT": gemm.None, "EPILOGUE_BIAS": gemm.Bias,
-	"EPILOGUE_RELU": gemm.ReLU, "EPILOGUE_RELU_BIAS": gemm.BiasReLU,
-	"EPILOGUE_GELU": gemm.GELU, "EPILOGUE_GELU_BIAS": gemm.BiasGELU,
-}
-
-func tracedShape(entry string) (gemm.Shape, error) {
-	compute := descriptorIn(entry, "computeDesc=[")
-	a, errA := descriptorIn(entry, "Adesc=[").matrix()
-	b, errB := descriptorIn(entry, "Bdesc=[").matrix()
-	d, errD := descriptorIn(entry, "Ddesc=[").matrix()
-	if compute == "" {
-		return gemm.Shape{}, errDamaged
-	} else if err := cmp.Or(errA, errB, errD); err != nil {
-		return gemm.Shape{}, err
-	}
-	transA, transB := cmp.Or(compute.field("transa"), "OP_N") != "OP_N", cmp.Or(compute.field("transb"), "OP_N") != "OP_N"
-	m, k := a.sizes(transA)
-	inner, n := b.sizes(transB)
-	epilogue, known := tracedEpilogues[compute.field("epilogue")]
-	switch {
-	case m != d.rows || n != d.cols || k != inner:
-		return gemm.Shape{}, errDamaged
-	case a.element != b.element || d.element != a.element && d.element != gemm.F32:
-		return gemm.Shape{}, errOtherTypes
-	case !known || epilogue.HasBias() && d.byRows: // cuBLASLt's bias has an element for each row of D
-		return gemm.Shape{}, errEpilogue
-	case d.batch > 1 && d.stride == 0:
-		return gemm.Shape{}, errLayout
-	}
-	s := gemm.Shape{
-		M: m, N: n, K: k, Batch: d.batch, Type: a.element, Out: d.element, Epilogue: epilogue,
-		// An input that is not in D's order is its own transpose in that order.
-		TransA: transA != (a.byRows != d.byRows), TransB: transB != (b.byRows != d.byRows),
-		LDA: a.ld, LDB: b.ld, LDC: d.ld,
-		StrideA: cmp.Or(a.stride, gemm.Broadcast), StrideB: cmp.Or(b.stride, gemm.Broadcast), StrideC: d.stride,
-	}
-	if s.Type == gemm.F32 && strings.HasPrefix(compute.field("computeType"), "COMPUTE_32F_FAST_") {
-		s.Type = gemm.TF32
-	}
-	if !d.byRows {
-		s = rowMajor(s)
-	}
-	return s, nil
-}
-
-func (m matrix) sizes(transposed bool) (rows, cols int) {
-	if transposed {
-		return m.cols, m.rows
-	}
-	return m.rows, m.cols
 }

@@ -1,18 +1,18 @@
-// Package input reads the workloads that people have: lists of shapes, models' configurations and programs' logs.
+// Package input reads a workload from a user's file: a list of shapes, a model's configuration or a program's log.
 package input
 
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"regexp"
+	"slices"
 
 	"github.com/gemmtune/gemmtune/internal/workload"
 	"github.com/gemmtune/gemmtune/internal/workload/model"
 )
 
-// Kind is what an input turned out to be.
+// Kind is the kind of input that [Read] detected.
 type Kind int
 
 // The kinds of input.
@@ -22,108 +22,77 @@ const (
 	Capture                 // a cuBLASLt log or a TunableOp file
 )
 
-// Options say what a file does not.
+// Options hold what [Read] needs to know and cannot learn from the input.
 type Options struct {
-	// ColumnMajor says that a list gives the arguments of BLAS calls.
+	// ColumnMajor says that a list holds the arguments of column-major BLAS calls, and not row-major shapes.
 	ColumnMajor bool
-	// Use says how a model is run.
+	// Use says how a model is run, if the input is a model's configuration.
 	Use model.Use
 }
 
-// Result is what one input holds.
+// Result is the workload that [Read] found in one input.
 type Result struct {
 	Kind  Kind
-	Items []workload.Item // each shape once
-	Notes []string        // what was left out, and why
+	Items []workload.Item // one item for each distinct shape
+	Notes []string        // messages for the user that say what was left out, and why
 }
 
-// reader gathers a result.
+// reader accumulates the result of one call of [Read]. It has a method for each format.
 type reader struct {
 	Options
-	kind  Kind
-	set   workload.Set
-	notes []string
-	skips []skip
+	kind    Kind
+	set     workload.Set
+	notes   []string
+	skipped skipCounts
 }
 
-// skip counts the GEMMs that were left out for one reason.
-type skip struct {
-	reason           unrunnable
-	count, firstLine int
-}
-
-// Read tells an input's format from its content, and reads it. An error names the line or the key at fault.
-// The notes are valid even then, since they may be why there are no shapes.
-func Read(input io.Reader, o Options) (Result, error) {
-	r := reader{Options: o}
+// Read detects an input's format from its content, and returns its shapes. An error names the line or the key at
+// fault. The result's Notes are valid even with an error, because they may explain why there are no shapes.
+func Read(input io.Reader, options Options) (Result, error) {
+	r := reader{Options: options}
 	err := r.read(input)
-	for _, s := range r.skips {
-		r.notes = append(r.notes, fmt.Sprintf("skipped %d of its GEMMs, from line %d: %v", s.count, s.firstLine, s.reason))
-	}
 	if err == nil && len(r.set.Items()) == 0 {
-		err = errors.New("it has no shapes that can be run")
+		err = errors.New("the input has no shapes that can be run")
 	}
+
+	notes := slices.Concat(r.notes, r.skipped.notes())
 	if err != nil {
-		return Result{Notes: r.notes}, err
+		return Result{Notes: notes}, err
 	}
-	return Result{r.kind, r.set.Items(), r.notes}, nil
+	return Result{Kind: r.kind, Items: r.set.Items(), Notes: notes}, nil
 }
 
-// jsonStart is more than a bracket, with which a title or a program's output may also start.
+// jsonStart matches the first line of JSON. An opening square bracket is not enough, because a title or a program's
+// output may also start with one.
 var jsonStart = regexp.MustCompile(`^(\{|\[\s*($|[][{"'])|\[[\d\s,]+\]\s*$)`)
 
+// read detects the format from the input's first maxHead bytes, and calls the method that reads that format.
 func (r *reader) read(input io.Reader) error {
-	text, err := decode(input)
+	decoded, err := decode(input)
 	if err != nil {
 		return err
 	}
-	head, err := io.ReadAll(io.LimitReader(text, maxHead+1))
+	head, err := io.ReadAll(io.LimitReader(decoded, maxHead+1)) // the extra byte shows whether JSON is over the limit
 	if err != nil {
 		return err
 	}
-	all := io.MultiReader(bytes.NewReader(head), text)
-	switch first := findLine(head, func(string) bool { return true }); {
+	text := io.MultiReader(bytes.NewReader(head), decoded)
+
+	first := firstLine(head)
+	switch {
 	case first == "":
-		return errors.New("it is empty: a list of shapes starts with a header such as m,n,k")
-	case bytes.HasPrefix(head, []byte(workload.Header)): // whatever its names look like
-		return r.table(all)
-	case findLine(head, logMark.MatchString) != "":
-		return r.cublasLt(all)
+		return errors.New("the input is empty: a list of shapes starts with a header such as m,n,k")
+	case bytes.HasPrefix(head, []byte(workload.Header)):
+		// This is the output of WriteCSV, even if an item's name looks like a line of another format.
+		return r.readTable(text)
+	case anyLineMatches(head, cublasLtLine):
+		return r.readCublasLtLog(text)
 	case bytes.IndexByte(head, 0) >= 0:
-		return errors.New("it is not text: unpack an archive, or save a spreadsheet as CSV")
+		return errors.New("the input is not text: unpack an archive, or save a spreadsheet as CSV")
 	case jsonStart.MatchString(first):
-		return r.json(head)
-	case findLine(head, tunableOpMark.MatchString) != "":
-		return r.tunableOp(all)
+		return r.readJSON(head)
+	case anyLineMatches(head, tunableOpLine):
+		return r.readTunableOp(text)
 	}
-	return r.table(all)
-}
-
-// unrunnable is why a program's GEMM is skipped. There are few, so that counting them takes no memory.
-type unrunnable string
-
-func (u unrunnable) Error() string { return string(u) }
-
-const (
-	errFP64       unrunnable = "FP64 is not supported"
-	errFP8        unrunnable = "FP8 and narrower types are not supported"
-	errComplex    unrunnable = "complex types are not supported"
-	errInteger    unrunnable = "integer types are not supported"
-	errOtherTypes unrunnable = "that mixture of types is not supported"
-)
-
-// skipped counts an error that is only a reason to skip a GEMM, and returns any other.
-func (r *reader) skipped(line int, err error) error {
-	reason, ok := errors.AsType[unrunnable](err)
-	if !ok {
-		return err
-	}
-	for i := range r.skips {
-		if r.skips[i].reason == reason {
-			r.skips[i].count++
-			return nil
-		}
-	}
-	r.skips = append(r.skips, skip{reason, 1, line})
-	return nil
+	return r.readTable(text)
 }

@@ -33,7 +33,7 @@ func written(t *testing.T, items []workload.Item) string {
 	return text.String()
 }
 
-// expect compares a result with its shapes and counts, followed by its notes.
+// expect checks a result against want, which lists each item as "shape ×count", and then each note.
 func expect(t *testing.T, result Result, want ...string) {
 	t.Helper()
 	var got []string
@@ -45,6 +45,7 @@ func expect(t *testing.T, result Result, want ...string) {
 	}
 }
 
+// expectErrors checks that reading each key of mistakes fails with an error that contains its value.
 func expectErrors(t *testing.T, mistakes map[string]string) {
 	t.Helper()
 	for text, says := range mistakes {
@@ -54,7 +55,7 @@ func expectErrors(t *testing.T, mistakes map[string]string) {
 	}
 }
 
-// generated is an input made of the pieces that a function returns, up to the first empty one.
+// generated is a reader that yields piece(0), piece(1) and so on, until a piece is empty.
 type generated struct {
 	piece func(index int) string
 	index int
@@ -63,7 +64,9 @@ type generated struct {
 
 func (g *generated) Read(p []byte) (int, error) {
 	if g.rest == "" {
-		if g.rest, g.index = g.piece(g.index), g.index+1; g.rest == "" {
+		g.rest = g.piece(g.index)
+		g.index++
+		if g.rest == "" {
 			return 0, io.EOF
 		}
 	}
@@ -77,17 +80,19 @@ func TestAnEndlessInputIsRefusedAtALimit(t *testing.T) {
 		text = strings.Repeat(text, 1000)
 		return func(int) string { return text }
 	}
+	distinctRow := func(i int) string { return fmt.Sprintf("%d,1,1%200s\n", i, "") }
+
 	for _, c := range []struct {
 		start string
 		piece func(int) string
 		says  string
 	}{
-		{"m,n,k\n", repeat("1"), "line 2: it is over the limit of 1 MiB for a line"},
+		{"m,n,k\n", repeat("1"), "line 2: the line is over the limit of 1 MiB"},
 		{"m,n,k\n\"", repeat("a long name\n"), "the quote of line 2 is still open"},
-		{"m,n,k\n", func(i int) string { return fmt.Sprintf("%d,1,1%200s\n", i, "") }, "line 65538: the workload is over the limit of 65536 distinct shapes"},
+		{"m,n,k\n", distinctRow, "line 65538: the workload is over the limit of 65536 distinct shapes"},
 		{"[", repeat(firstObject + ","), "over the limit of 16 MiB for JSON"},
-		{"", repeat("a program's output, with no trace in it\n"), "it is no list of shapes"},
-		{"text", repeat("\x00"), "it is not text"},
+		{"", repeat("a program's output, with no trace in it\n"), "the format is unknown"},
+		{"text", repeat("\x00"), "the input is not text"},
 	} {
 		_, err := Read(io.MultiReader(strings.NewReader(c.start), &generated{piece: c.piece}), Options{})
 		if err == nil || !strings.Contains(err.Error(), c.says) {
@@ -119,9 +124,9 @@ func fuzz(f *testing.F, seeds ...string) {
 	for _, seed := range seeds {
 		f.Add(seed, false)
 	}
-	f.Fuzz(func(t *testing.T, text string, other bool) {
-		use := model.Use{Tokens: []model.Span{{First: 3, Last: 9}}, Training: other}
-		result, err := Read(strings.NewReader(text), Options{ColumnMajor: other, Use: use})
+	f.Fuzz(func(t *testing.T, text string, setFlags bool) {
+		use := model.Use{Tokens: []model.Span{{First: 3, Last: 9}}, Training: setFlags}
+		result, err := Read(strings.NewReader(text), Options{ColumnMajor: setFlags, Use: use})
 		if err != nil {
 			return
 		}
@@ -137,12 +142,14 @@ func fuzz(f *testing.F, seeds ...string) {
 }
 
 func FuzzTable(f *testing.F) {
-	fuzz(f, slices.Concat(slices.Collect(maps.Values(ordinaryVariants)), slices.Collect(maps.Keys(listMistakes)),
-		[]string{workload.Header + "'=a,b;'-c,1,2,0,4,f16,f32,true,true,5,6,7,0,30,40,bias_relu,8\n"})...)
+	seeds := slices.Collect(maps.Values(equivalentLists))
+	seeds = slices.AppendSeq(seeds, maps.Keys(listMistakes))
+	seeds = append(seeds, workload.Header+"'=a,b;'-c,1,2,0,4,f16,f32,true,true,5,6,7,0,30,40,bias_relu,8\n")
+	fuzz(f, seeds...)
 }
 
 func FuzzJSON(f *testing.F) {
-	fuzz(f, firstObject, ordinaryVariants["JSON"], ordinaryVariants["JSON, wrapped"], ordinaryVariants["JSON Lines"])
+	fuzz(f, firstObject, equivalentLists["JSON"], equivalentLists["JSON, wrapped"], equivalentLists["JSON Lines"])
 }
 
 func FuzzConfig(f *testing.F) {

@@ -12,142 +12,177 @@ import (
 	"github.com/gemmtune/gemmtune/internal/workload/model"
 )
 
-// value is some valid JSON, and where it starts in its file.
-type value struct {
-	key    string // if it is a member of an object
+// jsonFile is the whole text of a JSON or JSON Lines input.
+type jsonFile []byte
+
+// jsonValue is the text of a valid JSON value. It keeps its position, so that an error can name its line.
+type jsonValue struct {
+	key    string // the value's key, if it is a member of an object
 	text   json.RawMessage
-	offset int
+	offset int // where the text starts in the file
 }
 
-// document is a whole file of JSON.
-type document []byte
-
-func (d document) errorAt(offset int, err error) error {
-	before := string(d[:min(offset, len(d))])
-	return atLine(1+strings.Count(before, "\n")+strings.Count(before, "\r")-strings.Count(before, "\r\n"), err)
-}
-
-func (r *reader) json(d document) error {
-	if len(d) > maxHead {
-		return fmt.Errorf("it is over the limit of %d MiB for JSON", maxHead>>20)
+// readJSON reads either one model's configuration, or any number of top-level values that hold shapes.
+func (r *reader) readJSON(file jsonFile) error {
+	if len(file) > maxHead {
+		return fmt.Errorf("the input is over the limit of %d MiB for JSON", maxHead>>20)
 	}
-	blankComments(d)
+	file.blankOutComments()
 	r.kind = List
-	for values, first := json.NewDecoder(bytes.NewReader(d)), true; ; first = false {
-		v, err := next(values, 0)
-		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-			return d.errorAt(d.fault(int(values.InputOffset())), fmt.Errorf("it is not valid JSON: %w", syntax))
-		} else if errors.Is(err, io.EOF) {
+
+	decoder := json.NewDecoder(bytes.NewReader(file))
+	for isFirst := true; ; isFirst = false {
+		value, err := nextValue(decoder, 0)
+		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
-			return d.errorAt(len(bytes.TrimSpace(d)), errors.New("the JSON is cut short"))
 		}
-		if first && isConfig(v) {
-			return r.config(d)
+		if err != nil {
+			return file.explainDecodeError(int(decoder.InputOffset()), err)
 		}
-		if err := r.list(d, v); err != nil {
-			return err
+
+		if isFirst && value.isModelConfig() {
+			return r.readModelConfig(file)
+		}
+		for _, row := range value.rows() {
+			if err := r.addObject(row); err != nil {
+				return file.errorAt(row.offset, err)
+			}
 		}
 	}
 }
 
-// fault returns the offset of the first error in the value that starts at an offset.
-func (d document) fault(start int) int {
-	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(d[start:], new(json.RawMessage))); ok {
-		return start + max(int(syntax.Offset)-1, 0)
+// readModelConfig reads a file whose first value is a model's configuration, and adds the model's GEMMs.
+func (r *reader) readModelConfig(file jsonFile) error {
+	var config model.Config
+	if err := json.Unmarshal(file, &config); err != nil {
+		// The first value is known to be valid JSON, so look for the fault after it.
+		extra := errors.New("more text follows the model's configuration: put each configuration in a file of its own")
+		return file.errorAt(file.syntaxErrorOffset(0), extra)
 	}
-	return start
+
+	items, notes, err := config.Items(r.Use)
+	if err != nil {
+		return err
+	}
+	r.kind = Model
+	r.notes = notes
+	return r.set.Add(items...)
 }
 
-// blankComments puts spaces in the place of comment lines, so that all else keeps its offset.
-func blankComments(text []byte) {
-	for line := range lines(text) {
-		if silent(string(line)) {
+// addObject adds the shape that an object describes. Its keys are read as a header, and its values as a row.
+func (r *reader) addObject(object jsonValue) error {
+	if !object.isObject() {
+		return fmt.Errorf(`%.40q is not a shape: write an object such as {"m": 1, "n": 2, "k": 3}`, object.text)
+	}
+
+	var names, cells []string
+	for _, member := range object.children() {
+		if member.isObject() || member.isArray() {
+			return fmt.Errorf("%.40q holds more than one value, so this is neither a shape nor a model's configuration", member.key)
+		}
+		names = append(names, member.key)
+		cells = append(cells, member.cell())
+	}
+
+	h, err := parseHeader(names)
+	if err != nil {
+		return err
+	}
+	return r.addRow(h, cells)
+}
+
+// blankOutComments overwrites each comment line with spaces, so that everything else keeps its offset.
+func (f jsonFile) blankOutComments() {
+	for line := range nonEmptyLines(f) {
+		if isBlankOrComment(string(line)) {
 			copy(line, bytes.Repeat([]byte(" "), len(line)))
 		}
 	}
 }
 
-func next(values *json.Decoder, base int) (v value, err error) {
-	err = values.Decode(&v.text)
-	v.offset = base + int(values.InputOffset()) - len(v.text)
+// explainDecodeError turns the error from decoding the value at the offset start into one that names a line.
+func (f jsonFile) explainDecodeError(start int, err error) error {
+	if syntaxErr, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return f.errorAt(f.syntaxErrorOffset(start), fmt.Errorf("invalid JSON: %w", syntaxErr))
+	}
+	return f.errorAt(len(bytes.TrimSpace(f)), errors.New("the JSON is cut short"))
+}
+
+// syntaxErrorOffset parses the file from the offset start as one value, and returns the offset of the first syntax
+// error. It returns start if there is none.
+func (f jsonFile) syntaxErrorOffset(start int) int {
+	err := json.Unmarshal(f[start:], new(json.RawMessage))
+	if syntaxErr, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return start + max(int(syntaxErr.Offset)-1, 0) // Offset counts the offending byte too
+	}
+	return start
+}
+
+// errorAt prefixes an error with the number of the line that holds an offset. Lines end at LF, CR or CRLF.
+func (f jsonFile) errorAt(offset int, err error) error {
+	before := string(f[:min(offset, len(f))])
+	lineEnds := strings.Count(before, "\n") + strings.Count(before, "\r") - strings.Count(before, "\r\n")
+	return atLine(lineEnds+1, err)
+}
+
+// nextValue returns a decoder's next value. The decoder's input starts at the offset base in the file.
+func nextValue(decoder *json.Decoder, base int) (jsonValue, error) {
+	var v jsonValue
+	err := decoder.Decode(&v.text)
+	v.offset = base + int(decoder.InputOffset()) - len(v.text)
 	return v, err
 }
 
-// parts returns the elements of an array, or the members of an object in order and with any repeats.
-func (v value) parts() (parts []value) {
-	values := json.NewDecoder(bytes.NewReader(v.text))
-	// The text is valid, so nothing here fails.
-	for open, _ := values.Token(); values.More(); {
+func (v jsonValue) isObject() bool { return v.text[0] == '{' }
+func (v jsonValue) isArray() bool  { return v.text[0] == '[' }
+
+// children returns the elements of an array, or the members of an object. Unlike decoding into a map, it keeps the
+// members' order and any repeated keys.
+func (v jsonValue) children() []jsonValue {
+	// The text is valid JSON, so none of the decoder's calls can fail.
+	decoder := json.NewDecoder(bytes.NewReader(v.text))
+	_, _ = decoder.Token() // the opening bracket
+
+	var children []jsonValue
+	for decoder.More() {
 		var key json.Token
-		if open == json.Delim('{') {
-			key, _ = values.Token()
+		if v.isObject() {
+			key, _ = decoder.Token()
 		}
-		part, _ := next(values, v.offset)
-		part.key, _ = key.(string)
-		parts = append(parts, part)
+		child, _ := nextValue(decoder, v.offset)
+		child.key, _ = key.(string)
+		children = append(children, child)
 	}
-	return parts
+	return children
 }
 
-func (v value) isObject() bool { return v.text[0] == '{' }
-func (v value) isArray() bool  { return v.text[0] == '[' }
+// modelConfigKeys are keys that only a model's configuration has.
+var modelConfigKeys = []string{"model_type", "architectures", "text_config", "hidden_size"}
 
-func isConfig(v value) bool {
-	return v.isObject() && slices.ContainsFunc(v.parts(), func(member value) bool {
-		return slices.Contains([]string{"model_type", "architectures", "text_config", "hidden_size"}, member.key)
-	})
+func (v jsonValue) isModelConfig() bool {
+	hasConfigKey := func(member jsonValue) bool { return slices.Contains(modelConfigKeys, member.key) }
+	return v.isObject() && slices.ContainsFunc(v.children(), hasConfigKey)
 }
 
-func (r *reader) config(d document) error {
-	var config model.Config
-	if err := json.Unmarshal(d, &config); err != nil {
-		return d.errorAt(d.fault(0), errors.New("more follows the model's configuration: give each in a file of its own"))
-	}
-	items, notes, err := config.Items(r.Use)
-	if err != nil {
-		return err
-	}
-	r.kind, r.notes = Model, notes
-	return r.set.Add(items...)
-}
-
-// list adds a shape, an array of shapes, or an object whose only member is such an array.
-func (r *reader) list(d document, v value) error {
-	rows := []value{v}
+// rows returns the values in a top-level value that should each be a shape. These are the elements of an array, or
+// those of an array that is an object's only member, or else the value itself.
+func (v jsonValue) rows() []jsonValue {
 	if v.isArray() {
-		rows = v.parts()
-	} else if v.isObject() {
-		if members := v.parts(); len(members) == 1 && members[0].isArray() {
-			rows = members[0].parts()
+		return v.children()
+	}
+	if v.isObject() {
+		if members := v.children(); len(members) == 1 && members[0].isArray() {
+			return members[0].children()
 		}
 	}
-	for _, row := range rows {
-		if err := r.addObject(row); err != nil {
-			return d.errorAt(row.offset, err)
-		}
-	}
-	return nil
+	return []jsonValue{v}
 }
 
-func (r *reader) addObject(v value) error {
-	if !v.isObject() {
-		return fmt.Errorf(`%.40q is no shape, which is an object such as {"m": 1, "n": 2, "k": 3}`, v.text)
+// cell returns a scalar as a table would hold it: a string unquoted, null as "", and a number or boolean as written.
+func (v jsonValue) cell() string {
+	var cell string
+	if json.Unmarshal(v.text, &cell) != nil {
+		return string(v.text)
 	}
-	var names, cells []string
-	for _, member := range v.parts() {
-		if member.isObject() || member.isArray() {
-			return fmt.Errorf("%.40q holds more than one value, so this is no shape and no model's configuration", member.key)
-		}
-		var cell string // which null leaves empty
-		if json.Unmarshal(member.text, &cell) != nil {
-			cell = string(member.text)
-		}
-		names, cells = append(names, member.key), append(cells, cell)
-	}
-	h, err := readHeader(names)
-	if err != nil {
-		return err
-	}
-	return r.addRow(h, cells)
+	return cell
 }

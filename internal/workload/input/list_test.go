@@ -41,7 +41,8 @@ func encoded(e encoding.Encoding, text string) string {
 	return text
 }
 
-var ordinaryVariants = map[string]string{
+// equivalentLists holds the same two shapes in each form that a user's tools may save them in.
+var equivalentLists = map[string]string{
 	"clean":                  clean,
 	"no last newline":        strings.TrimSpace(clean),
 	"BOM":                    byteOrderMark + clean,
@@ -72,12 +73,12 @@ var ordinaryVariants = map[string]string{
 	"JSON, UTF-16":           encoded(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), firstObject+lastObject),
 }
 
-func TestOrdinaryVariantsReadTheSame(t *testing.T) {
+func TestEveryFormOfAListGivesTheSameItems(t *testing.T) {
 	want := []workload.Item{
 		{Name: "café 1", Count: 1, Shape: gemm.Shape{M: 1, N: 4096, K: 3, Type: gemm.F16, TransB: true}.Canonical()},
 		{Count: 1, Shape: gemm.Shape{M: 4, N: 5, K: 6, Type: gemm.F32}.Canonical()},
 	}
-	for name, text := range ordinaryVariants {
+	for name, text := range equivalentLists {
 		t.Run(name, func(t *testing.T) {
 			if diff := cmp.Diff(Result{Kind: List, Items: want}, read(t, text)); diff != "" {
 				t.Error(diff)
@@ -95,20 +96,21 @@ func TestAColumnMajorListSwapsItsOperands(t *testing.T) {
 	expect(t, got, "2x6x4:bf16:nt:batch=3:lda=5:ldb=8:ldc=7:stride_a=16:stride_b=broadcast ×1")
 }
 
+// listMistakes maps faulty lists to a part of the error that each must give.
 var listMistakes = map[string]string{
-	"":                                   "it is empty",
-	"m,n,k\n":                            "it has no shapes",
-	"Dear reader,\n":                     "it is no list of shapes",
-	"PK\x03\x04\x14\x00\x00\x00":         "it is not text",
-	"a,b,c\n1,2,3":                       "line 2: it has numbers, but no header",
-	"m,n\n1,2":                           "line 1: it lacks the column k",
+	"":                                   "the input is empty",
+	"m,n,k\n":                            "the input has no shapes",
+	"Dear reader,\n":                     "the format is unknown",
+	"PK\x03\x04\x14\x00\x00\x00":         "the input is not text",
+	"a,b,c\n1,2,3":                       "line 2: the row has numbers, but no header",
+	"m,n\n1,2":                           "line 1: the required column k is missing",
 	"Title\nm,n,kk\n1,2,3":               `line 2: the column "kk" is unknown`,
 	"m,n,k,tranb,x,y,z":                  `line 1: the column "tranb" is unknown`,
 	"m,n,k\n1,2,3\nm,n,k,dtpe":           `line 3: the column "dtpe" is unknown`,
 	"m,n,k,M":                            "the column m is given twice",
 	"m,n,k,\n1,2,3,4":                    `line 2: "4" is in column 4, which has no name`,
-	"m,n,k\r1,2,3\r\r1,2":                "line 4: it has 2 cells, and the header has 3",
-	"m,n,k\n1,4,096,3":                   "line 2: it has 4 cells",
+	"m,n,k\r1,2,3\r\r1,2":                "line 4: the row has 2 cells, and the header has 3",
+	"m,n,k\n1,4,096,3":                   "line 2: the row has 4 cells",
 	"m,n,k\n1,,3":                        "line 2: n is empty",
 	"m,n,k\n-,-,3":                       `line 2: m: "-" is not`,
 	"m,n,k\n1,2,3.5":                     `k: "3.5" is not a whole number`,
@@ -123,20 +125,22 @@ var listMistakes = map[string]string{
 	"m,n,k\n1,2,2147483648":              "line 2: the size 2147483648 is over the limit",
 	"m,n,k,batch\n1,2,3,0":               `batch: "0" is not a whole number of 1 or more`,
 	"m,n,k,dtype\n1,2,3,int8":            `type "int8"`,
+	"m,n,k,out_dtype\n1,2,3,fp8":         `out_dtype: type "fp8"`,
 	"m,n,k,trans_a\n1,2,3,maybe":         "neither true nor false",
 	"m,n,k,lda\n1,2,3,2":                 "line 2: invalid shape: LDA is 2",
 	"m,n,k,stride_c,batch\n1,2,3,0,2":    "stride_c is 0",
-	"m,n,k,name\n1,2,3,\"open\n4,5,6,\n": "line 2: its quote is never closed",
+	"m,n,k,name\n1,2,3,\"open\n4,5,6,\n": "line 2: a quote is never closed",
 
-	"[]":                                       "it has no shapes",
-	"[\n[1,2,3]]":                              `line 2: "[1,2,3]" is no shape`,
+	"[]":                                       "the input has no shapes",
+	"[\n[1,2,3]]":                              `line 2: "[1,2,3]" is not a shape`,
 	`{"m":1,"n":2,"k":3,"m":4}`:                "line 1: the column m is given twice",
+	`{"m":1,"n":2,"k":3,"dtype":16}`:           `dtype: type "16"`,
 	`{"m":1,"n":2,"k":[3]}`:                    `"k" holds more than one value`,
-	"[\n" + firstObject + ",\n{\"m\":1}]":      "line 3: it lacks the column n",
+	"[\n" + firstObject + ",\n{\"m\":1}]":      "line 3: the required column n is missing",
 	firstObject + "\r\n{\"dtpe\":1}":           `line 2: the column "dtpe" is unknown`,
-	firstObject + "\n[\n{\"m\":1\n\"n\":2}\n]": "line 4: it is not valid JSON",
+	firstObject + "\n[\n{\"m\":1\n\"n\":2}\n]": "line 4: invalid JSON",
 	firstObject + "\n{\"m\":\n":                "line 2: the JSON is cut short",
-	"{\"model_type\":\"gpt2\"}\n{}":            "line 2: more follows the model's configuration",
+	"{\"model_type\":\"gpt2\"}\n{}":            "line 2: more text follows the model's configuration",
 }
 
 func TestAMistakeInAListIsNamedWithItsLine(t *testing.T) { expectErrors(t, listMistakes) }

@@ -12,139 +12,218 @@ import (
 	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
-// maxTitle is how many lines may come before a header, comments aside.
-const maxTitle = 100
+// maxTitleLines is how many lines may come before the header, not counting comments and blank lines.
+const maxTitleLines = 100
 
-var errUnknownFormat = errors.New("it is no list of shapes with a header such as m,n,k, and no config.json, cuBLASLt log or TunableOp file")
+// delimiters are the characters that may separate cells, in the order in which they are tried on the header.
+const delimiters = ",;\t| "
 
-// table is the state of reading CSV or its kin.
-type table struct {
+var errUnknownFormat = errors.New("the format is unknown: expected a list of shapes with a header such as m,n,k, " +
+	"a config.json, a cuBLASLt log or a TunableOp file")
+
+// tableReader reads a list of shapes, line by line, from delimited text such as CSV, TSV or a Markdown table.
+type tableReader struct {
 	*reader
-	buffer    *bufio.Reader // which each line's csv.Reader would otherwise allocate
-	title     int           // lines
-	delimiter rune
-	header    header
-	open      strings.Builder // the lines of a row whose quotes are not yet closed
-	openedAt  int
+	buffer     *bufio.Reader // reused, because each line's csv.Reader would otherwise allocate its own
+	titleLines int           // the number of lines so far that came before the header
+	delimiter  rune
+	header     header // nil until the header is found
+
+	// A quoted cell may span lines. Until its quote closes, pendingRow holds the row that began on pendingLine.
+	pendingRow  strings.Builder
+	pendingLine int
 }
 
-func (r *reader) table(text io.Reader) error {
+// readTable reads a list of shapes from delimited text.
+func (r *reader) readTable(text io.Reader) error {
 	r.kind = List
-	t := table{reader: r, buffer: bufio.NewReader(nil)}
-	switch err := eachLine(text, t.line); {
-	case err != nil:
+	t := tableReader{reader: r, buffer: bufio.NewReader(nil)}
+	if err := eachLine(text, t.readLine); err != nil {
 		return err
-	case t.open.Len() > 0:
-		return atLine(t.openedAt, errors.New("its quote is never closed"))
-	case t.header == nil:
+	}
+
+	if t.pendingRow.Len() > 0 {
+		return atLine(t.pendingLine, errors.New("a quote is never closed"))
+	}
+	if t.header == nil {
 		return errUnknownFormat
 	}
 	return nil
 }
 
-func (t *table) line(number int, line string) error {
-	odd := strings.Count(line, `"`)%2 == 1
+// readLine reads the table's next line, which may be a comment, a title, the header, a row or part of a row.
+func (t *tableReader) readLine(lineNumber int, line string) error {
 	switch {
-	case t.open.Len()+len(line) > maxLine && t.open.Len() > 0:
-		return fmt.Errorf("the quote of line %d is still open: %w", t.openedAt, errLongLine)
-	case t.open.Len() > 0:
-		if t.open.WriteString("\n" + line); !odd {
-			return nil
-		}
-		line, odd = t.open.String(), false
-		t.open.Reset()
-	case silent(line):
+	case t.pendingRow.Len() > 0:
+		return t.continueRow(line)
+	case isBlankOrComment(line):
 		return nil
 	case t.header == nil:
-		return t.seekHeader(line)
+		return t.readTitleOrHeader(line)
 	}
-	cells, err := t.split(line, t.delimiter)
-	if errors.Is(err, csv.ErrQuote) && odd {
-		t.openedAt = number
-		t.open.WriteString(line)
+
+	cells, err := t.splitCells(line, t.delimiter)
+	if errors.Is(err, csv.ErrQuote) && hasUnpairedQuote(line) {
+		t.pendingLine = lineNumber
+		t.pendingRow.WriteString(line)
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	return t.row(cells)
+	return t.readRow(cells)
 }
 
-func (t *table) split(line string, delimiter rune) ([]string, error) {
-	if delimiter != '\t' {
-		line = strings.TrimSpace(line)
+// continueRow appends a line to the pending row, and reads that row if the line closes its quote.
+func (t *tableReader) continueRow(line string) error {
+	if t.pendingRow.Len()+len(line) > maxLine {
+		return fmt.Errorf("the quote of line %d is still open: %w", t.pendingLine, errLongLine)
 	}
-	t.buffer.Reset(strings.NewReader(line))
-	row := csv.NewReader(t.buffer)
-	row.Comma, row.TrimLeadingSpace = delimiter, delimiter != '\t'
-	cells, err := row.Read()
-	if bad, ok := errors.AsType[*csv.ParseError](err); ok {
-		return nil, bad.Err // without its line number, which is not the file's
+	t.pendingRow.WriteString("\n" + line)
+	if !hasUnpairedQuote(line) {
+		return nil
+	}
+
+	cells, err := t.splitCells(t.pendingRow.String(), t.delimiter)
+	if err != nil {
+		return err
+	}
+	t.pendingRow.Reset()
+	return t.readRow(cells)
+}
+
+func hasUnpairedQuote(line string) bool { return strings.Count(line, `"`)%2 == 1 }
+
+// splitCells splits a row at a delimiter, with CSV's rules for quotes.
+func (t *tableReader) splitCells(row string, delimiter rune) ([]string, error) {
+	trimSpace := delimiter != '\t' // trimming tabs would drop empty cells
+	if trimSpace {
+		row = strings.TrimSpace(row)
+	}
+
+	t.buffer.Reset(strings.NewReader(row))
+	parser := csv.NewReader(t.buffer)
+	parser.Comma = delimiter
+	parser.TrimLeadingSpace = trimSpace
+
+	cells, err := parser.Read()
+	if parseErr, ok := errors.AsType[*csv.ParseError](err); ok {
+		return nil, parseErr.Err // drop the line number, which counts from this row and not from the file's start
 	}
 	return cells, err
 }
 
-// seekHeader takes a line for the header if some delimiter splits it into columns' names, and else for a title.
-func (t *table) seekHeader(line string) (err error) {
-	for _, delimiter := range ",;\t| " {
-		cells, _ := t.split(line, delimiter) // a title may have any quotes
-		known, numbers, words := census(cells)
-		// Spaces split any sentence, so there most of the words must be of a kind.
-		enough := func(n int) bool { return n >= 2 && 2*n > words || n >= len(required) && delimiter != ' ' }
-		if enough(known) {
+// readTitleOrHeader reads a line as the header if some delimiter splits it into the names of columns.
+// A line of numbers is an error, because the header is missing. Any other line is skipped as a title.
+func (t *tableReader) readTitleOrHeader(line string) (err error) {
+	for _, delimiter := range delimiters {
+		cells, _ := t.splitCells(line, delimiter) // a title need not follow CSV's rules for quotes
+		counts := countCells(cells)
+
+		if enoughToRuleOutTitle(counts.columnNames, counts.nonEmpty, delimiter) {
 			t.delimiter = delimiter
-			t.header, err = readHeader(cells)
+			t.header, err = parseHeader(cells)
 			return err
-		} else if numbers >= len(required) && enough(numbers) {
-			return errors.New("it has numbers, but no header above it names the columns m, n and k")
+		}
+		if counts.numbers >= len(requiredColumns) && enoughToRuleOutTitle(counts.numbers, counts.nonEmpty, delimiter) {
+			return errors.New("the row has numbers, but no header above it names the columns m, n and k")
 		}
 	}
-	if t.title++; t.title > maxTitle {
+
+	t.titleLines++
+	if t.titleLines > maxTitleLines {
 		return errUnknownFormat
 	}
 	return nil
 }
 
-// census counts the cells that name a column, that are numbers, and that are not empty.
-func census(cells []string) (known, numbers, words int) {
-	for _, cell := range cells {
-		if cell = strings.TrimSpace(cell); cell == "" {
-			continue
-		}
-		if words++; columnsByName[plain(cell)] != nil {
-			known++
-		} else if formatted.MatchString(cell) {
-			numbers++
-		}
+// enoughToRuleOutTitle reports whether a line belongs to the table, given how many of its non-empty cells look like
+// a table's.
+func enoughToRuleOutTitle(matching, nonEmpty int, delimiter rune) bool {
+	isMajority := matching >= 2 && 2*matching > nonEmpty
+	if delimiter == ' ' {
+		return isMajority // spaces split any sentence, which may contain a few such words by chance
 	}
-	return known, numbers, words
+	return isMajority || matching >= len(requiredColumns)
 }
 
-func (t *table) row(cells []string) (err error) {
-	switch known, numbers, _ := census(cells); {
-	case strings.Trim(strings.Join(cells, ""), " \t-:=") == "": // an empty row, or a rule under the header
-		return nil
-	case numbers == 0 && known >= len(required): // files have been joined
-		t.header, err = readHeader(cells)
-		return err
-	case numbers == 0 && silent(cells[0]) && cells[0] != "": // a spreadsheet has put a comment in quotes
+// cellCounts says how many of a row's cells are not empty, and how many of those are columns' names or numbers.
+type cellCounts struct{ nonEmpty, columnNames, numbers int }
+
+func countCells(cells []string) cellCounts {
+	var counts cellCounts
+	for _, cell := range cells {
+		cell = strings.TrimSpace(cell)
+		if cell == "" {
+			continue
+		}
+
+		counts.nonEmpty++
+		switch {
+		case columnsByName[normalizeName(cell)] != nil:
+			counts.columnNames++
+		case formattedNumber.MatchString(cell):
+			counts.numbers++
+		}
+	}
+	return counts
+}
+
+// readRow reads a row below the first header, and adds its shape to the workload if it has one.
+func (t *tableReader) readRow(cells []string) (err error) {
+	if isEmptyOrRule(cells) {
 		return nil
 	}
-	// Delimiters at the end of a line mean nothing, but a short row may have lost a cell anywhere.
+
+	if counts := countCells(cells); counts.numbers == 0 {
+		if counts.columnNames >= len(requiredColumns) { // the header of the next of several concatenated files
+			t.header, err = parseHeader(cells)
+			return err
+		}
+		if cells[0] != "" && isBlankOrComment(cells[0]) { // a comment that a spreadsheet has put in quotes
+			return nil
+		}
+	}
+
+	cells, err = t.fitToHeader(cells)
+	if err != nil {
+		return err
+	}
+	t.normalizeCells(cells)
+	return t.addRow(t.header[:len(cells)], cells)
+}
+
+// isEmptyOrRule reports whether a row is empty, or is a horizontal rule like the one under a Markdown header.
+func isEmptyOrRule(cells []string) bool {
+	return strings.Trim(strings.Join(cells, ""), " \t-:=") == ""
+}
+
+// fitToHeader drops the empty cells beyond the header's end, since delimiters at the end of a line mean nothing.
+// A row that is still too long is an error. So is a row that stops before a named column, because it may have lost
+// a cell anywhere.
+func (t *tableReader) fitToHeader(cells []string) ([]string, error) {
 	for len(cells) > len(t.header) && strings.TrimSpace(cells[len(cells)-1]) == "" {
 		cells = cells[:len(cells)-1]
 	}
-	if len(cells) > len(t.header) || slices.ContainsFunc(t.header[len(cells):], func(c *column) bool { return c != nil }) {
-		return fmt.Errorf("it has %d cells, and the header has %d", len(cells), len(t.header))
+
+	isNamed := func(c *column) bool { return c != nil }
+	if len(cells) > len(t.header) || slices.ContainsFunc(t.header[len(cells):], isNamed) {
+		return nil, fmt.Errorf("the row has %d cells, and the header has %d", len(cells), len(t.header))
 	}
+	return cells, nil
+}
+
+// normalizeCells undoes, in place, the conventions of the programs that write tables.
+func (t *tableReader) normalizeCells(cells []string) {
 	for i, cell := range cells {
-		switch c := t.header[i]; {
-		case c == nil && i == 0: // the index that pandas and R write
+		c := t.header[i]
+		switch {
+		case c == nil && i == 0: // pandas and R write a row index in an unnamed first column
 			cells[i] = ""
 		case c != nil && (c.name == "name" || c.name == "group"):
 			cells[i] = workload.Unescape(cell)
-		case t.delimiter == ';': // which is used where the comma marks a fraction
+		case t.delimiter == ';': // locales that separate cells with semicolons use a decimal comma
 			cells[i] = strings.ReplaceAll(cell, ",", ".")
 		}
 	}
-	return t.addRow(t.header[:len(cells)], cells)
 }

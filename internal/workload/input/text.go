@@ -16,15 +16,15 @@ import (
 )
 
 const (
-	// maxLine bounds the memory that a streamed input takes.
+	// maxLine is the most bytes in a line. It bounds the memory needed to stream an input.
 	maxLine = 1 << 20
-	// maxHead is how much of an input is searched for its format, and the most JSON that is read.
+	// maxHead is how many bytes of an input are searched to detect its format. It is also the size limit of JSON.
 	maxHead = 16 << 20
 	// readSize is how many bytes are read from an input at a time.
 	readSize = 64 << 10
 )
 
-var errLongLine = fmt.Errorf("it is over the limit of %d MiB for a line", maxLine>>20)
+var errLongLine = fmt.Errorf("the line is over the limit of %d MiB", maxLine>>20)
 
 const byteOrderMark = "\ufeff"
 
@@ -54,29 +54,36 @@ func decode(input io.Reader) (io.Reader, error) {
 	return transform.NewReader(buffered, decoder), nil
 }
 
-// eachLine calls a function on each line until it fails, and adds the line's number to the error.
-func eachLine(text io.Reader, read func(number int, line string) error) error {
+// eachLine calls read on each line of the text, numbered from 1. It stops at the first error, and returns that error
+// with the line's number.
+func eachLine(text io.Reader, read func(lineNumber int, line string) error) error {
 	scanner := bufio.NewScanner(text)
 	scanner.Buffer(make([]byte, readSize), maxLine+len("\r\n"))
 	scanner.Split(splitLine)
-	number := 1
-	for ; scanner.Scan(); number++ {
-		// Files that were joined keep their marks.
-		if err := read(number, strings.TrimPrefix(scanner.Text(), byteOrderMark)); err != nil {
-			return atLine(number, err)
+
+	lineNumber := 1
+	for ; scanner.Scan(); lineNumber++ {
+		// In files that were concatenated, a byte order mark can start any line.
+		line := strings.TrimPrefix(scanner.Text(), byteOrderMark)
+		if err := read(lineNumber, line); err != nil {
+			return atLine(lineNumber, err)
 		}
 	}
+
 	if errors.Is(scanner.Err(), bufio.ErrTooLong) {
-		return atLine(number, errLongLine)
+		return atLine(lineNumber, errLongLine)
 	}
 	return scanner.Err()
 }
 
-func atLine(number int, err error) error { return fmt.Errorf("line %d: %w", number, err) }
+// atLine prefixes an error with a line number.
+func atLine(lineNumber int, err error) error { return fmt.Errorf("line %d: %w", lineNumber, err) }
 
-// splitLine ends a line at LF, at CRLF, or at the lone CR of a Macintosh CSV or a progress bar.
+// splitLine is a [bufio.SplitFunc] that ends a line at LF, at CRLF, or at a lone CR, which Macintosh CSV files and
+// progress bars use.
 func splitLine(data []byte, atEOF bool) (advance int, line []byte, err error) {
-	switch end := bytes.IndexAny(data, "\r\n"); {
+	end := bytes.IndexAny(data, "\r\n")
+	switch {
 	case end < 0:
 		return bufio.ScanLines(data, atEOF)
 	case bytes.HasPrefix(data[end:], []byte("\r\n")):
@@ -84,29 +91,42 @@ func splitLine(data []byte, atEOF bool) (advance int, line []byte, err error) {
 	case data[end] == '\n' || end+1 < len(data) || atEOF:
 		return end + 1, data[:end], nil
 	}
-	return 0, nil, nil // an LF may follow
+	return 0, nil, nil // the data ends in a CR, so ask for more, in case an LF follows
 }
 
-// failedFormula is what a spreadsheet saves for a cell that it could not work out.
-var failedFormula = regexp.MustCompile(`^#(N/A|DIV/0!|REF!|VALUE!|NUM!|NAME\?)`)
+// formulaError matches what a spreadsheet saves for a formula that failed. It starts with #, but is not a comment.
+var formulaError = regexp.MustCompile(`^#(N/A|DIV/0!|REF!|VALUE!|NUM!|NAME\?)`)
 
-// silent reports whether a line is blank or a comment.
-func silent(line string) bool {
+// isBlankOrComment reports whether a line is blank, or is a comment that starts with # or //.
+func isBlankOrComment(line string) bool {
 	line = strings.TrimSpace(line)
-	return line == "" || line[0] == '#' && !failedFormula.MatchString(line) || strings.HasPrefix(line, "//")
+	if strings.HasPrefix(line, "#") {
+		return !formulaError.MatchString(line)
+	}
+	return line == "" || strings.HasPrefix(line, "//")
 }
 
-// lines yields the lines of some text that are not empty.
-func lines(text []byte) iter.Seq[[]byte] {
+// nonEmptyLines yields the lines of the text that are not empty. Each shares its memory with the text.
+func nonEmptyLines(text []byte) iter.Seq[[]byte] {
 	return bytes.FieldsFuncSeq(text, func(c rune) bool { return c == '\n' || c == '\r' })
 }
 
-// findLine returns the first line that is not silent and passes a test, or "".
-func findLine(text []byte, test func(line string) bool) string {
-	for line := range lines(text) {
-		if line := string(line); !silent(line) && test(line) {
+// firstLine returns the first line that is neither blank nor a comment, trimmed of spaces, or "" if there is none.
+func firstLine(text []byte) string {
+	for raw := range nonEmptyLines(text) {
+		if line := string(raw); !isBlankOrComment(line) {
 			return strings.TrimSpace(line)
 		}
 	}
 	return ""
+}
+
+// anyLineMatches reports whether the pattern matches a line of the text that is neither blank nor a comment.
+func anyLineMatches(text []byte, pattern *regexp.Regexp) bool {
+	for raw := range nonEmptyLines(text) {
+		if line := string(raw); !isBlankOrComment(line) && pattern.MatchString(line) {
+			return true
+		}
+	}
+	return false
 }

@@ -13,66 +13,112 @@ import (
 )
 
 var (
-	tunableOpMark = regexp.MustCompile(`^[\s"]*(\w+TunableOp_\S+_[NT]{2}\W+[ntNT]{2}_|Validator\W+PT_VERSION)`)
-	// operator is such as GemmTunableOp_BFloat16_TN, and parameters such as tn_6144_16_4096_ld_4096_4096_6144.
-	operator   = regexp.MustCompile(`^(\w+)TunableOp_(.+)_[NT]{2}$`)
-	parameters = regexp.MustCompile(`^(?i)([ntc])([ntc])_(\d+)_(\d+)_(\d+)(?:_B_(\d+))?(?:_ld_(\d+)_(\d+)_(\d+))?$`)
+	// tunableOpLine matches the start of a line that only a TunableOp file has.
+	tunableOpLine = regexp.MustCompile(`^[\s"]*(\w+TunableOp_\S+_[NT]{2}\W+[ntNT]{2}_|Validator\W+PT_VERSION)`)
+	// operatorPattern matches a row's first cell, such as GemmTunableOp_BFloat16_TN. It captures the operator and the
+	// element type.
+	operatorPattern = regexp.MustCompile(`^(\w+)TunableOp_(.+)_[NT]{2}$`)
+	// parametersPattern matches a row's second cell, such as tn_6144_16_4096_ld_4096_4096_6144. It captures the two
+	// transposes, M, N and K, and then the batch and the three leading dimensions, which are optional.
+	parametersPattern = regexp.MustCompile(`^(?i)([ntc])([ntc])_(\d+)_(\d+)_(\d+)(?:_B_(\d+))?(?:_ld_(\d+)_(\d+)_(\d+))?$`)
 )
 
-const errOperator unrunnable = "the operator is unknown"
-
-// tunableOp reads the file in which PyTorch records untuned GEMMs, or the one with its results.
-func (r *reader) tunableOp(text io.Reader) error {
+// readTunableOp reads either of the files that PyTorch's TunableOp writes: its untuned GEMMs, or its results.
+func (r *reader) readTunableOp(text io.Reader) error {
 	r.kind = Capture
-	return eachLine(text, func(number int, line string) error {
-		cells := strings.FieldsFunc(line, func(c rune) bool { return strings.ContainsRune(",;\t \"", c) })
-		if len(cells) == 0 || silent(line) || cells[0] == "Validator" || cells[0] == "sep=" {
-			return nil
-		}
-		op := operator.FindStringSubmatch(cells[0])
-		if op == nil || len(cells) < 2 {
-			return fmt.Errorf("%.40q is not a TunableOp operator and its parameters", line)
-		}
-		shape, err := tunableShape(op[1], op[2], cells[1])
-		if err != nil {
-			return r.skipped(number, err)
-		}
-		return r.set.Add(workload.Item{Shape: shape, Count: 1})
-	})
+	return eachLine(text, r.readTunableOpLine)
 }
 
-func tunableShape(op, element, signature string) (s gemm.Shape, err error) {
+func (r *reader) readTunableOpLine(lineNumber int, line string) error {
+	// A spreadsheet may have saved the file with another delimiter, with quotes, or with a "sep=;" line.
+	cells := strings.FieldsFunc(line, func(c rune) bool { return strings.ContainsRune(",;\t \"", c) })
+	if len(cells) == 0 || isBlankOrComment(line) {
+		return nil
+	}
+	if cells[0] == "Validator" || cells[0] == "sep=" {
+		return nil
+	}
+
+	match := operatorPattern.FindStringSubmatch(cells[0])
+	if match == nil || len(cells) < 2 {
+		return fmt.Errorf("%.40q is not a TunableOp operator and its parameters", line)
+	}
+	operator, typeName := match[1], match[2]
+
+	shape, err := tunableOpShape(operator, typeName, cells[1])
+	if err != nil {
+		return r.skipped.countOrReturn(lineNumber, err)
+	}
+	return r.set.Add(workload.Item{Shape: shape, Count: 1})
+}
+
+// tunableOpShape returns the row-major shape of a row. It returns a skipReason for a GEMM that cannot be run, and
+// another error for parameters that are malformed.
+func tunableOpShape(operator, typeName, parameters string) (gemm.Shape, error) {
 	switch {
-	case op == "ScaledGemm", strings.HasPrefix(element, "Float8"):
-		return s, errFP8
-	case strings.Contains(element, "complex"):
-		return s, errComplex
-	case strings.EqualFold(element, "double"):
-		return s, errFP64
-	case op == "GemmAndBias":
+	case operator == "ScaledGemm", strings.HasPrefix(typeName, "Float8"):
+		return gemm.Shape{}, errFP8
+	case strings.Contains(typeName, "complex"):
+		return gemm.Shape{}, errComplex
+	case strings.EqualFold(typeName, "double"):
+		return gemm.Shape{}, errFP64
+	case operator != "Gemm" && operator != "GemmAndBias" && operator != "GemmStridedBatched":
+		return gemm.Shape{}, errOperator
+	}
+	elementType, err := model.ParseType(typeName)
+	if err != nil {
+		return gemm.Shape{}, errOtherTypes
+	}
+
+	s, err := parseTunableOpParameters(operator, parameters)
+	if err != nil {
+		return gemm.Shape{}, err
+	}
+	s.Type = elementType
+	if operator == "GemmAndBias" {
 		s.Epilogue = gemm.Bias
-	case op != "Gemm" && op != "GemmStridedBatched":
-		return s, errOperator
 	}
-	if s.Type, err = model.ParseType(element); err != nil {
-		return s, errOtherTypes
+	return packSingleRows(toRowMajor(s)), nil
+}
+
+// parseTunableOpParameters returns the sizes and layout of a column-major call. Those that the text omits are zero.
+func parseTunableOpParameters(operator, parameters string) (gemm.Shape, error) {
+	const (
+		transAGroup    = 1
+		transBGroup    = 2
+		firstSizeGroup = 3
+		batchGroup     = 6
+	)
+	isBatched := operator == "GemmStridedBatched"
+	match := parametersPattern.FindStringSubmatch(parameters)
+	if match == nil || (match[batchGroup] != "") != isBatched {
+		return gemm.Shape{}, fmt.Errorf("%.60q is not the parameters of %sTunableOp", parameters, operator)
 	}
-	p := parameters.FindStringSubmatch(signature)
-	if p == nil || (p[6] != "") != (op == "GemmStridedBatched") {
-		return s, fmt.Errorf("%.60q is not the parameters of %sTunableOp", signature, op)
+
+	s := gemm.Shape{
+		TransA: !strings.EqualFold(match[transAGroup], "n"),
+		TransB: !strings.EqualFold(match[transBGroup], "n"),
 	}
-	s.TransA, s.TransB = !strings.EqualFold(p[1], "n"), !strings.EqualFold(p[2], "n")
 	for i, field := range []*int{&s.M, &s.N, &s.K, &s.Batch, &s.LDA, &s.LDB, &s.LDC} {
-		if err := number(field, cmp.Or(p[3+i], "0"), 0); err != nil {
-			return s, err
-		}
-	}
-	s = rowMajor(s)
-	// A matrix of one row is recorded with whatever stride its tensor had, and is then passed to cuBLAS as packed.
-	for ld, operand := range map[*int]gemm.Layout{&s.LDA: s.A(), &s.LDB: s.B(), &s.LDC: s.C()} {
-		if operand.Rows <= 1 {
-			*ld = 0
+		digits := cmp.Or(match[firstSizeGroup+i], "0")
+		if err := setNumber(field, digits, 0); err != nil {
+			return gemm.Shape{}, err
 		}
 	}
 	return s, nil
+}
+
+// packSingleRows clears the leading dimension of each operand that has at most one row. PyTorch records such a matrix
+// with whatever stride its tensor had, but then passes it to cuBLAS as packed.
+func packSingleRows(s gemm.Shape) gemm.Shape {
+	if s.A().Rows <= 1 {
+		s.LDA = 0
+	}
+	if s.B().Rows <= 1 {
+		s.LDB = 0
+	}
+	if s.C().Rows <= 1 {
+		s.LDC = 0
+	}
+	return s
 }

@@ -1,0 +1,60 @@
+package input
+
+import (
+	"errors"
+	"fmt"
+)
+
+// skipReason is an error that skips one GEMM of a program's log, and lets the rest be read.
+// The reasons are a few constants, so a log of any length needs only a few counters.
+type skipReason string
+
+func (r skipReason) Error() string { return string(r) }
+
+const (
+	errFP64       skipReason = "FP64 is not supported"
+	errFP8        skipReason = "FP8 and narrower types are not supported"
+	errComplex    skipReason = "complex types are not supported"
+	errInteger    skipReason = "integer types are not supported"
+	errOtherTypes skipReason = "the element type, or the mixture of types, is not supported"
+	errDamaged    skipReason = "the line is cut short or garbled"
+	errLayout     skipReason = "only row-major and column-major matrices in strided batches are supported"
+	errEpilogue   skipReason = "the only epilogues supported are a bias for each column, ReLU and GELU"
+	errOperator   skipReason = "the operator is unknown"
+)
+
+// skipCount counts the GEMMs that were skipped for one reason.
+type skipCount struct {
+	reason    skipReason
+	count     int
+	firstLine int
+}
+
+// skipCounts holds a count for each reason, in the order in which the reasons first occurred.
+type skipCounts []skipCount
+
+// countOrReturn counts err and returns nil if err is a skipReason. It returns any other error, or nil, unchanged.
+func (s *skipCounts) countOrReturn(lineNumber int, err error) error {
+	reason, ok := errors.AsType[skipReason](err)
+	if !ok {
+		return err
+	}
+
+	for i, c := range *s {
+		if c.reason == reason {
+			(*s)[i].count++
+			return nil
+		}
+	}
+	*s = append(*s, skipCount{reason: reason, count: 1, firstLine: lineNumber})
+	return nil
+}
+
+// notes returns a message for the user about each reason.
+func (s skipCounts) notes() []string {
+	var notes []string
+	for _, c := range s {
+		notes = append(notes, fmt.Sprintf("skipped %d of its GEMMs, the first on line %d: %v", c.count, c.firstLine, c.reason))
+	}
+	return notes
+}
