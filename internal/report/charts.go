@@ -1,56 +1,74 @@
 package report
 
-// SpeedUps plots each shape's speed-up against its size in time, over a line at 1.
-func (p page) SpeedUps() *plot {
+// SpeedUpPlot plots each shape's speed-up against its default's time, with a guide line at a speed-up of 1.
+// It returns nil if no shape has a timed default.
+func (p page) SpeedUpPlot() *plot {
+	const noSpeedUp = 1
+
 	var marks []mark
-	for _, e := range p.entries {
-		marks = append(marks, mark{entry: e, X: e.Before, Y: e.SpeedUp()})
+	for _, row := range p.rows {
+		marks = append(marks, mark{pageRow: row, X: row.Before, Y: row.SpeedUp()})
 	}
-	chart := scatter("The default's time for one launch (µs)", "Speed-up over the default (×)", marks, 1)
+
+	chart := scatter("The default's time for one launch (µs)", "Speed-up over the default (×)", marks, noSpeedUp)
 	if chart != nil {
-		left, right := chart.ends()
-		chart.connect(left, 1, right, 1)
+		left, right := chart.xRange()
+		chart.addLine(left, noSpeedUp, right, noSpeedUp)
 	}
 	return chart
 }
 
-// Territory plots the winners by M and the size of B, which in a linear layer are the tokens and the weights.
-func (p page) Territory() *plot {
+// WinnersPlot shows which family wins at which sizes. Its axes are M and the number of elements in B, which in a
+// linear layer are the numbers of tokens and of weights.
+func (p page) WinnersPlot() *plot {
 	var marks []mark
-	for _, e := range p.entries {
-		marks = append(marks, mark{entry: e, X: float64(e.Shape.M), Y: float64(e.Shape.N) * float64(e.Shape.K)})
+	for _, row := range p.rows {
+		elementsOfB := float64(row.Shape.N) * float64(row.Shape.K)
+		marks = append(marks, mark{pageRow: row, X: float64(row.Shape.M), Y: elementsOfB})
 	}
 	return scatter("M (rows of C)", "N × K (elements of B)", marks)
 }
 
+// roofline is a roof, with the plot of the shapes under it.
 type roofline struct {
 	roof
 	Plot *plot
 }
 
-// Rooflines plots the winners under each roof, on stems that rise from the defaults.
-func (p page) Rooflines() (all []roofline) {
+// Rooflines returns a roofline plot for each group of types that has a shape to draw.
+func (p page) Rooflines() []roofline {
+	var rooflines []roofline
 	for _, r := range roofs(p.Rows) {
-		var marks []mark
-		for _, e := range p.entries {
-			if sameRate(e.Shape.Type) != r.Types {
-				continue
-			}
-			m := mark{entry: e, X: intensity(e.Shape), Y: perSecond(e.Shape.FLOPs(), e.After)}
-			if e.Before > e.After {
-				m.Foot = perSecond(e.Shape.FLOPs(), e.Before)
-			}
-			marks = append(marks, m)
-		}
-		chart := scatter("Arithmetic intensity (FLOP/byte)", "Rate (FLOP/s)", marks)
+		chart := scatter("Arithmetic intensity (FLOP/byte)", "Rate (FLOP/s)", p.marksUnder(r))
 		if chart == nil {
 			continue
 		}
-		left, right := chart.ends()
+
+		// The roof rises up to the ridge, and is flat after it. A ridge outside the plot is moved to the plot's edge.
+		left, right := chart.xRange()
 		ridge := min(max(r.ridge(), left), right)
-		chart.connect(left, r.at(left), ridge, r.at(ridge))
-		chart.connect(ridge, r.at(ridge), right, r.at(right))
-		all = append(all, roofline{r, chart})
+		chart.addLine(left, r.at(left), ridge, r.at(ridge))
+		chart.addLine(ridge, r.at(ridge), right, r.at(right))
+		rooflines = append(rooflines, roofline{roof: r, Plot: chart})
 	}
-	return all
+	return rooflines
+}
+
+// marksUnder returns a mark at the winner's rate for each shape of a roof's types. If the default is slower than the
+// winner, the mark has a stem that rises from the default's rate.
+func (p page) marksUnder(r roof) []mark {
+	var marks []mark
+	for _, row := range p.rows {
+		if typeGroup(row.Shape.Type) != r.Types {
+			continue
+		}
+
+		flops := row.Shape.FLOPs()
+		m := mark{pageRow: row, X: intensity(row.Shape), Y: perSecond(flops, row.After)}
+		if row.Before > row.After {
+			m.StemY = perSecond(flops, row.Before)
+		}
+		marks = append(marks, m)
+	}
+	return marks
 }

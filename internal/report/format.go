@@ -11,56 +11,69 @@ import (
 	"github.com/gemmtune/gemmtune/internal/candidates/roster"
 )
 
-// maxText is the most characters of any one name or reason.
-const maxText = 300
+const (
+	// maxTextLength is the most characters that the page shows of any one name or reason.
+	maxTextLength = 300
+	// noValue is shown in place of a measurement that is missing.
+	noValue = "–"
+)
 
-// scaled rounds to three digits, and moves on to the next unit at each thousand.
-func scaled(x float64, units ...string) (float64, string) {
-	x, _ = strconv.ParseFloat(fmt.Sprintf("%.3g", x), 64)
-	for ; math.Abs(x) >= 1000 && len(units) > 1; units = units[1:] {
+// scaleToUnit rounds x to three significant digits, and expresses it in the largest unit that keeps it at 1 or more.
+// The first unit is that of x, and each of the others is 1000 times the one before.
+func scaleToUnit(x float64, units ...string) (float64, string) {
+	x, _ = strconv.ParseFloat(fmt.Sprintf("%.3g", x), 64) // round first, so that 999.6 moves up to the next unit
+	for math.Abs(x) >= 1000 && len(units) > 1 {
 		x /= 1000
+		units = units[1:]
 	}
 	return x, units[0]
 }
 
-// measure returns three digits and a unit, or a dash for nothing.
-func measure(x float64, units ...string) string {
+// withUnit formats x with three significant digits and one of the units. Zero is shown as noValue.
+func withUnit(x float64, units ...string) string {
+	const maxDecimals = 4
 	if x == 0 {
-		return "–"
+		return noValue
 	}
-	x, unit := scaled(x, units...)
-	decimals := min(max(2-math.Floor(math.Log10(math.Abs(x))), 0), 4)
+
+	x, unit := scaleToUnit(x, units...)
+	exponent := math.Floor(math.Log10(math.Abs(x)))
+	decimals := min(max(2-exponent, 0), maxDecimals)
 	return fmt.Sprintf("%.*f\u00a0%s", int(decimals), x, unit)
 }
 
-func duration(micros float64) string { return measure(micros, "µs", "ms", "s") }
+// duration formats a time that is given in microseconds.
+func duration(micros float64) string { return withUnit(micros, "µs", "ms", "s") }
 
-func rate(perSecond float64, of string) string {
-	return measure(perSecond/1e6, "M"+of+"/s", "G"+of+"/s", "T"+of+"/s")
+// rate formats an amount per second, such as "3.07 TB/s" for the unit "B".
+func rate(perSecond float64, unit string) string {
+	return withUnit(perSecond/1e6, "M"+unit+"/s", "G"+unit+"/s", "T"+unit+"/s")
 }
 
-// short returns a tick's label, such as 2.5k.
-func short(x float64) string {
-	x, suffix := scaled(x, "", "k", "M", "G", "T", "P")
-	return fmt.Sprintf("%.3g%s", x, suffix)
+// abbreviate formats a number with an SI prefix, such as 2.5k.
+func abbreviate(x float64) string {
+	x, prefix := scaleToUnit(x, "", "k", "M", "G", "T", "P")
+	return fmt.Sprintf("%.3g%s", x, prefix)
 }
 
-// tally returns a count in full, unless it is too wide for its column.
-func tally(n int) string {
-	if n >= 100_000 {
-		return short(float64(n))
+// shortCount formats a count in full, or abbreviates it if it is too wide for its column.
+func shortCount(n int) string {
+	const tooWide = 100_000
+	if n >= tooWide {
+		return abbreviate(float64(n))
 	}
 	return strconv.Itoa(n)
 }
 
-func times(x float64) string {
+// ratio formats a speed-up, such as "1.25×". Zero is shown as noValue.
+func ratio(x float64) string {
 	if x == 0 {
-		return "–"
+		return noValue
 	}
 	return fmt.Sprintf("%.2f×", x)
 }
 
-// percent returns a part of a whole as a length in CSS, without its sign.
+// percent formats part/whole for CSS as a number from 0 to 100, without a percent sign.
 func percent(part, whole float64) string {
 	if share := 100 * part / whole; share > 0 {
 		return fmt.Sprintf("%.1f", min(share, 100))
@@ -68,7 +81,7 @@ func percent(part, whole float64) string {
 	return "0"
 }
 
-// count returns "1 shape" or "2 shapes".
+// count formats a number with its noun, as in "1 shape" or "2 shapes".
 func count(n int, noun string) string {
 	if n != 1 {
 		noun += "s"
@@ -76,10 +89,12 @@ func count(n int, noun string) string {
 	return strconv.Itoa(n) + " " + noun
 }
 
-// text keeps a string from outside short, and from turning the text around it. The template escapes it.
-func text(s string) string {
-	if runes := []rune(s); len(runes) > maxText {
-		s = string(runes[:maxText]) + "…"
+// sanitize prepares a string from an input or a database for the page. It truncates a long string, and replaces
+// control characters with spaces, including those that would reverse the direction of the text around the string.
+// HTML escaping is left to the template.
+func sanitize(s string) string {
+	if runes := []rune(s); len(runes) > maxTextLength {
+		s = string(runes[:maxTextLength]) + "…"
 	}
 	return strings.Map(func(r rune) rune {
 		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
@@ -89,7 +104,8 @@ func text(s string) string {
 	}, s)
 }
 
-// symbol numbers a family's colour and outline, the same on every page. Programs' own families share 0.
+// symbol returns the number N of a family's plot symbol, whose outline is #fN in page.html and whose colour is .fN
+// in page.css. A built-in family has the same number on every page. The families that callers add all share 0.
 func symbol(family string) int {
 	return slices.Index(roster.Names(), family) + 1
 }

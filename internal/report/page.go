@@ -9,66 +9,86 @@ import (
 	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
-// These limits keep the page of the largest workload to a few megabytes. The totals and plots cover all of it.
+// These limits keep the page of even the largest workload to a few megabytes. They shorten only the lists: the totals
+// and the plots still cover the whole workload.
 const (
-	maxEntrants = 10_000 // in all the races shown
-	maxRows     = 2000   // in any list
+	maxEntrants = 10_000 // summed over all the races that are shown
+	maxRows     = 2000   // in each list of shapes
 	maxGroups   = 100
 )
 
 //go:embed page.html page.css
-var files embed.FS
+var templateFiles embed.FS
 
-var layout = template.Must(template.New("").Funcs(template.FuncMap{
-	"count": count, "duration": duration, "percent": percent, "rate": rate, "symbol": symbol,
-	"tally": tally, "text": text, "times": times,
-	"larger": func(t Times) float64 { return max(t.Before, t.After) },
-}).ParseFS(files, "page.html", "page.css"))
+var templateFuncs = template.FuncMap{
+	"count":      count,
+	"duration":   duration,
+	"longerTime": func(t Times) float64 { return max(t.Before, t.After) },
+	"percent":    percent,
+	"rate":       rate,
+	"ratio":      ratio,
+	"sanitize":   sanitize,
+	"shortCount": shortCount,
+	"symbol":     symbol,
+}
 
-// page is a report as its template needs it.
+var pageTemplate = template.Must(template.New("").Funcs(templateFuncs).ParseFS(templateFiles, "page.html", "page.css"))
+
+// page is the data of the template page.html, which calls its exported methods.
 type page struct {
 	*Report
-	entries []*entry
-	// Races counts the entries, from the first on, whose races are shown.
-	Races int
+	rows       []*pageRow // one for each of the report's Rows, in the same order
+	racesShown int        // the page shows the races of this many rows, from the first
 }
 
-// entry is a row on the page. It has an anchor if its race is shown.
-type entry struct {
+// pageRow is a row of the report as it appears on the page.
+type pageRow struct {
 	Row
-	Anchor string
+	Anchor string // the HTML id of the row's race, or "" if the race is not shown
 }
 
-// WriteHTML writes the page.
+// WriteHTML writes the report as a self-contained HTML page.
 func (r *Report) WriteHTML(w io.Writer) error {
-	return layout.ExecuteTemplate(w, "page.html", pageOf(r))
+	return pageTemplate.ExecuteTemplate(w, "page.html", newPage(r))
 }
 
-func pageOf(r *Report) page {
-	p, entrants := page{Report: r}, 0
+// newPage lays out a report, and shows the races of as many of the costliest shapes as the limits allow.
+func newPage(r *Report) page {
+	p := page{Report: r}
+	entrants := 0
 	for i, row := range r.Rows {
-		e := &entry{Row: row}
-		if entrants += len(row.Race.Entrants); entrants <= maxEntrants && i < maxRows {
-			p.Races++
-			e.Anchor = "race-" + strconv.Itoa(p.Races)
+		onPage := &pageRow{Row: row}
+		entrants += len(row.Race.Entrants)
+		if entrants <= maxEntrants && i < maxRows {
+			p.racesShown++
+			onPage.Anchor = "race-" + strconv.Itoa(p.racesShown)
 		}
-		p.entries = append(p.entries, e)
+		p.rows = append(p.rows, onPage)
 	}
 	return p
 }
 
-// excerpt is the start of a list, and the length of the rest.
+// excerpt is a list that has been cut to a limit.
 type excerpt[T any] struct {
 	Shown []T
-	More  int
+	More  int // the number of elements that were cut
 }
 
-func excerptOf[T any](all []T, limit int) excerpt[T] {
-	limit = min(limit, len(all))
-	return excerpt[T]{all[:limit], len(all) - limit}
+func newExcerpt[T any](all []T, limit int) excerpt[T] {
+	shown := min(limit, len(all))
+	return excerpt[T]{Shown: all[:shown], More: len(all) - shown}
 }
 
-func (p page) RacedList() []*entry                 { return p.entries[:p.Races] }
-func (p page) OtherList() excerpt[*entry]          { return excerptOf(p.entries[p.Races:], maxRows-p.Races) }
-func (p page) GroupList() excerpt[Total]           { return excerptOf(p.Groups(), maxGroups) }
-func (p page) MissingList() excerpt[workload.Item] { return excerptOf(p.Missing, maxRows) }
+// RowsWithRaces returns the rows whose races are shown.
+func (p page) RowsWithRaces() []*pageRow { return p.rows[:p.racesShown] }
+
+// RowsWithoutRaces returns the remaining rows, cut so that the page lists at most maxRows in all.
+func (p page) RowsWithoutRaces() excerpt[*pageRow] {
+	return newExcerpt(p.rows[p.racesShown:], maxRows-p.racesShown)
+}
+
+// GroupList returns the totals of the costliest groups.
+func (p page) GroupList() excerpt[Total] { return newExcerpt(p.Groups(), maxGroups) }
+
+// MissingList returns the first of the shapes that have no decision.
+func (p page) MissingList() excerpt[workload.Item] { return newExcerpt(p.Missing, maxRows) }

@@ -12,6 +12,8 @@ import (
 	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
+// render returns a report's page. It checks that the page contains each of says, and has no failed formatting,
+// no script and no external link.
 func render(t *testing.T, r *Report, says ...string) string {
 	t.Helper()
 	var html strings.Builder
@@ -37,27 +39,32 @@ func TestThePageShowsTheWholeRaceAndItsCaveats(t *testing.T) {
 		"<dd>3.00\u00a0ms</dd>", "<dd>1.50\u00a0ms</dd>", ">2.00×</dd>",
 		"skinny <mark>winner</mark><td>finalist<td>5.00<td>0.00<td>5", "cutlass/big<small>it hung a worker</small><td>excluded<td>–",
 		"The database lacks 1 shape", "<bdi>head</bdi>: <code>9x9x9:bf16:nn</code>, count 2", "No default was timed for 1 shape",
-		"slightly flatter", "tune bench", "not the hardware's peak")
+		"slightly overstate", "tune bench", "not the hardware's peak")
 }
 
-func TestThePageHoldsWithNothingToCompare(t *testing.T) {
+func TestThePageRendersWithNothingToCompare(t *testing.T) {
 	render(t, reportOf(nil, fourRaces[3]), "No shape has a timed default")
-	render(t, reportOf([]workload.Item{{Group: "idle", Shape: shape(1, 8, 8)}}, fourRaces...), "1 shape with a count of 0", "No shape has both a count and a timed default")
+	neverRun := []workload.Item{{Group: "idle", Shape: shape(1, 8, 8)}}
+	render(t, reportOf(neverRun, fourRaces...), "1 shape with a count of 0", "No shape has both a count and a timed default")
 	render(t, reportOf(nil, decision(shape(8, 8, 0), "simt", 2, 1)), "8x8x0")
 }
 
-func TestTextFromOutsideStaysText(t *testing.T) {
+func TestNamesAndReasonsAreEscapedAndTruncated(t *testing.T) {
 	pageWith := func(s string) string {
 		d := decision(shape(1, 8, 8), s, 2, 1)
-		d.Device, d.Variant, d.Families, d.Method.Effort = s, s, map[string]string{s: s}, s
+		d.Device = s
+		d.Variant = s
+		d.Families = map[string]string{s: s}
+		d.Method.Effort = s
 		d.Entrants = append(d.Entrants, cache.Entrant{Family: s, Name: s, Outcome: cache.Outcome(s), Reason: s})
 		r := reportOf([]workload.Item{{Name: s, Group: s, Shape: d.Shape, Count: 1}, {Name: s, Shape: shape(2, 8, 8)}}, d)
-		r.Sources, r.Others = []string{s}, []*Setting{r.Setting}
+		r.Sources = []string{s}
+		r.Others = []*Setting{r.Setting}
 		return render(t, r)
 	}
 	const hostile = "</title></style><script>&\"'{{.}}\u202e\x00"
 	const escaped = "&lt;/title&gt;&lt;/style&gt;&lt;script&gt;&amp;&#34;&#39;{{.}}  "
-	same(t, pageWith(hostile), strings.ReplaceAll(pageWith("HARMLESS"), "HARMLESS", escaped))
+	expectEqual(t, pageWith(hostile), strings.ReplaceAll(pageWith("HARMLESS"), "HARMLESS", escaped))
 	if size := len(pageWith(strings.Repeat("long", 1<<16))); size > 1<<16 {
 		t.Errorf("long names make a page of %d bytes", size)
 	}
@@ -66,19 +73,25 @@ func TestTextFromOutsideStaysText(t *testing.T) {
 func TestALargeWorkloadMakesASmallPage(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	spread := func(decades float64) float64 { return math.Pow(10, decades*random.Float64()) }
+	families := []string{"cutlass", "skinny", "realign"}
+	loser := cache.Entrant{Family: "cutlass", Name: "sm90_bf16_nt_pingpong_128x128x64", Outcome: cache.Screened, Micros: 9, Samples: 3}
+
 	var decisions []cache.Decision
 	var items []workload.Item
 	for i := range 20_000 {
 		after := spread(3)
-		d := decision(shape(int(spread(4)), 64+i, int(spread(4))), []string{"cutlass", "skinny", "realign"}[i%3], after*spread(0.5), after)
+		s := shape(int(spread(4)), 64+i, int(spread(4)))
+		d := decision(s, families[i%len(families)], after*spread(0.5), after)
 		for len(d.Entrants) < 40 {
-			d.Entrants = append(d.Entrants, cache.Entrant{Family: "cutlass", Name: "sm90_bf16_nt_pingpong_128x128x64", Outcome: cache.Screened, Micros: 9, Samples: 3})
+			d.Entrants = append(d.Entrants, loser)
 		}
 		decisions = append(decisions, d)
 		items = append(items, workload.Item{Name: fmt.Sprint("layer-", i), Group: fmt.Sprint("t", i%500), Shape: d.Shape, Count: 1})
 	}
-	html := render(t, reportOf(items, decisions...), "of 20000<", "The next 1750 shapes", "18000 cheaper shapes", "400 cheaper groups", "Not drawn: ")
-	same(t, strings.Count(html, `class="race"`), 250)
+
+	html := render(t, reportOf(items, decisions...),
+		"of 20000<", "The next 1750 shapes", "18000 cheaper shapes", "400 cheaper groups", "Not drawn: ")
+	expectEqual(t, strings.Count(html, `class="race"`), 250)
 	if len(html) > 4<<20 {
 		t.Errorf("the page has %d bytes", len(html))
 	}

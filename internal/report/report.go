@@ -9,34 +9,37 @@ import (
 	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
-// Report is a workload, with the decisions of one setting.
+// Report pairs the shapes of a workload with their decisions in one [Setting].
 type Report struct {
 	Setting *Setting
-	// Others are the settings that were passed over.
+	// Others are the database's other settings, which the report mentions but does not use.
 	Others []*Setting
-	// Sources name the workload. There are none if it is just the setting's decisions.
+	// Sources are the names of the workload's inputs. They are empty if no workload was given.
 	Sources []string
 	// Rows are the shapes that have a decision, the costliest first.
 	Rows []Row
-	// Missing are the shapes that have none, and need one.
+	// Missing are the shapes that have no decision. Empty shapes need none, and are not included.
 	Missing []workload.Item
 }
 
-// New returns the report of a workload. With no items, that is each of the setting's shapes, once.
-func New(s *Setting, items []workload.Item) *Report {
+// New returns the report of a workload in a setting. With no items, the workload is each shape that the setting has
+// a decision for, with a count of 1.
+func New(setting *Setting, items []workload.Item) *Report {
 	if len(items) == 0 {
-		for shape := range s.Decisions {
+		for shape := range setting.Decisions {
 			items = append(items, workload.Item{Shape: shape, Count: 1})
 		}
 	}
-	r := &Report{Setting: s}
-	for _, it := range items {
-		if d, decided := s.Decisions[it.Shape]; decided {
-			r.Rows = append(r.Rows, rowOf(it, d))
-		} else if !it.Shape.Empty() {
-			r.Missing = append(r.Missing, it)
+
+	r := &Report{Setting: setting}
+	for _, item := range items {
+		if decision, decided := setting.Decisions[item.Shape]; decided {
+			r.Rows = append(r.Rows, newRow(item, decision))
+		} else if !item.Shape.Empty() {
+			r.Missing = append(r.Missing, item)
 		}
 	}
+
 	slices.SortFunc(r.Rows, func(a, b Row) int {
 		if order := cmp.Compare(b.cost(), a.cost()); order != 0 {
 			return order
@@ -46,10 +49,13 @@ func New(s *Setting, items []workload.Item) *Report {
 	return r
 }
 
-// Times are the microseconds of the default and of the winner.
-type Times struct{ Before, After float64 }
+// Times compares the time before tuning with the time after it, in microseconds.
+type Times struct {
+	Before float64 // the default's time, or zero if no default was timed
+	After  float64 // the winner's time
+}
 
-// SpeedUp is zero if there is nothing to compare.
+// SpeedUp returns Before divided by After, or zero if no default was timed.
 func (t Times) SpeedUp() float64 {
 	if t.Before == 0 {
 		return 0
@@ -57,77 +63,89 @@ func (t Times) SpeedUp() float64 {
 	return t.Before / t.After
 }
 
-// Row is a shape and its race. Its times are those of one launch, and Before is zero if no default was timed.
+// Row is an item of the workload, with its decision. Its Times are those of one launch.
 type Row struct {
 	workload.Item
 	Times
 	Race cache.Decision
 }
 
-func rowOf(it workload.Item, d cache.Decision) Row {
-	r := Row{it, Times{After: d.Winner().Micros}, d}
-	if standard := d.Default(); standard.Timed() {
-		r.Before = standard.Micros
+func newRow(item workload.Item, decision cache.Decision) Row {
+	row := Row{Item: item, Times: Times{After: decision.Winner().Micros}, Race: decision}
+	if defaultEntrant := decision.Default(); defaultEntrant.Timed() {
+		row.Before = defaultEntrant.Micros
 	}
-	return r
+	return row
 }
 
-// Family returns the winner's.
+// Family returns the name of the winner's family.
 func (r Row) Family() string { return r.Race.Winner().Family }
 
+// cost returns the microseconds that the workload spends on the shape before tuning. It uses the winner's time if no
+// default was timed.
 func (r Row) cost() float64 { return float64(r.Count) * cmp.Or(r.Before, r.After) }
 
-// Total is the times of some shapes, each multiplied by its count. A shape with no timed default is in neither time,
-// so that the two cover the same work.
+// Total sums the times of some rows, each multiplied by its count. A shape with no timed default is left out of both
+// Before and After, so that the two cover the same work.
 type Total struct {
-	Name string
+	Name string // the group or the family, or "" for the whole workload
 	Times
-	// Of its Shapes, Improved have a winner that beat the default, Untimed have no timed default, and Idle have a count of 0.
-	Shapes, Improved, Untimed, Idle int
+
+	Shapes    int // the number of shapes
+	Improved  int // how many of them have a winner that is faster than the default
+	Untimed   int // how many of them have no timed default
+	ZeroCount int // how many of them have a count of 0
 }
 
-func totalOf(name string, rows []Row) Total {
-	t := Total{Name: name, Shapes: len(rows)}
-	for _, r := range rows {
-		if r.Count == 0 {
-			t.Idle++
+func newTotal(name string, rows []Row) Total {
+	total := Total{Name: name, Shapes: len(rows)}
+	for _, row := range rows {
+		if row.Count == 0 {
+			total.ZeroCount++
 		}
-		if r.Before == 0 {
-			t.Untimed++
+		if row.Before == 0 {
+			total.Untimed++
 			continue
 		}
-		if r.After < r.Before {
-			t.Improved++
+
+		if row.After < row.Before {
+			total.Improved++
 		}
-		t.Before += float64(r.Count) * r.Before
-		t.After += float64(r.Count) * r.After
+		total.Before += float64(row.Count) * row.Before
+		total.After += float64(row.Count) * row.After
 	}
-	return t
+	return total
 }
 
-// Total returns that of the whole workload.
-func (r *Report) Total() Total { return totalOf("", r.Rows) }
+// Total returns the total of the whole workload.
+func (r *Report) Total() Total { return newTotal("", r.Rows) }
 
-// Groups returns the total of each group, the costliest first, or nil if no shape is in one.
+// Groups returns the total of each group, the costliest first. It returns nil if no shape belongs to a group.
 func (r *Report) Groups() []Total {
-	all := r.totalsBy(func(row Row) string { return row.Group })
-	if len(all) == 1 && all[0].Name == "" {
+	totals := r.totalsBy(func(row Row) string { return row.Group })
+	if len(totals) == 1 && totals[0].Name == "" {
 		return nil
 	}
-	return all
+	return totals
 }
 
 // Families returns the total of the shapes that each family wins, the costliest first.
 func (r *Report) Families() []Total { return r.totalsBy(Row.Family) }
 
-func (r *Report) totalsBy(nameOf func(Row) string) (all []Total) {
-	members := map[string][]Row{}
+// totalsBy partitions the rows by the name that nameOf gives them, and returns each part's total, the costliest first.
+func (r *Report) totalsBy(nameOf func(Row) string) []Total {
+	rowsByName := map[string][]Row{}
 	for _, row := range r.Rows {
-		members[nameOf(row)] = append(members[nameOf(row)], row)
+		name := nameOf(row)
+		rowsByName[name] = append(rowsByName[name], row)
 	}
-	for name, rows := range members {
-		all = append(all, totalOf(name, rows))
+
+	var totals []Total
+	for name, rows := range rowsByName {
+		totals = append(totals, newTotal(name, rows))
 	}
-	slices.SortFunc(all, func(a, b Total) int { return cmp.Or(cmp.Compare(b.Before, a.Before), cmp.Compare(a.Name, b.Name)) })
-	return all
+	slices.SortFunc(totals, func(a, b Total) int {
+		return cmp.Or(cmp.Compare(b.Before, a.Before), cmp.Compare(a.Name, b.Name))
+	})
+	return totals
 }

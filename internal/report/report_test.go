@@ -15,15 +15,16 @@ import (
 
 func shape(m, n, k int) gemm.Shape { return gemm.Shape{M: m, N: n, K: k, Type: gemm.BF16}.Canonical() }
 
-// decision returns a race that a family won. Its default failed the check if before is zero.
+// decision returns a decision in which the family won with the time after, against a default with the time before.
+// If before is zero, the default failed its check and was not timed.
 func decision(s gemm.Shape, family string, before, after float64) cache.Decision {
-	standard := cache.Entrant{Family: "cublaslt", Default: true, Outcome: cache.Finalist, Micros: before, Samples: 5}
+	defaultEntrant := cache.Entrant{Family: "cublaslt", Default: true, Outcome: cache.Finalist, Micros: before, Samples: 5}
 	if before == 0 {
-		standard.Outcome, standard.Samples = cache.Wrong, 0
+		defaultEntrant.Outcome, defaultEntrant.Samples = cache.Wrong, 0
 	}
 	return cache.Decision{
 		Key:      cache.Key{Device: "GPU/sm90/132", Shape: s},
-		Entrants: []cache.Entrant{{Family: family, Outcome: cache.Finalist, Micros: after, Samples: 5}, standard},
+		Entrants: []cache.Entrant{{Family: family, Outcome: cache.Finalist, Micros: after, Samples: 5}, defaultEntrant},
 	}
 }
 
@@ -31,7 +32,7 @@ func reportOf(items []workload.Item, decisions ...cache.Decision) *Report {
 	return New(Settings(decisions, items)[0], items)
 }
 
-func same[T any](t *testing.T, got, want T) {
+func expectEqual[T any](t *testing.T, got, want T) {
 	t.Helper()
 	if diff := cmp.Diff(want, got, cmpopts.EquateApprox(1e-9, 0)); diff != "" {
 		t.Errorf("-want +got:\n%s", diff)
@@ -55,30 +56,30 @@ func TestTotalsWeighByCountAndCoverTheSameWorkOnBothSides(t *testing.T) {
 		{Name: "empty", Shape: shape(0, 8, 8), Count: 1},
 	}
 	r := reportOf(items, fourRaces...)
-	same(t, r.Total(), Total{Times: Times{30*10 + 2*100, 30*5 + 2*100}, Shapes: 4, Improved: 2, Untimed: 1, Idle: 1})
-	same(t, r.Total().SpeedUp(), 500.0/350)
-	same(t, r.Groups(), []Total{
-		{Name: "decode", Times: Times{300, 150}, Shapes: 2, Improved: 2, Idle: 1},
+	expectEqual(t, r.Total(), Total{Times: Times{30*10 + 2*100, 30*5 + 2*100}, Shapes: 4, Improved: 2, Untimed: 1, ZeroCount: 1})
+	expectEqual(t, r.Total().SpeedUp(), 500.0/350)
+	expectEqual(t, r.Groups(), []Total{
+		{Name: "decode", Times: Times{300, 150}, Shapes: 2, Improved: 2, ZeroCount: 1},
 		{Name: "prefill", Times: Times{200, 200}, Shapes: 2, Untimed: 1},
 	})
-	same(t, r.Families(), []Total{
-		{Name: "skinny", Times: Times{300, 150}, Shapes: 2, Improved: 2, Idle: 1},
+	expectEqual(t, r.Families(), []Total{
+		{Name: "skinny", Times: Times{300, 150}, Shapes: 2, Improved: 2, ZeroCount: 1},
 		{Name: "cublaslt", Times: Times{200, 200}, Shapes: 1},
 		{Name: "simt", Shapes: 1, Untimed: 1},
 	})
-	same(t, r.Missing, items[4:5])
+	expectEqual(t, r.Missing, items[4:5])
 
 	var order []int
 	for _, row := range r.Rows {
 		order = append(order, row.Shape.M)
 	}
-	same(t, order, []int{1, 4, 2, 3}) // which cost 300, 280, 200 and 0
+	expectEqual(t, order, []int{1, 4, 2, 3}) // these shapes cost 300, 280, 200 and 0
 }
 
 func TestWithNoWorkloadEachDecisionCountsOnce(t *testing.T) {
 	r := reportOf(nil, fourRaces...)
-	same(t, r.Total(), Total{Times: Times{118, 107}, Shapes: 4, Improved: 2, Untimed: 1})
-	same(t, r.Groups(), nil)
+	expectEqual(t, r.Total(), Total{Times: Times{118, 107}, Shapes: 4, Improved: 2, Untimed: 1})
+	expectEqual(t, r.Groups(), nil)
 }
 
 func TestSettingsAreNeverMixed(t *testing.T) {
@@ -86,7 +87,9 @@ func TestSettingsAreNeverMixed(t *testing.T) {
 	add := func(variant, version string, day int, ms ...int) {
 		for _, m := range ms {
 			d := decision(shape(m, 8, 8), "simt", 2, 1)
-			d.Variant, d.Families, d.Date = variant, map[string]string{"cublaslt": version}, time.Date(2026, 1, day, 0, 0, 0, 0, time.UTC)
+			d.Variant = variant
+			d.Families = map[string]string{"cublaslt": version}
+			d.Date = time.Date(2026, 1, day, 0, 0, 0, 0, time.UTC)
 			decisions = append(decisions, d)
 		}
 	}
@@ -100,48 +103,48 @@ func TestSettingsAreNeverMixed(t *testing.T) {
 		}
 		return names
 	}
-	same(t, ranking(), []string{"12: 2 shapes", "13: 1 shape", "11: 1 shape", "warm-cache13: 4 shapes"})
-	same(t, ranking(workload.Item{Shape: shape(1, 8, 8)}), []string{"13: 1 shape", "12: 1 shape", "11: 1 shape", "warm-cache13: 1 shape"})
-	same(t, ranking(workload.Item{Shape: shape(4, 8, 8)}), []string{"warm-cache13: 1 shape"})
+	expectEqual(t, ranking(), []string{"12: 2 shapes", "13: 1 shape", "11: 1 shape", "warm-cache13: 4 shapes"})
+	expectEqual(t, ranking(workload.Item{Shape: shape(1, 8, 8)}), []string{"13: 1 shape", "12: 1 shape", "11: 1 shape", "warm-cache13: 1 shape"})
+	expectEqual(t, ranking(workload.Item{Shape: shape(4, 8, 8)}), []string{"warm-cache13: 1 shape"})
 }
 
 func TestARoofIsTheBestRatesSeen(t *testing.T) {
 	r := reportOf(nil,
 		decision(shape(300, 300, 300), "cutlass", 4, 2),                                          // 54e6 FLOPs and 540e3 bytes
-		decision(gemm.Shape{M: 1, N: 1000, K: 1000, Type: gemm.F16}.Canonical(), "skinny", 3, 1), // 2e6 and 2004e3
-		decision(gemm.Shape{M: 100, N: 100, K: 100, Type: gemm.F32}.Canonical(), "simt", 2, 1),   // 2e6 and 120e3
+		decision(gemm.Shape{M: 1, N: 1000, K: 1000, Type: gemm.F16}.Canonical(), "skinny", 3, 1), // 2e6 FLOPs and 2004e3 bytes
+		decision(gemm.Shape{M: 100, N: 100, K: 100, Type: gemm.F32}.Canonical(), "simt", 2, 1),   // 2e6 FLOPs and 120e3 bytes
 	)
 	all := roofs(r.Rows)
-	same(t, all, []roof{{"bf16 and f16", 2004e9, 27e12}, {"f32", 2004e9, 2e12}})
-	same(t, intensity(shape(300, 300, 300)), 100)
-	same(t, []float64{all[0].at(10), all[0].at(100), all[0].ridge()}, []float64{20.04e12, 27e12, 27000.0 / 2004})
+	expectEqual(t, all, []roof{{"bf16 and f16", 2004e9, 27e12}, {"f32", 2004e9, 2e12}})
+	expectEqual(t, intensity(shape(300, 300, 300)), 100)
+	expectEqual(t, []float64{all[0].at(10), all[0].at(100), all[0].ridge()}, []float64{20.04e12, 27e12, 27000.0 / 2004})
 }
 
 func TestARooflineRisesToItsRidge(t *testing.T) {
-	// With bf16, these have 10 and 1000 FLOPs a byte, and reach 1e12 and 1e13 FLOP/s. So the ridge is at 100.
+	// With bf16, these shapes have 10 and 1000 FLOPs per byte, and reach 1e12 and 1e13 FLOP/s. So the ridge is at 100.
 	r := reportOf(nil, decision(shape(30, 30, 30), "simt", 0.054, 0.054), decision(shape(3000, 3000, 3000), "cutlass", 54000, 5400))
-	chart := pageOf(r).Rooflines()[0].Plot
-	same(t, chart.Lines, []line{{0, 104.5, 50, 4.5}, {50, 4.5, 100, 4.5}})
+	chart := newPage(r).Rooflines()[0].Plot
+	expectEqual(t, chart.Lines, []line{{0, 104.5, 50, 4.5}, {50, 4.5, 100, 4.5}})
 	top := chart.Marks[1]
-	same(t, []float64{top.X, top.Y, top.Foot}, []float64{95.5, 4.5, 95.5})
+	expectEqual(t, []float64{top.X, top.Y, top.StemY}, []float64{95.5, 4.5, 95.5})
 }
 
 func TestMarksLieOnLogarithmicAxes(t *testing.T) {
-	e := &entry{Row: rowOf(workload.Item{}, fourRaces[0])}
+	e := &pageRow{Row: newRow(workload.Item{}, fourRaces[0])}
 	p := scatter("", "", []mark{{e, 1, 1000, 0}, {e, 10, 100, 10}, {e, 100, 10, 0}, {e, 100, 10, 0}, {e, 0, 10, 0}})
 	var places [][3]float64
 	for _, m := range slices.Backward(p.Marks) {
-		places = append(places, [3]float64{m.X, m.Y, m.Foot})
+		places = append(places, [3]float64{m.X, m.Y, m.StemY})
 	}
-	same(t, places, [][3]float64{{4.5, 4.5, 0}, {50, 50, 95.5}, {95.5, 95.5, 0}}) // the margin is 0.1 of 2.2 decades
-	same(t, p.Hidden, 1)
-	same(t, p.YTicks, []tick{{95.5, "10"}, {73.8, "30"}, {50, "100"}, {28.3, "300"}, {4.5, "1k"}})
+	expectEqual(t, places, [][3]float64{{4.5, 4.5, 0}, {50, 50, 95.5}, {95.5, 95.5, 0}}) // the margin is 0.1 of 2.2 decades
+	expectEqual(t, p.Hidden, 1)
+	expectEqual(t, p.YTicks, []tick{{95.5, "10"}, {73.8, "30"}, {50, "100"}, {28.3, "300"}, {4.5, "1k"}})
 }
 
 func TestEveryAxisHasAFewTicks(t *testing.T) {
 	for least := 1e-9; least < 1e9; least *= 1.37 {
 		for ratio := 1.0; ratio < 1e18; ratio *= 1.21 {
-			if ticks := axisFor("", least, least*ratio).ticks(); len(ticks) < 2 || len(ticks) > maxTicks {
+			if ticks := newAxis("", least, least*ratio).ticks(); len(ticks) < 2 || len(ticks) > maxTicks {
 				t.Fatalf("from %g to %g: %v", least, least*ratio, ticks)
 			}
 		}
@@ -149,6 +152,6 @@ func TestEveryAxisHasAFewTicks(t *testing.T) {
 }
 
 func TestFiguresHaveThreeDigitsAndAUnit(t *testing.T) {
-	same(t, []string{duration(0), duration(0.5), duration(14.23), duration(999.6), duration(8400), duration(7.2e9), rate(3.067e12, "B")},
+	expectEqual(t, []string{duration(0), duration(0.5), duration(14.23), duration(999.6), duration(8400), duration(7.2e9), rate(3.067e12, "B")},
 		[]string{"–", "0.500\u00a0µs", "14.2\u00a0µs", "1.00\u00a0ms", "8.40\u00a0ms", "7200\u00a0s", "3.07\u00a0TB/s"})
 }

@@ -7,44 +7,52 @@ import (
 	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
-// roof is the best rates a second that any winner reached. A database holds no peak rates of the hardware.
+// roof holds the two limits of a roofline plot. They are the best rates that any winner reached, because a database
+// does not hold the hardware's peak rates.
 type roof struct {
-	Types        string
-	Bytes, FLOPs float64
+	Types          string // the element types that the roof applies to, as typeGroup names them
+	BytesPerSecond float64
+	FLOPsPerSecond float64
 }
 
-// sameRate names the types that the hardware multiplies at one rate.
-func sameRate(t gemm.Type) string {
+// typeGroup names the group of element types that the hardware multiplies at the same rate as t.
+func typeGroup(t gemm.Type) string {
 	if t == gemm.BF16 || t == gemm.F16 {
 		return "bf16 and f16"
 	}
 	return t.String()
 }
 
+// perSecond returns the rate of an amount of work that took the given microseconds.
 func perSecond(amount, micros float64) float64 { return amount / micros * 1e6 }
 
-// intensity returns a shape's FLOPs a byte.
+// intensity returns a shape's arithmetic intensity, in FLOPs per byte.
 func intensity(s gemm.Shape) float64 { return s.FLOPs() / workload.LeastBytes(s) }
 
-// roofs returns one for each rate of arithmetic. Memory is the same for all types, so they share the best bandwidth.
-func roofs(rows []Row) (all []roof) {
-	var bytes float64
+// roofs returns a roof for each group of types among the rows. Memory bandwidth does not depend on the type, so all
+// the roofs share the best bandwidth of any row.
+func roofs(rows []Row) []roof {
+	var bandwidth float64
 	for _, r := range rows {
-		bytes = max(bytes, perSecond(workload.LeastBytes(r.Shape), r.After))
+		bytes := workload.LeastBytes(r.Shape)
+		bandwidth = max(bandwidth, perSecond(bytes, r.After))
 	}
+
+	var all []roof
 	for _, r := range rows {
-		types := sameRate(r.Shape.Type)
-		i := slices.IndexFunc(all, func(held roof) bool { return held.Types == types })
+		types := typeGroup(r.Shape.Type)
+		i := slices.IndexFunc(all, func(existing roof) bool { return existing.Types == types })
 		if i < 0 {
-			i, all = len(all), append(all, roof{Types: types, Bytes: bytes})
+			i = len(all)
+			all = append(all, roof{Types: types, BytesPerSecond: bandwidth})
 		}
-		all[i].FLOPs = max(all[i].FLOPs, perSecond(r.Shape.FLOPs(), r.After))
+		all[i].FLOPsPerSecond = max(all[i].FLOPsPerSecond, perSecond(r.Shape.FLOPs(), r.After))
 	}
 	return all
 }
 
-// at returns the FLOPs a second that the roof allows at an intensity.
-func (r roof) at(intensity float64) float64 { return min(r.FLOPs, r.Bytes*intensity) }
+// at returns the height of the roof, in FLOPs per second, at an arithmetic intensity.
+func (r roof) at(intensity float64) float64 { return min(r.FLOPsPerSecond, r.BytesPerSecond*intensity) }
 
-// ridge returns the intensity at which memory ceases to be the limit.
-func (r roof) ridge() float64 { return r.FLOPs / r.Bytes }
+// ridge returns the arithmetic intensity at which the limit changes from memory bandwidth to arithmetic.
+func (r roof) ridge() float64 { return r.FLOPsPerSecond / r.BytesPerSecond }

@@ -13,52 +13,87 @@ import (
 	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
-// Setting is decisions whose times belong together: they are of one model, one variant and one version of each family.
+// Setting is a set of decisions whose times can be compared and added, because their races ran on the same model of
+// GPU, under the same variant, and with the same version of each family.
 type Setting struct {
 	Device, Variant string
-	Families        map[string]string
-	// Newest is the date of its last race.
+	// Families maps each family's name to its version.
+	Families map[string]string
+	// Newest is the date of the setting's most recent race.
 	Newest    time.Time
 	Decisions map[gemm.Shape]cache.Decision
 }
 
-// Settings sorts decisions into settings, and keeps only those for a workload's shapes, if it has any. The ordinary variant
-// comes first; then the setting with more decisions; then the newer.
-func Settings(decisions []cache.Decision, items []workload.Item) (all []*Setting) {
+// Settings groups decisions by their setting. If there are items, it keeps only the decisions for their shapes.
+// The result is in order of preference: the ordinary variant first, then the most decisions, and then the newest.
+func Settings(decisions []cache.Decision, items []workload.Item) []*Setting {
 	wanted := map[gemm.Shape]bool{}
-	for _, it := range items {
-		wanted[it.Shape] = true
+	for _, item := range items {
+		wanted[item.Shape] = true
 	}
+
+	var settings []*Setting
 	for _, d := range decisions {
 		if len(items) > 0 && !wanted[d.Shape] {
 			continue
 		}
-		i := slices.IndexFunc(all, func(s *Setting) bool {
-			return s.Device == d.Device && s.Variant == d.Variant && maps.Equal(s.Families, d.Families)
-		})
+		i := slices.IndexFunc(settings, func(s *Setting) bool { return s.matches(d) })
 		if i < 0 {
-			i, all = len(all), append(all, &Setting{d.Device, d.Variant, d.Families, d.Date, map[gemm.Shape]cache.Decision{}})
+			i = len(settings)
+			settings = append(settings, newSetting(d))
 		}
-		if all[i].Decisions[d.Shape] = d; d.Date.After(all[i].Newest) {
-			all[i].Newest = d.Date
-		}
+		settings[i].add(d)
 	}
-	place := map[bool]int{false: 1}
-	slices.SortStableFunc(all, func(a, b *Setting) int {
-		return cmp.Or(place[a.Variant == ""]-place[b.Variant == ""], len(b.Decisions)-len(a.Decisions), b.Newest.Compare(a.Newest))
-	})
-	return all
+
+	slices.SortStableFunc(settings, byPreference)
+	return settings
 }
 
-// Versions returns "cublaslt=13.1.0, simt=…".
+// newSetting returns an empty setting that matches a decision.
+func newSetting(d cache.Decision) *Setting {
+	return &Setting{
+		Device:    d.Device,
+		Variant:   d.Variant,
+		Families:  d.Families,
+		Newest:    d.Date,
+		Decisions: map[gemm.Shape]cache.Decision{},
+	}
+}
+
+// matches reports whether a decision belongs in the setting.
+func (s *Setting) matches(d cache.Decision) bool {
+	return s.Device == d.Device && s.Variant == d.Variant && maps.Equal(s.Families, d.Families)
+}
+
+// add puts a decision in the setting. It replaces any decision that the setting has for the same shape.
+func (s *Setting) add(d cache.Decision) {
+	s.Decisions[d.Shape] = d
+	if d.Date.After(s.Newest) {
+		s.Newest = d.Date
+	}
+}
+
+// byPreference compares two settings for the order that [Settings] describes. The ordinary variant is stored as "".
+func byPreference(a, b *Setting) int {
+	switch {
+	case a.Variant == "" && b.Variant != "":
+		return -1
+	case a.Variant != "" && b.Variant == "":
+		return 1
+	}
+	return cmp.Or(len(b.Decisions)-len(a.Decisions), b.Newest.Compare(a.Newest))
+}
+
+// Versions lists the families and their versions in order of name, as in "cublaslt=13.1.0, simt=…".
 func (s *Setting) Versions() string {
-	var each []string
+	var versions []string
 	for _, name := range slices.Sorted(maps.Keys(s.Families)) {
-		each = append(each, name+"="+s.Families[name])
+		versions = append(versions, name+"="+s.Families[name])
 	}
-	return strings.Join(each, ", ")
+	return strings.Join(versions, ", ")
 }
 
+// String describes the setting by its GPU, its variant and its families' versions.
 func (s *Setting) String() string {
 	return s.Device + ", variant " + cmp.Or(s.Variant, lookup.Ordinary) + ", " + s.Versions()
 }
