@@ -1,124 +1,185 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gemmtune/gemmtune/autotune"
+	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/bench"
 	"github.com/gemmtune/gemmtune/internal/rig"
 	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
+const benchHelp = `Benchmark the tuned kernels against cuBLASLt.
+
+A shape with no decision is tuned first, and the shipped decisions are not used. Every time is
+measured anew, because the times stored during tuning favour the winner. The columns are:
+
+  µs           the tuned kernel's median time
+  DEFAULT      the time of the first algorithm that cuBLASLt's heuristic suggests
+  BEST LISTED  the time of the fastest algorithm that the heuristic suggests
+  FLOOR        the roofline bound, at the peak bandwidth and FLOP/s measured in this run
+  SPEED-UP     DEFAULT divided by the tuned kernel's time
+  NOISE        the difference between two measurements of DEFAULT
+
+On the host device, the CPU kernels take the place of cuBLASLt.` + inputHelp
+
+const benchExample = `  # Benchmark each shape by itself.
+  tune bench shapes.csv
+
+  # Benchmark the shapes in sequence, as a model would run them.
+  tune bench shapes.csv --replay`
+
+// benchFlags holds the flags of 'tune bench'.
+type benchFlags struct {
+	inputs  inputs
+	options autotune.Options
+	replay  bool
+	borrow  bool
+	asJSON  bool
+}
+
 func benchCommand(c console) *cobra.Command {
-	var (
-		options                autotune.Options
-		in                     inputs
-		replay, borrow, asJSON bool
-	)
+	var f benchFlags
 	cmd := &cobra.Command{
-		Use:   "bench [INPUT...]",
-		Short: "Time the winners beside cuBLASLt, afresh",
-		Long: "Time the winners beside cuBLASLt's first heuristic choice and the best of its list, on new samples.\n" +
-			"A shape that the database has not decided is tuned first.",
-		Example: "  tune bench shapes.csv\n  tune bench shapes.csv --replay",
-		RunE: func(cmd *cobra.Command, files []string) (err error) {
-			items, err := in.read(cmd.Context(), c, files)
-			if err != nil {
-				return err
-			}
-			if items = slices.DeleteFunc(items, func(it workload.Item) bool { return it.Shape.FLOPs() == 0 }); len(items) == 0 {
-				return usagef("there is nothing to time: give a file, --preset or --shape, with no dimension zero")
-			}
-			options.NoShipped = true // so that its figures are of races on this machine, or of databases that it is given
-			if borrow {
-				options.OnMiss = autotune.Untimed
-			}
-			engine, err := openTuner(c, options)
-			if err != nil {
-				return err
-			}
-			defer func() { err = errors.Join(err, engine.Close()) }()
-			b, err := bench.New(engine, cmp.Or(options.CuBLASLt, os.Getenv("GEMMTUNE_CUBLASLT")), rig.Method{WarmCache: options.WarmCache, BackToBack: options.BackToBack})
-			if err != nil {
-				return err
-			}
-			defer func() { err = errors.Join(err, b.Close()) }()
-			if replay {
-				rows, err := replayAll(cmd.Context(), c, engine, b, items)
-				return errors.Join(err, printReplays(c, rows, asJSON))
-			}
-			rows, err := measureAll(cmd.Context(), c, engine, b, items)
-			return errors.Join(err, printTimings(c, rows, asJSON))
-		},
+		Use:     "bench [INPUT...]",
+		Short:   "Benchmark the tuned kernels against cuBLASLt",
+		Long:    benchHelp,
+		Example: benchExample,
+		RunE:    func(cmd *cobra.Command, files []string) error { return f.run(cmd.Context(), c, files) },
 	}
-	in.addFlags(cmd)
-	tunerFlags(cmd, &options)
-	jsonFlag(cmd, &asJSON)
-	cmd.Flags().Lookup("no-shipped").Hidden = true
-	cmd.Flags().BoolVar(&replay, "replay", false, "time each group, and all, as a workload: in order, each shape count times")
-	cmd.Flags().BoolVar(&borrow, "borrow", false, "tune nothing, and time what an undecided shape borrows, or else its default")
+	f.inputs.addFlags(cmd)
+	tuningFlags(cmd, &f.options)
+	jsonFlag(cmd, &f.asJSON)
+
+	flags := cmd.Flags()
+	flags.Lookup("no-shipped").Hidden = true // it is always in effect
+	flags.BoolVar(&f.replay, "replay", false,
+		"time each group of shapes, and then all of them, as one workload that runs each shape its count of times")
+	flags.BoolVar(&f.borrow, "borrow", false,
+		"do not tune: a shape with no decision borrows a similar shape's kernel, or else runs its default")
 	return cmd
 }
 
-// measureAll goes on past a shape that fails, and returns what it finished.
-func measureAll(ctx context.Context, c console, engine *autotune.Engine, b *bench.Bench, items []workload.Item) (rows []timing, err error) {
+func (f *benchFlags) run(ctx context.Context, c console, files []string) (err error) {
+	items, err := f.inputs.read(ctx, c, files)
+	if err != nil {
+		return err
+	}
+	items = filter(items, func(item workload.Item) bool { return item.Shape.FLOPs() != 0 })
+	if len(items) == 0 {
+		return usagef("there is nothing to time: give an input file, --preset or --shape (a shape with a size of 0 is skipped)")
+	}
+
+	// The results should reflect races on this machine, or databases that the user chose, and nothing else.
+	options := f.options
+	options.NoShipped = true
+	if f.borrow {
+		options.OnMiss = autotune.Untimed
+	}
+	engine, err := openTuningEngine(c, options)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, engine.Close()) }()
+
+	method := rig.Method{WarmCache: options.WarmCache, BackToBack: options.BackToBack}
+	b, err := bench.New(engine, resolveCuBLASLt(options.CuBLASLt), method)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, b.Close()) }()
+
+	if f.replay {
+		rows, err := replayGroups(ctx, c, engine, b, items)
+		return errors.Join(err, printReplays(c, rows, f.asJSON))
+	}
+	rows, err := measureShapes(ctx, c, engine, b, items)
+	return errors.Join(err, printTimings(c, rows, f.asJSON))
+}
+
+// measureShapes benchmarks each shape by itself. It continues past a shape that fails, and returns the rows that
+// it finished even with an error.
+func measureShapes(
+	ctx context.Context, c console, engine *autotune.Engine, b *bench.Bench, items []workload.Item,
+) ([]timing, error) {
+	var rows []timing
 	progress := newProgress(c)
 	for i, item := range items {
-		progress.begin(item.Shape, i, len(items))
-		var result bench.Result
-		plan, err := engine.DispatchContext(ctx, item.Shape)
-		if err == nil {
-			result, err = b.Measure(ctx, plan)
-		}
-		if progress.clear(); ctx.Err() != nil {
+		progress.startShape(item.Shape, i, len(items))
+		plan, result, err := measureShape(ctx, engine, b, item.Shape)
+		progress.clear()
+
+		if ctx.Err() != nil {
 			return rows, errors.New("interrupted")
-		} else if err != nil {
+		}
+		if err != nil {
 			c.notef("%v: %v", item.Shape, err)
 			continue
 		}
-		rows = append(rows, timingOf(item, plan, result))
+		rows = append(rows, newTiming(item, plan, result))
 	}
-	bandwidth, peaks := b.Rates()
-	for _, t := range slices.Sorted(maps.Keys(peaks)) {
-		c.notef("%s copies %.4g GB/s, and multiplies %v at up to %.4g TFLOP/s.", engine.Device().Info().Model, bandwidth/1e9, t, peaks[t]/1e12)
+
+	bytesPerSecond, flopsPerSecond := b.PeakRates()
+	for _, t := range slices.Sorted(maps.Keys(flopsPerSecond)) {
+		c.notef("Peak rates on %s: %.4g GB/s for a copy, and %.4g TFLOP/s for a GEMM in %v.",
+			engine.Device().Info().Model, bytesPerSecond/1e9, flopsPerSecond[t]/1e12, t)
 	}
-	if len(rows) < len(items) {
-		err = fmt.Errorf("%d of %s could not be timed", len(items)-len(rows), count(len(items), "shape"))
+
+	if failed := len(items) - len(rows); failed > 0 {
+		return rows, fmt.Errorf("%d of %s could not be timed", failed, count(len(items), "shape"))
 	}
-	return rows, err
+	return rows, nil
 }
 
-func replayAll(ctx context.Context, c console, engine *autotune.Engine, b *bench.Bench, items []workload.Item) (rows []replayed, err error) {
+func measureShape(
+	ctx context.Context, engine *autotune.Engine, b *bench.Bench, shape gemm.Shape,
+) (*autotune.Plan, bench.Result, error) {
+	plan, err := engine.DispatchContext(ctx, shape)
+	if err != nil {
+		return nil, bench.Result{}, err
+	}
+	result, err := b.Measure(ctx, plan)
+	return plan, result, err
+}
+
+// replayGroups benchmarks each group of shapes, and then all the shapes, as one workload.
+func replayGroups(
+	ctx context.Context, c console, engine *autotune.Engine, b *bench.Bench, items []workload.Item,
+) ([]replayed, error) {
 	progress := newProgress(c)
 	defer progress.clear()
-	steps := map[workload.Item]bench.Step{}
+
+	stepOf := map[workload.Item]bench.Step{}
 	for i, item := range items {
-		progress.begin(item.Shape, i, len(items))
+		progress.startShape(item.Shape, i, len(items))
 		plan, err := engine.DispatchContext(ctx, item.Shape)
 		if err != nil {
 			return nil, err
 		}
-		steps[item] = bench.Step{Plan: plan, Count: item.Count}
+		stepOf[item] = bench.Step{Plan: plan, Count: item.Count}
 	}
-	for name, members := range groups(items, func(it workload.Item) string { return it.Group }) {
-		var workload []bench.Step
+
+	var rows []replayed
+	for group, members := range groupsThenAll(items, func(item workload.Item) string { return item.Group }) {
+		var steps []bench.Step
 		for _, item := range members {
-			workload = append(workload, steps[item])
+			steps = append(steps, stepOf[item])
 		}
-		result, err := b.Replay(ctx, workload)
+		result, err := b.Replay(ctx, steps)
 		if err != nil {
-			return rows, fmt.Errorf("replaying %s: %w", name, err)
+			return rows, fmt.Errorf("replaying the group %s: %w", group, err)
 		}
-		if rows = append(rows, replayedOf(name, "eager", result.Eager)); result.Graph.Ours != 0 {
-			rows = append(rows, replayedOf(name, "graph", result.Graph))
+
+		rows = append(rows, replayed{Group: group, Mode: "eager", comparison: newComparison(result.Eager)})
+		if result.Graph.Plan != 0 { // the host device has no graphs
+			rows = append(rows, replayed{Group: group, Mode: "graph", comparison: newComparison(result.Graph)})
 		}
 	}
 	return rows, nil

@@ -5,36 +5,14 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"slices"
 	"strings"
-
-	"github.com/spf13/cobra"
 
 	"github.com/gemmtune/gemmtune/autotune"
 	"github.com/gemmtune/gemmtune/internal/lookup"
 	"github.com/gemmtune/gemmtune/internal/store"
 )
 
-func dbFlag(cmd *cobra.Command, path *string) {
-	cmd.Flags().StringVar(path, "db", "", "the database's `file` (default $GEMMTUNE_DB, or one in the user's cache folder)")
-}
-
-// layerFlags adds the flags that choose all of an engine's databases.
-func layerFlags(cmd *cobra.Command, o *autotune.Options) {
-	dbFlag(cmd, &o.DB)
-	cmd.Flags().StringArrayVar(&o.ReadOnly, "read-only", nil, "also look in this database, or `path` of them (default $GEMMTUNE_READ_ONLY)")
-	noShippedFlag(cmd, &o.NoShipped)
-}
-
-func noShippedFlag(cmd *cobra.Command, set *bool) {
-	cmd.Flags().BoolVar(set, "no-shipped", false, "leave out the embedded databases")
-}
-
-func gpuFlag(cmd *cobra.Command, name *string, usage string) {
-	cmd.Flags().StringVar(name, "gpu", "", usage+": its `name`, or words of it that no other has")
-}
-
-// dbPath returns the database that a --db flag means.
+// dbPath returns the value of a --db flag, or the default database's path if the flag is empty.
 func dbPath(flag string) (string, error) {
 	if flag != "" {
 		return flag, nil
@@ -42,54 +20,86 @@ func dbPath(flag string) (string, error) {
 	return autotune.DefaultDB()
 }
 
-// existingPath is dbPath for a command that only reads. Only the default database may be missing.
-func existingPath(flag string) (string, error) {
-	if _, err := os.Stat(flag); flag != "" && errors.Is(err, fs.ErrNotExist) {
-		return "", usagef("the database %s does not exist", flag)
+// existingDBPath is like dbPath, but fails if the flag names a file that does not exist. The default database
+// may be missing, because it is created only when the first shape is tuned.
+func existingDBPath(flag string) (string, error) {
+	if flag != "" {
+		if _, err := os.Stat(flag); errors.Is(err, fs.ErrNotExist) {
+			return "", usagef("the database %s does not exist", flag)
+		}
 	}
 	return dbPath(flag)
 }
 
-// readDB returns what a database holds, or all those in a folder.
+// readDB loads the database that a --db flag names. If the flag names a folder, readDB merges the databases in it.
 func readDB(flag string) (*store.DB, error) {
-	path, err := existingPath(flag)
+	path, err := existingDBPath(flag)
 	if err != nil {
 		return nil, err
 	}
-	all, err := store.Load(path)
+
+	databases, err := store.Load(path)
 	switch {
 	case flag == "" && errors.Is(err, fs.ErrNotExist):
 		return store.InMemory(), nil
 	case err != nil:
 		return nil, err
-	case len(all) == 1:
-		return all[0], nil
+	case len(databases) == 1:
+		return databases[0], nil
 	}
-	return store.Merge(all...)
+	return store.Merge(databases...)
 }
 
-// modelsNamed returns those of a database that a --gpu flag means. Several may share one name.
+// modelsNamed returns the device models in a database that a --gpu flag selects.
+//
+// A full name selects every model with that name, since models may differ only in their number of SMs. Otherwise
+// the flag must match whole words in the name of exactly one model. An empty flag selects a database's only model.
 func modelsNamed(db *store.DB, flag string) ([]string, error) {
-	all := db.Devices()
-	if exact := slices.DeleteFunc(slices.Clone(all), func(model string) bool { return !lookup.Names(flag, model) }); len(exact) > 0 {
+	models := db.Devices()
+	if len(models) == 0 {
+		return nil, errors.New("the database has no decisions")
+	}
+
+	exact := filter(models, func(model string) bool { return lookup.Names(flag, model) })
+	if len(exact) > 0 {
 		return exact, nil
 	}
-	partial := slices.DeleteFunc(slices.Clone(all), func(model string) bool {
+
+	partial := filter(models, func(model string) bool {
 		name, _ := lookup.Model(model)
-		return flag != "" && !strings.Contains(words(name), words(flag))
+		return flag == "" || strings.Contains(paddedWords(name), paddedWords(flag))
 	})
 	switch {
-	case len(all) == 0:
-		return nil, errors.New("the database has no decisions")
 	case len(partial) == 0:
-		return nil, fmt.Errorf("the database has nothing for %q, only for %s", flag, strings.Join(all, ", "))
+		return nil, fmt.Errorf("the database has nothing for %q, only for %s", flag, strings.Join(models, ", "))
 	case len(partial) > 1:
-		return nil, usagef("--gpu must tell apart %s", strings.Join(partial, ", "))
+		return nil, ambiguousGPUError(partial)
 	}
 	return partial, nil
 }
 
-// words returns a name with one space around each word, so that an A10 is no part of an A100.
-func words(name string) string {
-	return " " + strings.Join(strings.Fields(strings.ReplaceAll(strings.ToLower(name), "-", " ")), " ") + " "
+func ambiguousGPUError(models []string) error {
+	return usagef("several devices match, so choose one with --gpu: %s", strings.Join(models, ", "))
+}
+
+// paddedWords lowercases a name and puts one space on each side of every word. A substring search on the result
+// matches only whole words, so that "A10" does not match "A100".
+func paddedWords(name string) string {
+	name = strings.ReplaceAll(strings.ToLower(name), "-", " ")
+	return " " + strings.Join(strings.Fields(name), " ") + " "
+}
+
+// contents summarizes a database, as in "3 decisions for 1 device".
+func contents(db *store.DB) string {
+	return fmt.Sprintf("%s for %s", count(db.Len(), "decision"), count(len(db.Devices()), "device"))
+}
+
+// noteWritten tells the user the contents and the size of a database that has just been written to path.
+func noteWritten(c console, path string, db *store.DB) error {
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	c.notef("%s has %s, in %d bytes.", path, contents(db), info.Size())
+	return nil
 }

@@ -6,8 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -21,14 +21,25 @@ import (
 	"github.com/gemmtune/gemmtune/internal/kernels"
 )
 
-// A finding's status. Tuning goes on without what is missing, but not with what is broken.
+const doctorHelp = `Check this machine's driver, GPUs, libraries and databases, and suggest fixes.
+
+It also runs one small GEMM with every candidate kernel, as a trial. Each item is reported as:
+
+  ok       it works
+  missing  it is absent or does not apply here, and tuning works without it
+  broken   it must be fixed, and the exit status is 1`
+
+const doctorExample = `  tune doctor
+  tune doctor --db h100.db --json`
+
+// The statuses of a finding. Tuning works without what is missing, but not with what is broken.
 const (
-	ok      = "ok"
-	missing = "missing"
-	broken  = "broken"
+	statusOK      = "ok"
+	statusMissing = "missing"
+	statusBroken  = "broken"
 )
 
-// finding is a row of doctor.
+// finding is one row of the output of 'tune doctor'.
 type finding struct {
 	Subject string `json:"subject"`
 	Status  string `json:"status"`
@@ -36,145 +47,214 @@ type finding struct {
 	Advice  string `json:"advice,omitempty"`
 }
 
+func okFinding(subject, detail string) finding {
+	return finding{Subject: subject, Status: statusOK, Detail: detail}
+}
+
+func missingFinding(subject, detail, advice string) finding {
+	return finding{Subject: subject, Status: statusMissing, Detail: detail, Advice: advice}
+}
+
+func brokenFinding(subject string, err error, advice string) finding {
+	return finding{Subject: subject, Status: statusBroken, Detail: err.Error(), Advice: advice}
+}
+
 func doctorCommand(c console) *cobra.Command {
 	var options autotune.Options
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "doctor",
-		Short:   "Say what this machine has, and what to do about what it lacks",
-		Example: "  tune doctor --json",
+		Short:   "Check this machine's driver, libraries and databases",
+		Long:    doctorHelp,
+		Example: doctorExample,
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			findings := []finding{{"platform", ok, fmt.Sprintf("%s/%s, %s", runtime.GOOS, runtime.GOARCH, runtime.Version()), ""}}
-			findings = append(findings, examineDriver(cmd.Context(), cmp.Or(options.CuBLASLt, os.Getenv("GEMMTUNE_CUBLASLT")))...)
-			return printFindings(c, append(findings, examineDatabases(options)...), asJSON)
+			platform := fmt.Sprintf("%s/%s, %s", runtime.GOOS, runtime.GOARCH, runtime.Version())
+			findings := slices.Concat(
+				[]finding{okFinding("platform", platform)},
+				examineDriver(cmd.Context(), resolveCuBLASLt(options.CuBLASLt)),
+				examineDatabases(options),
+			)
+			return errors.Join(brokenError(findings), printFindings(c, findings, asJSON))
 		},
 	}
-	layerFlags(cmd, &options)
+	databaseFlags(cmd, &options)
 	cublasltFlag(cmd, &options.CuBLASLt)
 	jsonFlag(cmd, &asJSON)
 	return cmd
 }
 
-func printFindings(c console, findings []finding, asJSON bool) (err error) {
-	var rows [][]string
+// brokenError returns an error that names each broken subject, or nil if nothing is broken.
+func brokenError(findings []finding) (err error) {
 	for _, f := range findings {
-		if rows = append(rows, []string{f.Subject, f.Status, f.Detail}); f.Advice != "" {
-			rows = append(rows, []string{"", "", f.Advice})
-		}
-		if f.Status == broken {
+		if f.Status == statusBroken {
 			err = errors.Join(err, fmt.Errorf("%s is broken", f.Subject))
 		}
 	}
-	if asJSON {
-		return errors.Join(err, printJSON(c.out, findings...))
-	}
-	return errors.Join(err, printTable(c.out, rows))
+	return err
 }
 
-func examineDriver(ctx context.Context, place string) []finding {
-	major, minor, err := cuda.DriverVersion()
-	gpus, countErr := cuda.Count()
-	switch err = cmp.Or(err, countErr); {
-	case errors.Is(err, cuda.ErrNoDriver):
-		advice := "Install NVIDIA's driver, or start the container with --gpus all. Until then, tune uses the host device."
-		return []finding{{"driver", missing, err.Error(), advice}, trial(ctx, autotune.Options{Device: device.Host})}
-	case err != nil:
-		return []finding{{"driver", broken, err.Error(), "See that nvidia-smi works, and that CUDA_VISIBLE_DEVICES hides no GPU."}}
+func printFindings(c console, findings []finding, asJSON bool) error {
+	if asJSON {
+		return printJSON(c.out, findings...)
 	}
-	findings := []finding{{"driver", ok, fmt.Sprintf("CUDA %d.%d, %s", major, minor, count(gpus, "GPU")), ""}}
+
+	var rows [][]string
+	for _, f := range findings {
+		rows = append(rows, []string{f.Subject, f.Status, f.Detail})
+		if f.Advice != "" {
+			rows = append(rows, []string{"", "", f.Advice})
+		}
+	}
+	return printTable(c.out, rows)
+}
+
+// examineDriver reports on NVIDIA's driver and then on each GPU. With no driver, it tries the host device.
+func examineDriver(ctx context.Context, cublasltPath string) []finding {
+	const subject = "driver"
+	major, minor, versionErr := cuda.DriverVersion()
+	gpus, countErr := cuda.Count()
+	err := cmp.Or(versionErr, countErr)
+	if errors.Is(err, cuda.ErrNoDriver) {
+		advice := "Install NVIDIA's driver, or start the container with --gpus all. Until then, tune uses the host device."
+		return []finding{
+			missingFinding(subject, err.Error(), advice),
+			runTrial(ctx, autotune.Options{Device: device.Host}),
+		}
+	}
+	if err != nil {
+		advice := "See that nvidia-smi works, and that CUDA_VISIBLE_DEVICES hides no GPU."
+		return []finding{brokenFinding(subject, err, advice)}
+	}
+
+	detail := fmt.Sprintf("CUDA %d.%d, %s", major, minor, count(gpus, "GPU"))
+	findings := []finding{okFinding(subject, detail)}
 	for ordinal := range gpus {
-		findings = append(findings, examineGPU(ctx, ordinal, place)...)
+		findings = append(findings, examineGPU(ctx, ordinal, cublasltPath)...)
 	}
 	return findings
 }
 
-func examineGPU(ctx context.Context, ordinal int, place string) []finding {
-	address := fmt.Sprintf("cuda:%d", ordinal)
+// examineGPU reports on one GPU, on the libraries that load for it, and on a trial run.
+func examineGPU(ctx context.Context, ordinal int, cublasltPath string) []finding {
+	address := gpuAddress(ordinal)
 	gpu, err := cuda.Open(ordinal)
 	if err != nil {
-		return []finding{{address, broken, err.Error(), "See whether another process has the GPU in exclusive mode, or has filled its memory."}}
+		advice := "See whether another process has the GPU in exclusive mode, or has filled its memory."
+		return []finding{brokenFinding(address, err, advice)}
 	}
 	defer gpu.Close()
+
 	p := gpu.Properties()
-	detail := fmt.Sprintf("%s, compute capability %v, %d multiprocessors, %d MiB of L2", p.Name, p.Capability, p.Multiprocessors, p.L2Bytes>>20)
-	library := examineCuBLASLt(gpu, place)
-	if library.Status != ok {
-		place = autotune.Off
+	detail := fmt.Sprintf("%s, compute capability %v, %d multiprocessors, %d MiB of L2",
+		p.Name, p.Capability, p.Multiprocessors, p.L2Bytes>>20)
+
+	cublasltFinding := examineCuBLASLt(gpu, cublasltPath)
+	if cublasltFinding.Status != statusOK {
+		cublasltPath = autotune.Off // so that the trial still tests the other families
 	}
-	return []finding{{address, ok, detail, ""}, library, examineCUTLASS(gpu), trial(ctx, autotune.Options{Device: address, CuBLASLt: place})}
+	return []finding{
+		okFinding(address, detail),
+		cublasltFinding,
+		examineCUTLASS(gpu),
+		runTrial(ctx, autotune.Options{Device: address, CuBLASLt: cublasltPath}),
+	}
 }
 
-func examineCuBLASLt(gpu *cuda.Device, place string) finding {
+// examineCuBLASLt reports whether cuBLASLt loads. A failure counts as broken only if the user gave the path.
+func examineCuBLASLt(gpu *cuda.Device, path string) finding {
 	subject := gpu.Info().Address + " cuBLASLt"
-	if place == autotune.Off {
-		return finding{subject, missing, "it is turned off", ""}
+	if path == autotune.Off {
+		return missingFinding(subject, "it is turned off", "")
 	}
-	handle, err := cublaslt.Open(gpu, place)
+
+	handle, err := cublaslt.Open(gpu, path)
 	switch {
-	case err != nil && place != "":
-		return finding{subject, broken, err.Error(), "Correct or unset --cublaslt or GEMMTUNE_CUBLASLT."}
+	case err != nil && path != "":
+		return brokenFinding(subject, err, "Correct or unset --cublaslt or GEMMTUNE_CUBLASLT.")
 	case err != nil:
 		advice := "Install it (pip's nvidia-cublas-cu12, or conda's libcublas), or set GEMMTUNE_CUBLASLT to its file or folder."
-		return finding{subject, missing, err.Error(), advice}
+		return missingFinding(subject, err.Error(), advice)
 	}
 	defer handle.Close()
-	return finding{subject, ok, handle.Version() + ", " + handle.Path(), ""}
+	return okFinding(subject, handle.Version()+", "+handle.Path())
 }
 
 func examineCUTLASS(gpu *cuda.Device) finding {
-	subject, tier := gpu.Info().Address+" CUTLASS", gpu.Properties().Capability.Tier()
+	subject := gpu.Info().Address + " CUTLASS"
 	if _, err := cutlass.New(gpu); err != nil {
-		return finding{subject, missing, err.Error(), "cuBLASLt and the SIMT kernel race without it."}
+		return missingFinding(subject, err.Error(), "cuBLASLt and the SIMT kernel race without it.")
 	}
-	return finding{subject, ok, fmt.Sprintf("tier %v, %s", tier, count(len(kernels.Variants(tier)), "kernel")), ""}
+
+	tier := gpu.Properties().Capability.Tier()
+	kernelCount := len(kernels.Variants(tier))
+	return okFinding(subject, fmt.Sprintf("tier %v, %s", tier, count(kernelCount, "kernel")))
 }
 
-// trial checks every candidate on one small shape.
-func trial(ctx context.Context, o autotune.Options) finding {
-	shape := gemm.Shape{M: 16, N: 256, K: 256, Type: gemm.BF16, TransB: true}
-	var verdicts []autotune.Verdict
-	var accelerated []string
-	engine, err := autotune.Open(alone(o))
-	if err == nil {
-		for t := gemm.BF16; t <= gemm.TF32; t++ {
-			if engine.Features().Accelerates(t) {
-				accelerated = append(accelerated, t.String())
-			}
-		}
-		verdicts, err = engine.Check(ctx, shape)
-		err = errors.Join(err, engine.Close())
+// runTrial checks every candidate on one small shape, and reports which types use tensor cores.
+func runTrial(ctx context.Context, o autotune.Options) finding {
+	const advice = "'tune check' says more."
+	subject := o.Device + " trial"
+	engine, err := autotune.Open(withoutDatabases(o))
+	if err != nil {
+		return brokenFinding(subject, err, advice)
 	}
+
+	types := tensorCoreTypes(engine)
+	shape := gemm.Shape{M: 16, N: 256, K: 256, Type: gemm.BF16, TransB: true}
+	verdicts, err := engine.Check(ctx, shape)
+	err = errors.Join(err, engine.Close())
 	for _, v := range verdicts {
 		if v.Err != nil {
 			err = errors.Join(err, fmt.Errorf("%s: %w", v.Candidate, v.Err))
 		}
 	}
 	if err != nil {
-		return finding{o.Device + " trial", broken, err.Error(), "'tune check' says more."}
+		return brokenFinding(subject, err, advice)
 	}
-	detail := fmt.Sprintf("%s computed %v correctly; tensor cores: %s", count(len(verdicts), "candidate"), shape, cmp.Or(strings.Join(accelerated, ", "), "none"))
-	return finding{o.Device + " trial", ok, detail, ""}
+
+	detail := fmt.Sprintf("%s computed %v correctly; tensor cores: %s", count(len(verdicts), "candidate"), shape, types)
+	return okFinding(subject, detail)
 }
 
-// examineDatabases says what each holds, and why any of that would not serve the first GPU.
-func examineDatabases(o autotune.Options) (findings []finding) {
+// tensorCoreTypes lists the types that an engine multiplies on tensor cores, or returns "none".
+func tensorCoreTypes(engine *autotune.Engine) string {
+	var names []string
+	for t := gemm.BF16; t <= gemm.TF32; t++ {
+		if engine.Features().Accelerates(t) {
+			names = append(names, t.String())
+		}
+	}
+	return cmp.Or(strings.Join(names, ", "), "none")
+}
+
+// examineDatabases reports how many decisions each database holds, and why any of them would miss on the default
+// device.
+func examineDatabases(o autotune.Options) []finding {
+	const subject = "database"
+	var findings []finding
 	if _, err := dbPath(o.DB); err != nil {
-		findings = append(findings, finding{"database", missing, err.Error(), "Until then, a program keeps its decisions in memory."})
+		advice := "Until then, a program keeps its decisions in memory."
+		findings = append(findings, missingFinding(subject, err.Error(), advice))
 	}
-	decisions, err := survey(console{log: io.Discard}, o)
+
+	decisions, err := storedDecisions(console{log: io.Discard}, o)
 	if err != nil {
-		findings = append(findings, finding{"database", broken, err.Error(), "Move a damaged file away, or name another with --db or GEMMTUNE_DB."})
+		advice := "Move a damaged file away, or name another with --db or GEMMTUNE_DB."
+		findings = append(findings, brokenFinding(subject, err, advice))
 	} else if len(decisions) == 0 {
-		findings = append(findings, finding{"database", missing, "there are no decisions yet", "'tune run' makes them, and so does a program's first Dispatch of a shape."})
+		advice := "'tune run' makes them, and so does a program's first Dispatch of a shape."
+		findings = append(findings, missingFinding(subject, "there are no decisions yet", advice))
 	}
-	for path, held := range groupBy(decisions, func(d autotune.Stored) string { return d.Database }) {
-		for objection, alike := range groupBy(held, func(d autotune.Stored) string { return d.Objection }) {
-			f := finding{"database", ok, path + ", " + count(len(alike), "decision"), ""}
-			if objection != "" {
-				f.Status, f.Advice = missing, "Each is a miss here, because "+objection+"."
+
+	for path, inDatabase := range groupBy(decisions, func(d autotune.Stored) string { return d.Database }) {
+		for missReason, group := range groupBy(inDatabase, func(d autotune.Stored) string { return d.Objection }) {
+			detail := path + ", " + count(len(group), "decision")
+			if missReason == "" {
+				findings = append(findings, okFinding(subject, detail))
+			} else {
+				findings = append(findings, missingFinding(subject, detail, "Each is a miss here, because "+missReason+"."))
 			}
-			findings = append(findings, f)
 		}
 	}
 	return findings

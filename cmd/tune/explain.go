@@ -1,10 +1,8 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"maps"
 	"slices"
@@ -16,133 +14,132 @@ import (
 	"github.com/gemmtune/gemmtune/autotune"
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/device"
-	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/lookup"
 	"github.com/gemmtune/gemmtune/internal/store"
 )
 
+const explainHelp = `Show how a shape's kernel was chosen: each candidate's time, or the reason why it was not timed.
+
+A SHAPE is written as 'tune list' prints it. A bare MxNxK matches every shape of that size. If a
+shape has no decision of its own, the decisions that it could borrow from are shown instead.
+
+Nothing is tuned. Flags such as --effort and --warm-cache describe a program's options, and the
+output says if a decision would miss for that program on this device, and why.`
+
+const explainExample = `  # Explain every decision of this size.
+  tune explain 16x4096x4096
+
+  # Print the stored decision for one type and layout.
+  tune explain 16x4096x4096:f16:nt --json`
+
 func explainCommand(c console) *cobra.Command {
 	var (
-		options autotune.Options
-		keys    []string
-		asJSON  bool
+		options   autotune.Options
+		shapeKeys []string
+		asJSON    bool
 	)
 	cmd := &cobra.Command{
 		Use:     "explain SHAPE...",
-		Short:   "Print a shape's whole race, with who was left out and why",
-		Example: "  tune explain 16x4096x4096\n  tune explain 16x4096x4096:f16:nt --json",
-		Long: "Print a shape's whole race, with who was left out and why.\n\n" +
-			"A shape is a key as 'tune list' prints it. A bare MxNxK matches every shape of that size.\n" +
-			"It also says why a decision would miss for a program with the effort and the other options given.",
+		Short:   "Show how a shape's kernel was chosen",
+		Long:    explainHelp,
+		Example: explainExample,
 		RunE: func(_ *cobra.Command, args []string) error {
-			keys = append(args, keys...)
-			if len(keys) == 0 {
-				return usagef("there is nothing to explain: give a shape, such as 16x4096x4096")
-			}
-			if _, err := existingPath(options.DB); err != nil && options.DB != "" {
-				return err
-			}
-			decisions, err := racesOf(c, options, keys)
-			if len(decisions) == 0 && !options.NoShipped { // another GPU's are better than none
-				options.NoShipped, options.ReadOnlyFS = true, []fs.FS{store.Shipped("")}
-				decisions, err = racesOf(c, options, keys)
-			}
-			if len(decisions) == 0 {
-				return err
-			}
-			if asJSON {
-				return errors.Join(err, printJSON(c.out, decisions...))
-			}
-			return errors.Join(err, explain(c, decisions))
+			return explainShapes(c, options, slices.Concat(args, shapeKeys), asJSON)
 		},
 	}
-	shapeFlag(cmd, &keys)
-	layerFlags(cmd, &options)
+	shapeFlag(cmd, &shapeKeys)
+	databaseFlags(cmd, &options)
 	deviceFlags(cmd, &options)
-	methodFlags(cmd, &options)
+	raceFlags(cmd, &options)
 	jsonFlag(cmd, &asJSON)
 	return cmd
 }
 
-// racesOf returns the decisions that match some keys. With an error, it returns those that it could read.
-func racesOf(c console, o autotune.Options, keys []string) ([]autotune.Stored, error) {
-	decisions, unread := survey(c, o)
-	if len(decisions) == 0 && unread != nil {
-		return nil, unread
+func explainShapes(c console, o autotune.Options, keys []string, asJSON bool) error {
+	if len(keys) == 0 {
+		return usagef("there is nothing to explain: give a shape, such as 16x4096x4096")
 	}
-	decisions, err := matching(c, decisions, keys)
-	return decisions, cmp.Or(err, unread)
+	if o.DB != "" {
+		if _, err := existingDBPath(o.DB); err != nil {
+			return err
+		}
+	}
+
+	decisions, err := findDecisions(c, o, keys)
+	if len(decisions) == 0 && !o.NoShipped {
+		// An engine reads only the shipped decisions for its own device, but another GPU's race is more use to the
+		// reader than none. So search again with every shipped database as a read-only one.
+		o.NoShipped = true
+		o.ReadOnlyFS = []fs.FS{store.Shipped("")}
+		decisions, err = findDecisions(c, o, keys)
+	}
+	if len(decisions) == 0 {
+		return err
+	}
+
+	if asJSON {
+		return errors.Join(err, printJSON(c.out, decisions...))
+	}
+	return errors.Join(err, printRaces(c, decisions))
 }
 
-// survey returns the decisions of all the databases, and what the device here would say to each.
-// With an error, it returns those that it could read.
-func survey(c console, o autotune.Options) ([]autotune.Stored, error) {
-	quiet := console{log: io.Discard}
-	engine, err := openEngine(quiet, o)
-	if err != nil && o.Device == "" && !errors.Is(err, autotune.ErrInvalidOptions) {
-		c.notef("The GPU cannot be opened, so the host stands in for it: %v", err)
-		o.Device = device.Host
-		engine, err = openEngine(quiet, o)
+// findDecisions returns the stored decisions for the shape keys. If only some databases can be read, it returns
+// the matches in those, together with the error.
+func findDecisions(c console, o autotune.Options, keys []string) ([]autotune.Stored, error) {
+	all, readErr := storedDecisions(c, o)
+	if len(all) == 0 && readErr != nil {
+		return nil, readErr
 	}
-	if err != nil {
-		return nil, err
-	}
-	decisions, err := engine.Decisions()
-	return decisions, errors.Join(engine.DatabaseError(), err, engine.Close())
-}
 
-// shapeTest returns the test of a key. A bare MxNxK names every shape of that size.
-func shapeTest(key string) (test, error) {
-	shape, err := gemm.Parse(key)
-	if err != nil {
-		return nil, usageError{err}
-	}
-	return func(d cache.Decision) bool {
-		return d.Shape == shape.Canonical() || !strings.Contains(key, ":") && d.Shape.M == shape.M && d.Shape.N == shape.N && d.Shape.K == shape.K
-	}, nil
-}
-
-// matching returns the decisions for some keys, or else those that could lend to them.
-func matching(c console, decisions []autotune.Stored, keys []string) (matched []autotune.Stored, err error) {
+	var found []autotune.Stored
 	for _, key := range keys {
-		names, err := shapeTest(key)
+		matches, err := decisionsForShape(c, all, key)
 		if err != nil {
 			return nil, err
 		}
-		found := slices.DeleteFunc(slices.Clone(decisions), func(d autotune.Stored) bool { return !names(d.Decision) })
-		if shape, _ := gemm.Parse(key); len(found) == 0 {
-			if found = slices.DeleteFunc(slices.Clone(decisions), func(d autotune.Stored) bool { return !lookup.Lends(d.Shape, shape.Canonical()) }); len(found) == 0 {
-				return nil, fmt.Errorf("the databases have no decision for %s: 'tune run --shape %[1]s' makes one", key)
-			}
-			c.notef("%s has no decision of its own, and can borrow what follows.", key)
-		}
-		matched = append(matched, found...)
+		found = append(found, matches...)
 	}
-	return matched, nil
+	return found, readErr
 }
 
-func explain(c console, decisions []autotune.Stored) error {
+// decisionsForShape returns the decisions that match a shape key, or else the decisions that the shape could
+// borrow from. It returns an error if there are neither.
+func decisionsForShape(c console, all []autotune.Stored, key string) ([]autotune.Stored, error) {
+	pattern, err := parseShapePattern(key)
+	if err != nil {
+		return nil, err
+	}
+	own := filter(all, func(d autotune.Stored) bool { return pattern.matches(d.Decision) })
+	if len(own) > 0 {
+		return own, nil
+	}
+
+	lenders := filter(all, func(d autotune.Stored) bool { return lookup.Lends(d.Shape, pattern.shape) })
+	if len(lenders) == 0 {
+		return nil, fmt.Errorf("the databases have no decision for %s: tune it with 'tune run --shape %[1]s'", key)
+	}
+	c.notef("%s has no decision of its own, but can borrow from the decisions below.", key)
+	return lenders, nil
+}
+
+// printRaces prints a heading and a table of entrants for each decision.
+func printRaces(c console, decisions []autotune.Stored) error {
 	for i, stored := range decisions {
-		d := stored.Decision
 		if i > 0 {
 			fmt.Fprintln(c.out)
 		}
-		var families []string
-		for _, name := range slices.Sorted(maps.Keys(d.Families)) {
-			families = append(families, name+"="+d.Families[name])
-		}
-		fmt.Fprintf(c.out, "%v on %s\nRaced %s in %.2f s: %s\nFamilies: %s\nFrom %s\n", title(d), d.Device,
-			d.Date.Format(time.RFC3339), d.Seconds, describeMethod(d), strings.Join(families, ", "), stored.Database)
-		if stored.Objection != "" {
-			fmt.Fprintf(c.out, "A miss here, because %s.\n", stored.Objection)
-		}
+		printRaceHeading(c, stored)
 		fmt.Fprintln(c.out)
 
 		rows := [][]string{{"CANDIDATE", "OUTCOME", "µs", "SPREAD", "SAMPLES", "NOTE"}}
-		for place, e := range d.Entrants {
+		for rank, e := range stored.Entrants {
 			rows = append(rows, []string{
-				e.FullName(), string(e.Outcome), figure("%.2f", e.Micros), figure("%.2f", e.Spread),
-				figure("%.0f", float64(e.Samples)), remark(d, place),
+				e.FullName(),
+				string(e.Outcome),
+				numberOrDash("%.2f", e.Micros),
+				numberOrDash("%.2f", e.Spread),
+				numberOrDash("%.0f", float64(e.Samples)),
+				entrantNote(stored.Decision, rank),
 			})
 		}
 		if err := printTable(c.out, rows); err != nil {
@@ -152,32 +149,63 @@ func explain(c console, decisions []autotune.Stored) error {
 	return nil
 }
 
-func describeMethod(d cache.Decision) string {
-	m := d.Method
-	text := m.Effort + " effort"
-	if !strings.HasPrefix(d.Device, device.Host+"/") { // the host has one way of timing
-		text += map[bool]string{false: ", cold cache", true: ", warm cache"}[m.WarmCache]
-		text += map[bool]string{false: ", a kernel between launches", true: ", back to back"}[m.BackToBack]
+func printRaceHeading(c console, stored autotune.Stored) {
+	d := stored.Decision
+	var versions []string
+	for _, family := range slices.Sorted(maps.Keys(d.Families)) {
+		versions = append(versions, family+"="+d.Families[family])
 	}
-	if m.CutShortAt != 0 {
-		text += fmt.Sprintf(", cut short by a budget of %v", m.CutShortAt)
+
+	fmt.Fprintf(c.out, "%s on %s\n", shapeWithVariant(d), d.Device)
+	fmt.Fprintf(c.out, "Raced %s in %.2f s: %s\n", d.Date.Format(time.RFC3339), d.Seconds, describeMethod(d))
+	fmt.Fprintf(c.out, "Families: %s\n", strings.Join(versions, ", "))
+	fmt.Fprintf(c.out, "From %s\n", stored.Database)
+	if stored.Objection != "" {
+		fmt.Fprintf(c.out, "This decision would miss here, because %s.\n", stored.Objection)
 	}
-	return text
 }
 
-func remark(d cache.Decision, place int) string {
-	e, winner := d.Entrants[place], d.Winner()
+// describeMethod says how a decision's race was run, as in "normal effort, cold cache, back to back".
+func describeMethod(d cache.Decision) string {
+	method := d.Method
+	parts := []string{method.Effort + " effort"}
+
+	onHost := strings.HasPrefix(d.Device, device.Host+"/")
+	if !onHost { // the host has only one way of timing
+		cacheState := "cold cache"
+		if method.WarmCache {
+			cacheState = "warm cache"
+		}
+		spacing := "a kernel between launches"
+		if method.BackToBack {
+			spacing = "back to back"
+		}
+		parts = append(parts, cacheState, spacing)
+	}
+
+	if method.CutShortAt != 0 {
+		parts = append(parts, fmt.Sprintf("cut short by a budget of %v", method.CutShortAt))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// entrantNote returns the NOTE column for the entrant at a rank. The winner has rank 0.
+func entrantNote(d cache.Decision, rank int) string {
+	entrant := d.Entrants[rank]
+	winner := d.Winner()
+	tied := entrant.Timed() && entrant.Outcome == winner.Outcome && entrant.Micros <= winner.Micros
+
 	var parts []string
-	if place == 0 {
+	if rank == 0 {
 		parts = append(parts, "winner")
-	} else if e.Timed() && e.Outcome == winner.Outcome && e.Micros <= winner.Micros {
+	} else if tied {
 		parts = append(parts, "tied with the winner")
 	}
-	if e.Default {
+	if entrant.Default {
 		parts = append(parts, "default")
 	}
-	if e.Reason != "" {
-		parts = append(parts, e.Reason)
+	if entrant.Reason != "" {
+		parts = append(parts, entrant.Reason)
 	}
 	return strings.Join(parts, ", ")
 }

@@ -1,8 +1,7 @@
 package main
 
 import (
-	"fmt"
-	"os"
+	"context"
 	"reflect"
 	"slices"
 
@@ -13,121 +12,112 @@ import (
 	"github.com/gemmtune/gemmtune/internal/store"
 )
 
-func outputFlag(cmd *cobra.Command, path *string) {
-	cmd.Flags().StringVarP(path, "output", "o", "", "the `file` to write: bbolt, or JSON Lines if it ends in .jsonl")
+const exportHelp = `Write a compact copy of a database, to deploy on other machines. This needs no GPU.
+
+Only the decisions in --db are exported, and not those in read-only or shipped databases. If OUT
+exists, it is replaced atomically, unless that would lose a decision or replace one with a worse one.
+To use the copy, name it in GEMMTUNE_READ_ONLY.`
+
+const exportExample = `  # Export one GPU's decisions from the default database.
+  tune export --gpu H100 -o h100.db
+
+  # Convert a database to JSON Lines, to review or diff it.
+  tune export --db all.db -o all.jsonl`
+
+// exportFlags holds the flags of 'tune export'.
+type exportFlags struct {
+	db     string
+	gpu    string
+	output string
+	brief  bool
+	force  bool
 }
 
 func exportCommand(c console) *cobra.Command {
-	var db, gpu, output string
-	var force, brief bool
+	var f exportFlags
 	cmd := &cobra.Command{
 		Use:     "export -o OUT",
-		Short:   "Write a compact copy of a database, to ship",
-		Example: "  tune export --gpu H100 -o h100.db\n  tune export --db all.db -o all.jsonl",
+		Short:   "Write a compact copy of a database, for deployment",
+		Long:    exportHelp,
+		Example: exportExample,
 		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if output == "" {
-				return usagef("there is nowhere to export to: give -o")
-			}
-			chosen, err := decisionsFor(db, gpu)
-			if err == nil && brief {
-				chosen, err = chosen.Map(lookup.Brief)
-			}
-			if err != nil {
-				return err
-			}
-			err = store.Rewrite(cmd.Context(), output, func(old *store.DB) (*store.DB, error) {
-				lost, err := outranking(old, chosen)
-				if lost > 0 && !force {
-					err = usagef("%s has %s that the export lacks or falls short of: use 'tune merge', or --force", output, count(lost, "decision"))
-				}
-				return chosen, err
-			})
-			return reportWritten(c, output, chosen, err)
-		},
+		RunE:    func(cmd *cobra.Command, _ []string) error { return f.run(cmd.Context(), c) },
 	}
-	dbFlag(cmd, &db)
-	outputFlag(cmd, &output)
-	gpuFlag(cmd, &gpu, "export only this GPU's decisions")
-	cmd.Flags().BoolVar(&brief, "brief", false, "leave out the candidates that an engine has no use for")
-	cmd.Flags().BoolVar(&force, "force", false, "replace OUT even if that loses decisions, or better ones")
+	dbFlag(cmd, &f.db)
+	outputDBFlag(cmd, &f.output)
+	gpuFlag(cmd, &f.gpu, "export only the decisions for this GPU")
+
+	flags := cmd.Flags()
+	flags.BoolVar(&f.brief, "brief", false, "make the file smaller by dropping the losing candidates that a program never needs")
+	flags.BoolVar(&f.force, "force", false, "replace OUT even if it has decisions that the export lacks, or better ones")
 	return cmd
 }
 
-func decisionsFor(path, gpu string) (*store.DB, error) {
-	db, err := readDB(path)
+func (f *exportFlags) run(ctx context.Context, c console) error {
+	if f.output == "" {
+		return usagef("the output file is missing: give -o OUT")
+	}
+	exported, err := f.selectDecisions()
+	if err != nil {
+		return err
+	}
+
+	err = store.Rewrite(ctx, f.output, func(old *store.DB) (*store.DB, error) {
+		lost, err := countLostDecisions(old, exported)
+		if err != nil {
+			return nil, err
+		}
+		if lost > 0 && !f.force {
+			return nil, usagef("%s has %s that the export would lose or replace with worse: "+
+				"use 'tune merge' to keep the best of both, or --force to overwrite", f.output, count(lost, "decision"))
+		}
+		return exported, nil
+	})
+	if err != nil {
+		return err
+	}
+	return noteWritten(c, f.output, exported)
+}
+
+// selectDecisions returns an in-memory database of the decisions to export. It is an error if there are none.
+func (f *exportFlags) selectDecisions() (*store.DB, error) {
+	db, err := readDB(f.db)
 	if err != nil {
 		return nil, err
 	}
+
 	models := db.Devices()
-	if gpu != "" || len(models) == 0 {
-		if models, err = modelsNamed(db, gpu); err != nil {
+	if f.gpu != "" || len(models) == 0 { // for an empty database, modelsNamed supplies the error
+		models, err = modelsNamed(db, f.gpu)
+		if err != nil {
 			return nil, err
 		}
 	}
-	return db.Select(func(d cache.Decision) bool { return slices.Contains(models, d.Device) })
+	selected, err := db.Select(func(d cache.Decision) bool { return slices.Contains(models, d.Device) })
+	if err != nil {
+		return nil, err
+	}
+
+	if f.brief {
+		return selected.Map(lookup.Brief)
+	}
+	return selected, nil
 }
 
-// outranking counts the old decisions that a merge would keep, and a replacement would not.
-func outranking(old, replacement *store.DB) (lost int, err error) {
-	both, err := store.Merge(old, replacement)
+// countLostDecisions counts the decisions in old that a merge with the replacement would keep, but that
+// overwriting old would lose: those that the replacement lacks, and those that are better than the replacement's.
+func countLostDecisions(old, replacement *store.DB) (int, error) {
+	merged, err := store.Merge(old, replacement)
 	if err != nil {
 		return 0, err
 	}
-	rest, err := both.Select(func(d cache.Decision) bool {
-		same, _ := replacement.Get(d.Key) // the merge has read them all
-		return !slices.ContainsFunc(same, func(other cache.Decision) bool { return reflect.DeepEqual(d, other) })
+
+	lost, err := merged.Select(func(d cache.Decision) bool {
+		sameKey, _ := replacement.Get(d.Key) // cannot fail, because Merge has decoded every decision
+		return !slices.ContainsFunc(sameKey, func(other cache.Decision) bool { return reflect.DeepEqual(d, other) })
 	})
 	if err != nil {
 		return 0, err
 	}
-	return rest.Len(), nil
-}
-
-func mergeCommand(c console) *cobra.Command {
-	var output string
-	cmd := &cobra.Command{
-		Use:     "merge IN... -o OUT",
-		Short:   "Join databases into one",
-		Example: "  tune merge shard-*.db -o all.db",
-		Long: "Join databases, or folders of them, into one. Whatever OUT holds already is kept.\n\n" +
-			"The result does not depend on their order, and OUT changes whole or not at all.",
-		Args: cobra.MinimumNArgs(1),
-		RunE: func(cmd *cobra.Command, paths []string) error {
-			if output == "" || slices.Contains(paths, "") {
-				return usagef("give the databases to merge, and -o")
-			}
-			var inputs []*store.DB
-			for _, path := range paths {
-				db, err := readDB(path)
-				if err != nil {
-					return err
-				}
-				inputs = append(inputs, db)
-			}
-			var merged *store.DB
-			err := store.Rewrite(cmd.Context(), output, func(old *store.DB) (_ *store.DB, err error) {
-				merged, err = store.Merge(append(inputs, old)...)
-				return merged, err
-			})
-			return reportWritten(c, output, merged, err)
-		},
-	}
-	outputFlag(cmd, &output)
-	return cmd
-}
-
-func reportWritten(c console, path string, db *store.DB, err error) error {
-	if err != nil {
-		return err
-	}
-	info, err := os.Stat(path)
-	if err == nil {
-		c.notef("%s has %s, in %d bytes.", path, contents(db), info.Size())
-	}
-	return err
-}
-
-func contents(db *store.DB) string {
-	return fmt.Sprintf("%s for %s", count(db.Len(), "decision"), count(len(db.Devices()), "device"))
+	return lost.Len(), nil
 }

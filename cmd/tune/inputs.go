@@ -1,10 +1,10 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -16,131 +16,192 @@ import (
 	"github.com/gemmtune/gemmtune/internal/workload/model"
 )
 
-func shapeFlag(cmd *cobra.Command, keys *[]string) {
-	cmd.Flags().StringArrayVar(keys, "shape", nil, "a shape as `MxNxK`, or in full, as 16x4096x4096:bf16:nt")
-}
+// inputHelp ends the help of each command that takes INPUT arguments.
+const inputHelp = `
 
-// inputs are the flags with which a command is given a workload, beside its files.
+An INPUT is a list of shapes (CSV, TSV, JSON or JSON Lines), a Hugging Face config.json, a cuBLASLt
+log, or a PyTorch TunableOp file. The format is detected from the content, and - means standard
+input. --preset and --shape add shapes without a file.`
+
+// stdinName is the file name that stands for standard input.
+const stdinName = "-"
+
+// inputs holds the flags that, together with the input files, give a command its workload.
 type inputs struct {
-	flags         *pflag.FlagSet
-	keys, presets []string
-	tokens, dtype string
-	options       input.Options
+	flags     *pflag.FlagSet
+	shapeKeys []string
+	presets   []string
+	tokens    string
+	dtype     string
+	options   input.Options
 }
 
 func (in *inputs) addFlags(cmd *cobra.Command) {
-	in.flags = cmd.Flags()
-	shapeFlag(cmd, &in.keys)
-	in.flags.StringSliceVar(&in.presets, "preset", nil, "a built-in `model`: "+strings.Join(model.Presets(), ", "))
-	in.flags.StringVar(&in.tokens, "tokens", "1,16,128,1024,4096", "a model's tokens in a pass, as a `list` such as 1,8,64..4096")
-	in.flags.IntVar(&in.options.Use.TP, "tp", 1, "the `GPUs` that share a model by tensor parallelism")
-	in.flags.BoolVar(&in.options.Use.Training, "training", false, "add the two gradients of a model's layers")
-	in.flags.StringVar(&in.dtype, "dtype", "", "the `type` that a model runs in (default its own, or bf16)")
-	in.flags.BoolVar(&in.options.ColumnMajor, "column-major", false, "read lists of shapes as the arguments of BLAS calls")
-	cobra.CheckErr(cmd.RegisterFlagCompletionFunc("preset", cobra.FixedCompletions(model.Presets(), cobra.ShellCompDirectiveNoFileComp)))
+	flags := cmd.Flags()
+	in.flags = flags
+
+	shapeFlag(cmd, &in.shapeKeys)
+	flags.StringSliceVar(&in.presets, "preset", nil,
+		"use the GEMMs of a built-in `model`: "+strings.Join(model.Presets(), ", "))
+	completeFlag(cmd, "preset", model.Presets())
+	flags.StringVar(&in.tokens, "tokens", "1,16,128,1024,4096",
+		"for a model, the tokens in one pass, as a `list` of counts and ranges such as 1,8,64..4096")
+	flags.IntVar(&in.options.Use.TP, "tp", 1, "for a model, the number of `GPUs` that share it by tensor parallelism")
+	flags.BoolVar(&in.options.Use.Training, "training", false,
+		"for a model, add the backward GEMMs: each layer's input and weight gradients")
+	flags.StringVar(&in.dtype, "dtype", "", "for a model, the element `type` of its GEMMs (default the model's own, or bf16)")
+	flags.BoolVar(&in.options.ColumnMajor, "column-major", false,
+		"read lists of shapes as column-major BLAS arguments, instead of row-major")
 }
 
-// read returns the shapes of the files, presets and --shape flags, each once with its counts added, in that order.
-// It reads them all before any work starts, so a mistake costs no time.
+// read returns the shapes of the files, then the presets, and then the --shape flags. A repeated shape appears
+// once, with its counts added up. Commands call read before they start any work, so that a mistake costs no time.
 func (in *inputs) read(ctx context.Context, c console, files []string) ([]workload.Item, error) {
-	if err := in.parseUse(); err != nil {
+	if err := in.parseModelFlags(); err != nil {
 		return nil, err
 	}
+
 	var set workload.Set
-	given := map[input.Kind]bool{input.Model: len(in.presets) > 0}
+	kindsGiven := map[input.Kind]bool{input.Model: len(in.presets) > 0}
 	for _, file := range files {
-		result, err := interruptibly(ctx, func() (input.Result, error) { return readFile(c, file, in.options) })
-		for _, note := range result.Notes {
-			c.notef("%s: %s", inputName(file), note)
-		}
+		kind, err := in.addFile(ctx, c, &set, file)
 		if err != nil {
 			return nil, err
-		} else if err := set.Add(result.Items...); err != nil {
-			return nil, usagef("%s: %w", inputName(file), err)
 		}
-		given[result.Kind] = true
+		kindsGiven[kind] = true
 	}
 	for _, name := range in.presets {
-		items, err := model.Preset(name, in.options.Use)
-		if err := cmp.Or(err, set.Add(items...)); err != nil {
+		if err := in.addPreset(&set, name); err != nil {
 			return nil, usagef("--preset %s: %w", name, err)
 		}
 	}
-	for _, key := range in.keys {
-		shape, err := gemm.Parse(key)
-		if err := cmp.Or(err, set.Add(workload.Item{Shape: shape, Count: 1})); err != nil {
+	for _, key := range in.shapeKeys {
+		if err := addShape(&set, key); err != nil {
 			return nil, usagef("--shape %s: %w", key, err)
 		}
 	}
-	return set.Items(), in.refuseIdleFlags(given)
+
+	return set.Items(), in.rejectUnusedFlags(kindsGiven)
 }
 
-func (in *inputs) parseUse() (err error) {
+// parseModelFlags checks the flags that say how a model is run, and parses them into in.options.
+func (in *inputs) parseModelFlags() (err error) {
 	use := &in.options.Use
-	if use.Tokens, err = model.ParseTokens(in.tokens); err != nil {
+	use.Tokens, err = model.ParseTokens(in.tokens)
+	if err != nil {
 		return usagef("--tokens: %w", err)
 	}
 	if use.TP < 1 {
-		return usagef("--tp is %d, and must be 1 or more", use.TP)
+		return usagef("--tp must be at least 1, not %d", use.TP)
 	}
 	if in.dtype != "" {
-		if use.Type, err = model.ParseType(in.dtype); err != nil {
+		use.Type, err = model.ParseType(in.dtype)
+		if err != nil {
 			return usagef("--dtype: %w", err)
 		}
 	}
 	return nil
 }
 
-// refuseIdleFlags keeps anyone from believing that a flag has changed shapes that it does not apply to.
-func (in *inputs) refuseIdleFlags(given map[input.Kind]bool) error {
+// addFile adds a file's shapes to the set, prints the reader's notes on it, and returns what kind of input it is.
+func (in *inputs) addFile(ctx context.Context, c console, set *workload.Set, file string) (input.Kind, error) {
+	result, err := readInterruptibly(ctx, c, file, in.options)
+	for _, note := range result.Notes {
+		c.notef("%s: %s", inputName(file), note)
+	}
+	if err != nil {
+		return result.Kind, err
+	}
+
+	if err := set.Add(result.Items...); err != nil {
+		return result.Kind, usagef("%s: %w", inputName(file), err)
+	}
+	return result.Kind, nil
+}
+
+func (in *inputs) addPreset(set *workload.Set, name string) error {
+	items, err := model.Preset(name, in.options.Use)
+	if err != nil {
+		return err
+	}
+	return set.Add(items...)
+}
+
+func addShape(set *workload.Set, key string) error {
+	shape, err := gemm.Parse(key)
+	if err != nil {
+		return err
+	}
+	return set.Add(workload.Item{Shape: shape, Count: 1})
+}
+
+// rejectUnusedFlags returns an error if a flag applies to none of the inputs. Ignoring the flag would let the user
+// believe that it had changed the shapes.
+func (in *inputs) rejectUnusedFlags(kindsGiven map[input.Kind]bool) error {
 	for _, name := range []string{"tokens", "tp", "training", "dtype"} {
-		if in.flags.Changed(name) && !given[input.Model] {
-			return usagef("--%s applies to a config.json or a --preset, and there is none", name)
+		if in.flags.Changed(name) && !kindsGiven[input.Model] {
+			return usagef("--%s applies to a config.json or a --preset, but neither was given", name)
 		}
 	}
-	if in.options.ColumnMajor && !given[input.List] {
-		return usagef("--column-major applies to a file that lists shapes, and there is none")
+	if in.options.ColumnMajor && !kindsGiven[input.List] {
+		return usagef("--column-major applies to a file that lists shapes, but none was given")
 	}
 	return nil
 }
 
-// interruptibly gives up on a read at an interrupt, since a pipe may never end.
-func interruptibly(ctx context.Context, read func() (input.Result, error)) (input.Result, error) {
+// sourceNames names the inputs for a report. It leaves out their folders, because a report may be shared.
+func (in *inputs) sourceNames(files []string) []string {
+	var names []string
+	for _, file := range files {
+		names = append(names, filepath.Base(inputName(file)))
+	}
+	names = append(names, in.presets...)
+	if len(in.shapeKeys) > 0 {
+		names = append(names, count(len(in.shapeKeys), "shape")+" from the command line")
+	}
+	return names
+}
+
+// readInterruptibly is like readInput, but returns as soon as the context ends, since a pipe may never close.
+func readInterruptibly(ctx context.Context, c console, file string, o input.Options) (input.Result, error) {
 	var result input.Result
 	done := make(chan error, 1)
 	go func() {
 		var err error
-		result, err = read()
+		result, err = readInput(c, file, o)
 		done <- err
 	}()
+
 	select {
 	case err := <-done:
 		return result, err
 	case <-ctx.Done():
-		return input.Result{}, fmt.Errorf("reading was cut short: %w", context.Cause(ctx))
+		return input.Result{}, fmt.Errorf("stopped while reading %s: %w", inputName(file), context.Cause(ctx))
 	}
 }
 
-// readFile reads a file, or standard input for "-".
-func readFile(c console, name string, o input.Options) (input.Result, error) {
-	text := c.in
-	if name != "-" {
-		file, err := os.Open(name)
+// readInput reads the shapes in a file, or in standard input.
+func readInput(c console, file string, o input.Options) (input.Result, error) {
+	reader := c.in
+	if file != stdinName {
+		f, err := os.Open(file)
 		if err != nil {
 			return input.Result{}, usageError{err}
 		}
-		defer file.Close()
-		text = file
+		defer f.Close()
+		reader = f
 	}
-	result, err := input.Read(text, o)
+
+	result, err := input.Read(reader, o)
 	if err != nil {
-		return result, usagef("%s: %w", inputName(name), err)
+		return result, usagef("%s: %w", inputName(file), err)
 	}
 	return result, nil
 }
 
+// inputName returns how messages refer to an input file.
 func inputName(file string) string {
-	if file == "-" {
+	if file == stdinName {
 		return "standard input"
 	}
 	return file

@@ -24,22 +24,27 @@ import (
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
 
+// suspendMe is the line that the "suspend" hazard prints when it is ready for the test to suspend the job.
 const suspendMe = "suspend me"
 
-// hazards returns a family for each name, which does what its name says on any shape whose K is 13.
+// hazardK is the K of the shapes that hazards apply to. On any other shape, they are unsupported.
+const hazardK = 13
+
+// hazards returns a family of one misbehaving candidate for each of the space-separated names: hang, kill, hangup,
+// suspend, fault or exit. TestMain gives a worker the hazards that $HAZARDS names.
 func hazards(names string) (families []candidates.Family) {
 	for name := range strings.FieldsSeq(names) {
 		launch := func(s *device.Stream, _ device.Operands, _ device.Buffer) error {
 			switch name {
 			case "hang":
 				time.Sleep(time.Hour)
-			case "kill", "hangup":
-				self, _ := os.FindProcess(os.Getpid())
-				_ = self.Signal(map[string]os.Signal{"kill": os.Kill, "hangup": syscall.SIGHUP}[name])
-				time.Sleep(time.Hour)
+			case "kill":
+				dieOf(os.Kill)
+			case "hangup":
+				dieOf(syscall.SIGHUP)
 			case "suspend":
 				fmt.Println(suspendMe)
-				for range 30 { // in steps, which a suspension does not use up
+				for range 30 { // many short sleeps, so that some remain after the suspension
 					time.Sleep(10 * time.Millisecond)
 				}
 				return nil
@@ -52,7 +57,7 @@ func hazards(names string) (families []candidates.Family) {
 			return nil
 		}
 		families = append(families, candidates.Single(name, "1", func(s gemm.Shape) (candidates.Kernel, error) {
-			if s.K != 13 {
+			if s.K != hazardK {
 				return candidates.Kernel{}, candidates.ErrUnsupported
 			}
 			return candidates.Kernel{Launch: launch}, nil
@@ -61,59 +66,92 @@ func hazards(names string) (families []candidates.Family) {
 	return families
 }
 
-func TestAKernelThatFaultsTheGPUIsExcludedAndTheJobGoesOn(t *testing.T) {
-	address, db := testkit.OpenGPU(t).Info().Address, filepath.Join(t.TempDir(), "test.db")
+// dieOf sends a signal to this process, and waits for it to take effect.
+func dieOf(signal os.Signal) {
+	self, _ := os.FindProcess(os.Getpid())
+	_ = self.Signal(signal)
+	time.Sleep(time.Hour)
+}
+
+func isFatal(e cache.Entrant) bool { return e.Fatal }
+
+func TestAKernelThatFaultsTheGPUIsExcludedAndTheJobContinues(t *testing.T) {
+	address := testkit.OpenGPU(t).Info().Address
+	db := filepath.Join(t.TempDir(), "test.db")
 	t.Setenv("HAZARDS", "fault")
 	var out, log bytes.Buffer
-	status := execute(t.Context(), []string{"run", "--device", address, "--db", db, "--shape=512x512x13", "--shape=64x64x64"}, console{nil, &out, &log})
+	args := []string{"run", "--device", address, "--db", db, "--shape=512x512x13", "--shape=64x64x64"}
+	status := execute(t.Context(), args, console{nil, &out, &log})
 	t.Log(&log)
 	if status != exitDone || strings.Count(out.String(), "tuned\n") != 2 || !strings.Contains(log.String(), "fault faulted") {
 		t.Fatalf("exit status %d:\n%s", status, &out)
 	}
+
 	decisions, err := readDecisions(db)
 	testkit.OK(t, err)
 	for _, d := range decisions {
-		fatal := slices.DeleteFunc(d.Entrants, func(e cache.Entrant) bool { return !e.Fatal })
-		if d.Shape.K != 13 && len(fatal) > 0 || d.Shape.K == 13 && (len(fatal) != 1 || !strings.Contains(fatal[0].Reason, "ILLEGAL_ADDRESS")) {
+		fatal := filter(d.Entrants, isFatal)
+		asExpected := len(fatal) == 0
+		if d.Shape.K == hazardK {
+			asExpected = len(fatal) == 1 && strings.Contains(fatal[0].Reason, "ILLEGAL_ADDRESS")
+		}
+		if !asExpected {
 			t.Errorf("%v has the fatal entrants %+v", d.Shape, fatal)
 		}
 	}
 }
 
-// Were the candidate to run in this process, it would end the tests.
-func TestALibraryRaceKeepsOutWhatAJobFoundFatal(t *testing.T) {
-	db, shape := filepath.Join(t.TempDir(), "test.db"), gemm.Shape{M: 4, N: 4, K: 13, Type: gemm.BF16}
+// If the fatal candidate ran in this process, it would exit the test binary.
+func TestTheLibraryExcludesACandidateThatAJobFoundFatal(t *testing.T) {
+	db := filepath.Join(t.TempDir(), "test.db")
+	shape := gemm.Shape{M: 4, N: 4, K: hazardK, Type: gemm.BF16}
 	t.Setenv("HAZARDS", "exit")
-	if status := execute(t.Context(), []string{"run", "--device=host", "--effort=quick", "--db", db, "--shape=4x4x13"}, console{nil, io.Discard, io.Discard}); status != exitDone {
+	args := []string{"run", "--device=host", "--effort=quick", "--db", db, "--shape=4x4x13"}
+	if status := execute(t.Context(), args, console{nil, io.Discard, io.Discard}); status != exitDone {
 		t.Fatalf("exit status %d", status)
 	}
-	for i, want := range []autotune.Source{autotune.Cached, autotune.Tuned} {
-		engine, err := autotune.Open(autotune.Options{Device: "host", DB: db, Families: hazards("exit"), Effort: autotune.Quick + autotune.Effort(i)})
+
+	for _, test := range []struct {
+		effort autotune.Effort
+		want   autotune.Source
+	}{
+		{autotune.Quick, autotune.Cached},
+		{autotune.Normal, autotune.Tuned}, // more effort makes the decision stale, so the shape is raced again
+	} {
+		engine, err := autotune.Open(autotune.Options{Device: "host", DB: db, Families: hazards("exit"), Effort: test.effort})
 		testkit.OK(t, err)
 		plan, err := engine.Dispatch(shape)
 		testkit.OK(t, errors.Join(err, engine.Close()))
-		if d := plan.Decision(); plan.Source() != want || !slices.ContainsFunc(d.Entrants, func(e cache.Entrant) bool { return e.Fatal }) {
+		if d := plan.Decision(); plan.Source() != test.want || !slices.ContainsFunc(d.Entrants, isFatal) {
 			t.Errorf("got a %s plan from %+v", plan.Source(), d)
 		}
 	}
 }
 
 func TestWorkersOnOneModelShareTheShapes(t *testing.T) {
-	cmd, db := runCommand(console{}), filepath.Join(t.TempDir(), "test.db")
+	cmd := runCommand(console{})
+	db := filepath.Join(t.TempDir(), "test.db")
 	testkit.OK(t, cmd.ParseFlags([]string{"--db", db, "--effort=quick"}))
 	launcher, err := workerLauncher(cmd)
 	testkit.OK(t, err)
+
 	var shapes, begun []gemm.Shape
 	for m := range 12 {
 		shapes = append(shapes, gemm.Shape{M: m + 1, N: 8, K: 8, Type: gemm.F32}.Canonical())
 	}
 	results, total, err := job.Job{
-		Devices: []string{"host", "host", "host"}, Command: launcher, Patience: time.Minute,
-		Begin: func(s gemm.Shape, _, _ int) { begun = append(begun, s) }, Note: func(line string) { t.Log(line) },
+		Devices:     []string{"host", "host", "host"},
+		Command:     launcher,
+		HangTimeout: time.Minute,
+		OnShape:     func(s gemm.Shape, _, _ int) { begun = append(begun, s) },
+		Log:         func(line string) { t.Log(line) },
 	}.Run(t.Context(), shapes)
 	testkit.OK(t, err)
+
 	decisions, err := readDecisions(db)
-	if testkit.OK(t, err); total != 12 || len(results) != 12 || len(decisions) != 12 || !slices.Equal(begun, shapes) {
+	testkit.OK(t, err)
+	oneEach := total == len(shapes) && len(results) == len(shapes) && len(decisions) == len(shapes)
+	if !oneEach || !slices.Equal(begun, shapes) {
 		t.Errorf("began %v of %d, and got %d results and %d decisions", begun, total, len(results), len(decisions))
 	}
 }
@@ -123,17 +161,10 @@ func TestAnInterruptEndsAWorkerThatHangs(t *testing.T) {
 	ctx, interrupt := context.WithCancel(t.Context())
 	defer interrupt()
 	var log bytes.Buffer
-	soon := watcher{"[1/1]", func() { time.AfterFunc(300*time.Millisecond, interrupt) }}
+	interruptSoon := watcher{"[1/1]", func() { time.AfterFunc(300*time.Millisecond, interrupt) }}
 	args := []string{"run", "--device=host", "--db", filepath.Join(t.TempDir(), "test.db"), "--shape=4x4x13"}
-	if status := execute(ctx, args, console{nil, io.Discard, io.MultiWriter(&log, soon)}); status != exitFailed || strings.Contains(log.String(), "a new worker") {
+	status := execute(ctx, args, console{nil, io.Discard, io.MultiWriter(&log, interruptSoon)})
+	if status != exitFailed || strings.Contains(log.String(), "a new worker") {
 		t.Errorf("exit status %d:\n%s", status, &log)
-	}
-}
-
-func TestEveryCommandsHelpHasAnExample(t *testing.T) {
-	for _, cmd := range rootCommand(console{}).Commands() {
-		if !cmd.Hidden && !strings.Contains(cmd.Example, "tune "+cmd.Name()) {
-			t.Errorf("%s has the examples %q", cmd.Name(), cmd.Example)
-		}
 	}
 }

@@ -10,22 +10,32 @@ import (
 	"github.com/gemmtune/gemmtune/cache"
 )
 
+const listHelp = `List the decisions in a database. This needs no GPU.
+
+Each row shows a shape's fastest kernel, its time, and its speed-up over the default kernel, which
+is the one that runs when nothing is tuned. Read-only and shipped databases are not listed.`
+
+const listExample = `  tune list
+  tune list --db h100.db --json`
+
 func listCommand(c console) *cobra.Command {
 	var db string
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "list",
-		Short:   "Print the decisions in a database",
-		Example: "  tune list --db h100.db",
+		Short:   "List the decisions in a database",
+		Long:    listHelp,
+		Example: listExample,
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			decisions, err := readDecisions(db)
 			if err != nil {
 				return err
-			} else if len(decisions) == 0 {
-				c.notef("The database has no decisions yet: 'tune run' makes them.")
 			}
-			return list(c, decisions, asJSON)
+			if len(decisions) == 0 {
+				c.notef("The database has no decisions yet. Use 'tune run' to tune some shapes.")
+			}
+			return printDecisions(c, decisions, asJSON)
 		},
 	}
 	dbFlag(cmd, &db)
@@ -33,6 +43,7 @@ func listCommand(c console) *cobra.Command {
 	return cmd
 }
 
+// readDecisions returns all the decisions in the database that a --db flag names.
 func readDecisions(flag string) ([]cache.Decision, error) {
 	db, err := readDB(flag)
 	if err != nil {
@@ -41,22 +52,39 @@ func readDecisions(flag string) ([]cache.Decision, error) {
 	return db.All()
 }
 
-func list(c console, decisions []cache.Decision, asJSON bool) error {
+// printDecisions sorts the decisions by device and size, and prints one row for each.
+func printDecisions(c console, decisions []cache.Decision, asJSON bool) error {
 	if len(decisions) == 0 {
 		return nil
 	}
 	slices.SortStableFunc(decisions, func(a, b cache.Decision) int {
-		return cmp.Or(cmp.Compare(a.Device, b.Device), a.Shape.M-b.Shape.M, a.Shape.N-b.Shape.N, a.Shape.K-b.Shape.K)
+		return cmp.Or(
+			cmp.Compare(a.Device, b.Device),
+			cmp.Compare(a.Shape.M, b.Shape.M),
+			cmp.Compare(a.Shape.N, b.Shape.N),
+			cmp.Compare(a.Shape.K, b.Shape.K),
+		)
 	})
+
 	var choices []choice
-	rows := [][]string{slices.Concat([]string{"DEVICE", "SHAPE", "WINNER"}, figureHeads, []string{"CUBLASLT", "DATE"})}
 	for _, d := range decisions {
-		row := choiceOf(d.Shape, d, d.Winner())
-		made := []string{cmp.Or(d.Families["cublaslt"], "-"), d.Date.Format(time.DateOnly)}
-		choices, rows = append(choices, row), append(rows, slices.Concat([]string{row.Device, title(d), row.Winner}, row.figures(), made))
+		row := newChoice(d.Shape, d.Winner(), d.Default())
+		row.Device = d.Device
+		row.Variant = d.Variant
+		row.Families = d.Families
+		choices = append(choices, row)
 	}
 	if asJSON {
 		return printJSON(c.out, choices...)
+	}
+
+	rows := [][]string{slices.Concat([]string{"DEVICE", "SHAPE", "WINNER"}, speedHeadings, []string{"CUBLASLT", "DATE"})}
+	for i, d := range decisions {
+		rows = append(rows, slices.Concat(
+			[]string{d.Device, shapeWithVariant(d), choices[i].Winner},
+			choices[i].speedCells(),
+			[]string{cmp.Or(d.Families["cublaslt"], "-"), d.Date.Format(time.DateOnly)},
+		))
 	}
 	return printTable(c.out, rows)
 }

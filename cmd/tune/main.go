@@ -1,4 +1,6 @@
-// Command tune fills and inspects gemmtune's database of decisions.
+// Command tune tunes GEMM shapes, and inspects and maintains gemmtune's databases of tuning decisions.
+//
+// Each subcommand has a file of its own, with its help text, its flags and its output.
 package main
 
 import (
@@ -18,78 +20,124 @@ import (
 	"github.com/gemmtune/gemmtune/internal/job"
 )
 
+// The exit statuses.
 const (
 	exitDone = iota
 	exitFailed
 	exitUsage
 )
 
+const rootHelp = `Find the fastest correct GEMM kernel for each shape, and store the choice in a database.
+
+  shape      one GEMM problem: its sizes, types, layout and epilogue
+  candidate  one way to run a shape, such as a cuBLASLt algorithm or a CUTLASS kernel
+  family     a source of candidates: cublaslt, cutlass, skinny, realign, simt, or cpu on the host
+  race       checking and timing a shape's candidates to find the winner
+  decision   the stored result of a race, which programs reuse instead of racing again
+
+Results go to standard output, and progress to standard error.
+The exit status is 0 for success, 1 for failure, and 2 for a mistake in the arguments or an input.`
+
+const rootExample = `  # Check that this machine is ready.
+  tune doctor
+
+  # Tune a model's GEMMs, and write a report of the results.
+  tune run --preset llama-3.1-8b
+  tune report --preset llama-3.1-8b -o report.html`
+
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, stop) // so that a second signal kills
-	os.Exit(execute(ctx, os.Args[1:], console{os.Stdin, os.Stdout, os.Stderr}))
+	context.AfterFunc(ctx, stop) // restores the default handling, so that a second signal kills the process
+	os.Exit(execute(ctx, os.Args[1:], console{in: os.Stdin, out: os.Stdout, log: os.Stderr}))
 }
 
-// console is where a command reads, writes its results, and writes all else.
-type console struct {
-	in       io.Reader
-	out, log io.Writer
-}
-
-func (c console) notef(format string, args ...any) { fmt.Fprintf(c.log, format+"\n", args...) }
-
-// usageError is a mistake in the arguments or an input file.
-type usageError struct{ error }
-
-func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
-
-func isUsage(err error) bool {
-	return errors.As(err, new(usageError)) || errors.As(err, new(job.UsageError)) ||
-		errors.Is(err, autotune.ErrInvalidOptions) || errors.Is(err, cache.ErrForeign)
-}
-
-// version is the module's, as Go stamped it into the binary.
-func version() string {
-	if info, stamped := debug.ReadBuildInfo(); stamped && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
-}
-
-func rootCommand(c console) *cobra.Command {
-	root := &cobra.Command{
-		Use:           "tune",
-		Short:         "Find the fastest correct GEMM kernel for each shape, and remember it",
-		Example:       "  tune doctor\n  tune run --preset llama-3.1-8b\n  tune report --preset llama-3.1-8b -o report.html",
-		Version:       version(),
-		SilenceErrors: true,
-		SilenceUsage:  true,
-	}
-	root.AddCommand(runCommand(c), listCommand(c), explainCommand(c), checkCommand(c), benchCommand(c), kernelsCommand(c), doctorCommand(c), workerCommand(c))
-	root.AddCommand(exportCommand(c), mergeCommand(c), verifyCommand(c), pruneCommand(c), shapesCommand(c), reportCommand(c))
-	return root
-}
-
-// execute runs the command, and returns its exit status.
+// execute runs the command line, prints any error, and returns the exit status.
 func execute(ctx context.Context, args []string, c console) int {
-	started := false
 	root := rootCommand(c)
-	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error { started = true; return refuseEmptyFlags(cmd) }
 	root.SetArgs(args)
 	root.SetOut(c.out)
 	root.SetErr(c.log)
+
+	// Cobra calls this hook only after it has accepted the command, its flags and its arguments.
+	parsed := false
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		parsed = true
+		return rejectEmptyFlags(cmd)
+	}
 
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return exitDone
 	}
+
 	c.notef("tune: %v", err)
 	switch {
-	case !started:
+	case !parsed:
 		c.notef("See '%s --help'.", cmd.CommandPath())
 		return exitUsage
 	case isUsage(err):
 		return exitUsage
 	}
 	return exitFailed
+}
+
+func rootCommand(c console) *cobra.Command {
+	root := &cobra.Command{
+		Use:           "tune",
+		Short:         "Find and store the fastest correct GEMM kernel for each shape",
+		Long:          rootHelp,
+		Example:       rootExample,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(
+		benchCommand(c),
+		checkCommand(c),
+		doctorCommand(c),
+		explainCommand(c),
+		exportCommand(c),
+		kernelsCommand(c),
+		listCommand(c),
+		mergeCommand(c),
+		pruneCommand(c),
+		reportCommand(c),
+		runCommand(c),
+		shapesCommand(c),
+		verifyCommand(c),
+		workerCommand(c),
+	)
+	return root
+}
+
+// version returns the module version that the Go toolchain recorded in the binary.
+func version() string {
+	if info, found := debug.ReadBuildInfo(); found && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}
+
+// console holds a command's standard streams, so that tests can replace them.
+type console struct {
+	in  io.Reader
+	out io.Writer // for results
+	log io.Writer // for progress, warnings and errors
+}
+
+// notef prints one line to the log.
+func (c console) notef(format string, args ...any) { fmt.Fprintf(c.log, format+"\n", args...) }
+
+// usageError marks an error as a mistake in the arguments or in an input file.
+type usageError struct{ error }
+
+// usagef returns a formatted usageError.
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// isUsage reports whether an error should end the command with exitUsage.
+func isUsage(err error) bool {
+	return errors.As(err, new(usageError)) ||
+		errors.As(err, new(job.UsageError)) ||
+		errors.Is(err, autotune.ErrInvalidOptions) ||
+		errors.Is(err, cache.ErrForeign)
 }

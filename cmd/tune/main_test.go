@@ -49,17 +49,19 @@ func TestScripts(t *testing.T) {
 	})
 }
 
-// The README's first command, on whatever device this machine has.
+// This runs the README's first command, on whatever device this machine has.
 func TestTheQuickStartRuns(t *testing.T) {
 	t.Setenv("GEMMTUNE_DEVICE", "")
 	var out, log bytes.Buffer
-	args := []string{"run", "../../testdata/quickstart.csv", "--effort=quick", "--no-shipped", "--db", filepath.Join(t.TempDir(), "test.db")}
-	if status := execute(t.Context(), args, console{nil, &out, &log}); status != exitDone || strings.Count(out.String(), "tuned\n") != 7 {
+	db := filepath.Join(t.TempDir(), "test.db")
+	args := []string{"run", "../../testdata/quickstart.csv", "--effort=quick", "--no-shipped", "--db", db}
+	status := execute(t.Context(), args, console{nil, &out, &log})
+	if status != exitDone || strings.Count(out.String(), "tuned\n") != 7 {
 		t.Errorf("exit status %d:\n%s%s", status, &log, &out)
 	}
 }
 
-// watcher calls a function when some text is written to it.
+// watcher is a writer that calls seen whenever a write contains the text.
 type watcher struct {
 	text string
 	seen func()
@@ -81,7 +83,8 @@ func TestAnInterruptKeepsWhatWasFinished(t *testing.T) {
 	status := execute(ctx, args, console{nil, &out, io.MultiWriter(&log, watcher{"[3/4]", interrupt})})
 	decisions, err := readDecisions(db)
 	testkit.OK(t, err)
-	if status != exitFailed || len(decisions) != 2 || strings.Count(out.String(), "tuned\n") != 2 || !strings.Contains(log.String(), "2 of 4 shapes decided and kept") {
+	reported := strings.Count(out.String(), "tuned\n") == 2 && strings.Contains(log.String(), "2 of 4 shapes decided and stored")
+	if status != exitFailed || len(decisions) != 2 || !reported {
 		t.Errorf("exit status %d, with %d decisions:\n%s%s", status, len(decisions), &log, &out)
 	}
 }
@@ -105,8 +108,10 @@ func TestCheckFailsOnAWrongCandidate(t *testing.T) {
 	testkit.OK(t, err)
 	defer engine.Close()
 	var out bytes.Buffer
-	err = check(t.Context(), console{nil, &out, io.Discard}, engine, []gemm.Shape{{M: 2, N: 2, K: 2, Type: gemm.F32}}, false)
-	if err == nil || err.Error() != "1 of 4 checks failed" || !strings.Contains(out.String(), "FAILED  2x2x2:f32:nn  idle  wrong result: 4 of 4") {
+	shapes := []gemm.Shape{{M: 2, N: 2, K: 2, Type: gemm.F32}}
+	err = runChecks(t.Context(), console{nil, &out, io.Discard}, engine, shapes, false)
+	listed := strings.Contains(out.String(), "FAILED  2x2x2:f32:nn  idle  wrong result: 4 of 4")
+	if err == nil || err.Error() != "1 of 4 checks failed" || !listed {
 		t.Errorf("got %v:\n%s", err, &out)
 	}
 }
@@ -118,5 +123,13 @@ func TestAnInterruptEndsAWaitForInput(t *testing.T) {
 	defer writer.Close()
 	if status := execute(ctx, []string{"run", "-"}, console{silent, io.Discard, io.Discard}); status != exitFailed {
 		t.Errorf("exit status %d", status)
+	}
+}
+
+func TestEveryCommandsHelpHasAnExample(t *testing.T) {
+	for _, cmd := range rootCommand(console{}).Commands() {
+		if !cmd.Hidden && !strings.Contains(cmd.Example, "tune "+cmd.Name()) {
+			t.Errorf("%s has the examples %q", cmd.Name(), cmd.Example)
+		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"iter"
 	"strings"
 	"text/tabwriter"
 
@@ -12,7 +11,7 @@ import (
 	"github.com/gemmtune/gemmtune/gemm"
 )
 
-// shapeFields are how JSON rows give a shape.
+// shapeFields are the fields that identify a shape in a row of JSON output.
 type shapeFields struct {
 	Shape string `json:"shape"`
 	M     int    `json:"m"`
@@ -20,9 +19,12 @@ type shapeFields struct {
 	K     int    `json:"k"`
 }
 
-func fieldsOf(s gemm.Shape) shapeFields { return shapeFields{s.String(), s.M, s.N, s.K} }
+func fieldsOf(s gemm.Shape) shapeFields {
+	return shapeFields{Shape: s.String(), M: s.M, N: s.N, K: s.K}
+}
 
-// choice is a row of run or list. A figure that was not measured is zero.
+// choice is one row of the output of 'tune run', 'tune list' and 'tune prune': a shape and its winner. A number
+// that was not measured is zero.
 type choice struct {
 	Name string `json:"name,omitempty"`
 	shapeFields
@@ -38,46 +40,65 @@ type choice struct {
 	Unsettled string            `json:"unsettled,omitempty"`
 }
 
-func choiceOf(shape gemm.Shape, d cache.Decision, winner cache.Entrant) choice {
-	c := choice{shapeFields: fieldsOf(shape), Device: d.Device, Variant: d.Variant, Winner: winner.FullName(), Micros: winner.Micros, DefaultUS: d.Default().Micros}
-	if c.Families = d.Families; c.Micros > 0 {
-		c.TFLOPS, c.SpeedUp = shape.FLOPs()/c.Micros/1e6, c.DefaultUS/c.Micros
+// newChoice returns a row with the shape, the winner and the measurements filled in.
+func newChoice(shape gemm.Shape, winner, defaultEntrant cache.Entrant) choice {
+	row := choice{
+		shapeFields: fieldsOf(shape),
+		Winner:      winner.FullName(),
+		Micros:      winner.Micros,
+		DefaultUS:   defaultEntrant.Micros,
 	}
-	return c
+	if row.Micros > 0 {
+		row.TFLOPS = shape.FLOPs() / row.Micros / 1e6
+		row.SpeedUp = row.DefaultUS / row.Micros
+	}
+	return row
 }
 
-func (c choice) figures() []string {
-	return []string{figure("%.1f", c.Micros), figure("%.4g", c.TFLOPS), figure("%.2f×", c.SpeedUp)}
+// speedHeadings are the table headings for [choice.speedCells].
+var speedHeadings = []string{"µs", "TFLOP/s", "SPEED-UP"}
+
+func (c choice) speedCells() []string {
+	return []string{numberOrDash("%.1f", c.Micros), numberOrDash("%.4g", c.TFLOPS), numberOrDash("%.2f×", c.SpeedUp)}
 }
 
-// title returns a decision's shape, and its variant if it has one.
-func title(d cache.Decision) string {
+// shapeWithVariant formats a decision's shape, followed by its variant if it has one.
+func shapeWithVariant(d cache.Decision) string {
 	if d.Variant == "" {
 		return d.Shape.String()
 	}
 	return fmt.Sprintf("%v (%s)", d.Shape, d.Variant)
 }
 
-var figureHeads = []string{"µs", "TFLOP/s", "SPEED-UP"}
-
-// figure formats a measurement, or a dash for none.
-func figure(format string, x float64) string {
+// numberOrDash formats a measurement, or returns a dash for zero, which means that nothing was measured.
+func numberOrDash(format string, x float64) string {
 	if x == 0 {
 		return "-"
 	}
 	return fmt.Sprintf(format, x)
 }
 
-// printTable prints rows in aligned columns.
+// count formats a number with its noun, as in "1 shape" or "2 shapes".
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// printTable prints rows in aligned columns, one row a line, with no trailing spaces.
 func printTable(w io.Writer, rows [][]string) error {
+	const columnGap = 2
 	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	table := tabwriter.NewWriter(&text, 0, 0, columnGap, ' ', 0)
 	for _, row := range rows {
-		fmt.Fprintln(table, strings.ReplaceAll(strings.Join(row, "\t"), "\n", "; "))
+		line := strings.Join(row, "\t")
+		fmt.Fprintln(table, strings.ReplaceAll(line, "\n", "; ")) // a cell may hold an error of several lines
 	}
 	if err := table.Flush(); err != nil {
 		return err
 	}
+
 	for line := range strings.Lines(text.String()) {
 		if _, err := fmt.Fprintln(w, strings.TrimRight(line, " \n")); err != nil {
 			return err
@@ -86,6 +107,7 @@ func printTable(w io.Writer, rows [][]string) error {
 	return nil
 }
 
+// printJSON prints rows as JSON Lines.
 func printJSON[T any](w io.Writer, rows ...T) error {
 	encoder := json.NewEncoder(w)
 	for _, row := range rows {
@@ -94,31 +116,4 @@ func printJSON[T any](w io.Writer, rows ...T) error {
 		}
 	}
 	return nil
-}
-
-// count returns "1 shape" or "2 shapes".
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-// groupBy yields the rows that share each key, in the order in which the keys first appear.
-func groupBy[T any](rows []T, keyOf func(T) string) iter.Seq2[string, []T] {
-	return func(yield func(string, []T) bool) {
-		var keys []string
-		members := map[string][]T{}
-		for _, row := range rows {
-			key := keyOf(row)
-			if members[key] = append(members[key], row); len(members[key]) == 1 {
-				keys = append(keys, key)
-			}
-		}
-		for _, key := range keys {
-			if !yield(key, members[key]) {
-				return
-			}
-		}
-	}
 }

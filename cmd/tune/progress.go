@@ -1,6 +1,7 @@
 package main
 
 import (
+	"io"
 	"os"
 
 	"github.com/schollz/progressbar/v3"
@@ -9,39 +10,52 @@ import (
 	"github.com/gemmtune/gemmtune/gemm"
 )
 
-// progress shows a bar with the time left on a terminal, and elsewhere a line a shape.
-// Failing to draw is no reason to stop work.
+const progressBarWidth = 20
+
+// progress shows how far a command has got through its shapes. On a terminal it draws a bar with the time left,
+// and elsewhere it prints one line for each shape. It ignores errors, since failing to draw should not stop work.
 type progress struct {
 	console
-	bar *progressbar.ProgressBar
+	bar *progressbar.ProgressBar // nil until the first shape starts on a terminal
 }
 
 func newProgress(c console) *progress { return &progress{console: c} }
 
-// begin announces a shape that has that many before it.
-func (p *progress) begin(shape gemm.Shape, begun, total int) {
-	file, isFile := p.log.(*os.File)
-	if !isFile || !term.IsTerminal(int(file.Fd())) || os.Getenv("TERM") == "dumb" {
-		p.notef("[%d/%d] %v", begun+1, total, shape)
+// startShape shows that work has begun on a shape, given how many of the total were started before it.
+func (p *progress) startShape(shape gemm.Shape, started, total int) {
+	if !canDrawBar(p.log) {
+		p.notef("[%d/%d] %v", started+1, total, shape)
 		return
 	}
+
 	if p.bar == nil {
-		p.bar = progressbar.NewOptions(total, progressbar.OptionSetWriter(file), progressbar.OptionShowCount(),
-			progressbar.OptionSetWidth(20), progressbar.OptionShowDescriptionAtLineEnd(), progressbar.OptionClearOnFinish())
+		p.bar = progressbar.NewOptions(total,
+			progressbar.OptionSetWriter(p.log),
+			progressbar.OptionShowCount(),
+			progressbar.OptionSetWidth(progressBarWidth),
+			progressbar.OptionShowDescriptionAtLineEnd(),
+			progressbar.OptionClearOnFinish(),
+		)
 	}
 	p.bar.Describe(shape.String())
-	_ = p.bar.Set(begun)
+	_ = p.bar.Set(started)
 }
 
-// note prints a line of the log in the bar's place.
-func (p *progress) note(line string) {
+// printLine erases the bar, and prints a line of the log in its place.
+func (p *progress) printLine(line string) {
 	p.clear()
 	p.notef("%s", line)
 }
 
-// clear makes room for other output.
+// clear erases the bar, to make room for other output.
 func (p *progress) clear() {
 	if p.bar != nil {
 		_ = p.bar.Clear()
 	}
+}
+
+// canDrawBar reports whether w is a terminal that can redraw a line.
+func canDrawBar(w io.Writer) bool {
+	file, isFile := w.(*os.File)
+	return isFile && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
 }

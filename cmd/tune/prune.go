@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"time"
@@ -11,115 +12,156 @@ import (
 	"github.com/gemmtune/gemmtune/internal/store"
 )
 
-// pruning is the flags that name decisions. One that is not given names them all.
-type pruning struct {
-	gpu, before      string
-	shapes, families []string
+const pruneHelp = `Remove decisions from a database, and list what was removed. This needs no GPU.
+
+Give at least one of the filters --gpu, --shape, --family and --before. A decision is removed only
+if it matches every filter that is given. A repeated --shape or --family matches any of its values,
+and a bare MxNxK matches every shape of that size.`
+
+const pruneExample = `  # See which decisions were tuned with one version of cuBLASLt.
+  tune prune --family cublaslt=13.1.0 --dry-run
+
+  # Remove one GPU's old decisions.
+  tune prune --gpu A100 --before 2026-01-31`
+
+// pruneFlags holds the flags of 'tune prune'.
+type pruneFlags struct {
+	db     string
+	dryRun bool
+	asJSON bool
+
+	// These are the filters. One that is empty matches every decision.
+	gpu       string
+	before    string
+	shapeKeys []string
+	families  []string
 }
 
 func pruneCommand(c console) *cobra.Command {
-	var (
-		db             string
-		flags          pruning
-		dryRun, asJSON bool
-	)
+	var f pruneFlags
 	cmd := &cobra.Command{
 		Use:     "prune",
-		Short:   "Remove the decisions that match all the flags given, and list them",
-		Example: "  tune prune --family cublaslt=13.1.0 --dry-run\n  tune prune --gpu A100 --before 2026-01-31",
+		Short:   "Remove decisions from a database",
+		Long:    pruneHelp,
+		Example: pruneExample,
 		Args:    cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if flags.gpu+flags.before == "" && len(flags.shapes)+len(flags.families) == 0 {
-				return usagef("say what to remove, with --gpu, --shape, --family or --before")
-			}
-			path, err := existingPath(db)
-			if err != nil {
-				return err
-			}
-			var removed []cache.Decision
-			prune := func(old *store.DB) (kept *store.DB, err error) {
-				if kept, removed, err = flags.split(old); dryRun || len(removed) == 0 {
-					kept = nil
-				}
-				return kept, err
-			}
-			if !dryRun {
-				err = store.Rewrite(cmd.Context(), path, prune)
-			} else if old, openErr := store.Open(path); openErr != nil { // which needs no right to write
-				err = openErr
-			} else {
-				_, err = prune(old)
-			}
-			if err != nil {
-				return err
-			}
-			c.notef("%s %s.", map[bool]string{false: "Removed", true: "This would remove"}[dryRun], count(len(removed), "decision"))
-			return list(c, removed, asJSON)
-		},
+		RunE:    func(cmd *cobra.Command, _ []string) error { return f.run(cmd.Context(), c) },
 	}
-	dbFlag(cmd, &db)
-	gpuFlag(cmd, &flags.gpu, "those for this GPU")
-	shapeFlag(cmd, &flags.shapes)
-	jsonFlag(cmd, &asJSON)
-	cmd.Flags().StringArrayVar(&flags.families, "family", nil, "those in which this `NAME=VERSION` raced, as 'tune explain' prints it")
-	cmd.Flags().StringVar(&flags.before, "before", "", "those made before this `date`, as 2026-01-31, in UTC")
-	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "only list them")
+	dbFlag(cmd, &f.db)
+	gpuFlag(cmd, &f.gpu, "match the decisions for this GPU")
+	shapeFlag(cmd, &f.shapeKeys)
+	jsonFlag(cmd, &f.asJSON)
+
+	flags := cmd.Flags()
+	flags.StringArrayVar(&f.families, "family", nil,
+		"match decisions tuned with this version of a family, as `NAME=VERSION` from 'tune explain'; repeatable")
+	flags.StringVar(&f.before, "before", "", "match decisions made before this `date` in UTC, such as 2026-01-31")
+	flags.BoolVar(&f.dryRun, "dry-run", false, "list the matching decisions without removing them")
 	return cmd
 }
 
-func (p pruning) split(db *store.DB) (kept *store.DB, removed []cache.Decision, err error) {
-	tests, err := p.tests(db)
+func (f *pruneFlags) run(ctx context.Context, c console) error {
+	hasFilter := f.gpu != "" || f.before != "" || len(f.shapeKeys) > 0 || len(f.families) > 0
+	if !hasFilter {
+		return usagef("choose the decisions to remove with --gpu, --shape, --family or --before")
+	}
+	path, err := existingDBPath(f.db)
+	if err != nil {
+		return err
+	}
+
+	if f.dryRun {
+		matched, err := f.preview(path)
+		if err != nil {
+			return err
+		}
+		c.notef("This would remove %s.", count(len(matched), "decision"))
+		return printDecisions(c, matched, f.asJSON)
+	}
+
+	removed, err := f.remove(ctx, path)
+	if err != nil {
+		return err
+	}
+	c.notef("Removed %s.", count(len(removed), "decision"))
+	return printDecisions(c, removed, f.asJSON)
+}
+
+// preview returns the decisions that remove would remove. It needs no permission to write the database.
+func (f *pruneFlags) preview(path string) ([]cache.Decision, error) {
+	db, err := store.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	_, matched, err := f.partition(db)
+	return matched, err
+}
+
+// remove rewrites the database without the matching decisions, and returns them.
+func (f *pruneFlags) remove(ctx context.Context, path string) ([]cache.Decision, error) {
+	var removed []cache.Decision
+	err := store.Rewrite(ctx, path, func(old *store.DB) (*store.DB, error) {
+		kept, matched, err := f.partition(old)
+		removed = matched
+		if len(matched) == 0 {
+			return nil, err // a nil database leaves the file untouched
+		}
+		return kept, err
+	})
+	return removed, err
+}
+
+// partition separates the decisions that match the filters from the rest of a database.
+func (f *pruneFlags) partition(db *store.DB) (kept *store.DB, matched []cache.Decision, err error) {
+	matches, err := f.combinedFilter(db)
 	if err != nil {
 		return nil, nil, err
 	}
+
 	kept, err = db.Select(func(d cache.Decision) bool {
-		spared := slices.ContainsFunc(tests, func(names test) bool { return !names(d) })
-		if !spared {
-			removed = append(removed, d)
+		if matches(d) {
+			matched = append(matched, d)
+			return false
 		}
-		return spared
+		return true
 	})
-	return kept, removed, err
+	return kept, matched, err
 }
 
-// test reports whether a flag names a decision.
-type test func(cache.Decision) bool
-
-func anyOf(tests []test) test {
-	return func(d cache.Decision) bool {
-		return len(tests) == 0 || slices.ContainsFunc(tests, func(names test) bool { return names(d) })
-	}
-}
-
-func (p pruning) tests(db *store.DB) (all []test, err error) {
-	var shapes, families []test
-	for _, key := range p.shapes {
-		names, err := shapeTest(key)
+// combinedFilter parses the filter flags into one filter. It needs the database to resolve --gpu.
+func (f *pruneFlags) combinedFilter(db *store.DB) (decisionFilter, error) {
+	var shapes []decisionFilter
+	for _, key := range f.shapeKeys {
+		pattern, err := parseShapePattern(key)
 		if err != nil {
 			return nil, err
 		}
-		shapes = append(shapes, names)
+		shapes = append(shapes, pattern.matches)
 	}
-	for _, family := range p.families {
+
+	var families []decisionFilter
+	for _, family := range f.families {
 		name, version, _ := strings.Cut(family, "=")
 		if name == "" || version == "" {
-			return nil, usagef("--family %s is not NAME=VERSION", family)
+			return nil, usagef("--family %s is not NAME=VERSION, such as cublaslt=13.1.0", family)
 		}
 		families = append(families, func(d cache.Decision) bool { return d.Families[name] == version })
 	}
-	if p.before != "" {
-		date, err := time.Parse(time.DateOnly, p.before)
+
+	filters := []decisionFilter{anyOf(shapes), anyOf(families)}
+	if f.before != "" {
+		date, err := time.Parse(time.DateOnly, f.before)
 		if err != nil {
-			return nil, usagef("--before %s is no date such as 2026-01-31", p.before)
+			return nil, usagef("--before %s is not a date in the form YYYY-MM-DD", f.before)
 		}
-		all = append(all, func(d cache.Decision) bool { return d.Date.Before(date) })
+		filters = append(filters, func(d cache.Decision) bool { return d.Date.Before(date) })
 	}
-	if p.gpu != "" {
-		models, err := modelsNamed(db, p.gpu)
+	if f.gpu != "" {
+		models, err := modelsNamed(db, f.gpu)
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, func(d cache.Decision) bool { return slices.Contains(models, d.Device) })
+		filters = append(filters, func(d cache.Decision) bool { return slices.Contains(models, d.Device) })
 	}
-	return append(all, anyOf(shapes), anyOf(families)), nil
+	return allOf(filters), nil
 }

@@ -3,12 +3,11 @@ package main
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -19,143 +18,186 @@ import (
 	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
-// subject is the flags that say which decisions a report is about.
-type subject struct {
-	db, gpu, variant string
-	families         map[string]string
-	noShipped        bool
+const reportHelp = `Write the tuning results as one self-contained HTML page. This needs no GPU.
+
+With inputs, the report covers their shapes and uses their names, groups and counts. The shipped
+decisions fill in for shapes that the database lacks. With no inputs, it covers every shape in the
+database, and counts each once.
+
+A report shows one GPU, one variant (the options of the race, such as --warm-cache), and one version
+of each family. Among those that the flags allow, it prefers the ordinary variant, then the versions
+that cover the most shapes, and then the newest.` + inputHelp
+
+const reportExample = `  # Report on a workload that has been tuned.
+  tune report shapes.csv --db h100.db -o report.html
+
+  # Report on the shipped decisions for a built-in model.
+  tune report --preset llama-3.1-8b --gpu H100 -o llama.html`
+
+// reportFlags holds the flags of 'tune report'.
+type reportFlags struct {
+	inputs inputs
+	output string
+
+	// These choose the decisions to show.
+	db        string
+	gpu       string
+	variant   string
+	families  map[string]string
+	noShipped bool
 }
 
 func reportCommand(c console) *cobra.Command {
-	var (
-		in     inputs
-		about  subject
-		output string
-	)
+	var f reportFlags
 	cmd := &cobra.Command{
-		Use:   "report [INPUT...] -o OUT.html",
-		Short: "Write a web page of what tuning found",
-		Long: "Write one self-contained web page of what tuning found. It needs no GPU.\n\n" +
-			"Inputs give the shapes their names, groups and counts. With none, each decided shape counts once.\n" +
-			"The embedded decisions fill in for the inputs' shapes that the database lacks.\n" +
-			"A page shows one GPU, one variant and one version of each family. Of those that the flags allow, it takes\n" +
-			"the ordinary variant, then the versions that decide the most shapes, and then the newest.",
-		Example: "  tune report shapes.csv --db h100.db -o report.html\n  tune report --preset llama-3.1-8b --gpu H100 -o llama.html",
-		RunE: func(cmd *cobra.Command, files []string) error {
-			if err := checkPagePath(output, files); err != nil {
-				return err
-			}
-			items, err := in.read(cmd.Context(), c, files)
-			if err != nil {
-				return err
-			}
-			r, err := about.report(items)
-			if err != nil {
-				return err
-			}
-			r.Sources = in.sources(files)
-			return writeReport(c, r, output)
-		},
+		Use:     "report [INPUT...] -o OUT.html",
+		Short:   "Write the tuning results as an HTML page",
+		Long:    reportHelp,
+		Example: reportExample,
+		RunE:    func(cmd *cobra.Command, files []string) error { return f.run(cmd.Context(), c, files) },
 	}
-	in.addFlags(cmd)
-	dbFlag(cmd, &about.db)
-	gpuFlag(cmd, &about.gpu, "the GPU to show, if the database has several or none")
+	f.inputs.addFlags(cmd)
+	dbFlag(cmd, &f.db)
+	gpuFlag(cmd, &f.gpu, "the GPU to report on, if the database has several or none")
+	noShippedFlag(cmd, &f.noShipped)
+
 	flags := cmd.Flags()
-	flags.StringVarP(&output, "output", "o", "", "the `file` to write, which ends in .html")
-	noShippedFlag(cmd, &about.noShipped)
-	flags.StringVar(&about.variant, "variant", "", "the variant to show, as 'tune list' prints it")
-	flags.StringToStringVar(&about.families, "family", nil, "show the races in which a family had this version, as `NAME=VERSION`")
+	flags.StringVarP(&f.output, "output", "o", "", "the `file` to write, whose name must end in .html")
+	flags.StringVar(&f.variant, "variant", "", "report on this `variant`, as 'tune list' prints it, such as warm-cache")
+	flags.StringToStringVar(&f.families, "family", nil,
+		"report on the decisions tuned with this version of a family, as `NAME=VERSION`")
 	return cmd
 }
 
-// sources names the inputs for a page that may be passed around, and so without their folders.
-func (in *inputs) sources(files []string) (names []string) {
-	for _, file := range files {
-		names = append(names, filepath.Base(inputName(file)))
+func (f *reportFlags) run(ctx context.Context, c console, files []string) error {
+	if err := checkReportPath(f.output, files); err != nil {
+		return err
 	}
-	if names = append(names, in.presets...); len(in.keys) > 0 {
-		names = append(names, count(len(in.keys), "shape")+" from the command line")
-	}
-	return names
-}
-
-// decisions returns those for the GPU, the preferred last. tune run stores nothing for a shape that is shipped,
-// so with inputs, embedded ones fill in, unless the database shows that other versions were in use.
-func (s subject) decisions(fill bool) (model string, all []cache.Decision, err error) {
-	db, err := readDB(s.db)
+	items, err := f.inputs.read(ctx, c, files)
 	if err != nil {
-		return "", nil, err
+		return err
 	}
-	model, all, err = decisionsOfOne(db, s.gpu)
-	// A GPU that is named need not be in the default database, or in an empty one.
-	absent := s.gpu != "" && !errors.As(err, new(usageError)) && (s.db == "" || db.Len() == 0)
-	if !fill || s.noShipped || err != nil && !absent {
-		return model, all, err
-	}
-	embedded, err := store.LoadFS(store.Shipped(model))
-	if err == nil && len(embedded) > 0 {
-		db, err = store.Merge(embedded...)
-	}
-	if err != nil || len(embedded) == 0 {
-		return model, all, err
-	}
-	model, shipped, err := decisionsOfOne(db, cmp.Or(model, s.gpu))
-	return model, append(slices.DeleteFunc(shipped, func(d cache.Decision) bool {
-		return len(all) > 0 && !slices.ContainsFunc(all, func(own cache.Decision) bool { return maps.Equal(own.Families, d.Families) })
-	}), all...), err
-}
 
-// decisionsOfOne returns the one model that a --gpu flag means, and its decisions.
-func decisionsOfOne(db *store.DB, gpu string) (string, []cache.Decision, error) {
-	models, err := modelsNamed(db, gpu)
+	r, err := f.buildReport(items)
 	if err != nil {
-		return "", nil, err
-	} else if len(models) > 1 {
-		return "", nil, usagef("--gpu must tell apart %s", strings.Join(models, ", "))
+		return err
 	}
-	all, err := db.All()
-	return models[0], slices.DeleteFunc(all, func(d cache.Decision) bool { return d.Device != models[0] }), err
+	r.Sources = f.inputs.sourceNames(files)
+	return writeReport(c, r, f.output)
 }
 
-func (s subject) report(items []workload.Item) (*report.Report, error) {
-	model, decisions, err := s.decisions(len(items) > 0)
+// buildReport returns a report on the most preferred setting that the flags allow. A setting is a set of decisions
+// with the same device model, variant and family versions.
+func (f *reportFlags) buildReport(items []workload.Item) (*report.Report, error) {
+	addShipped := len(items) > 0 && !f.noShipped
+	model, decisions, err := f.loadDecisions(addShipped)
 	if err != nil {
 		return nil, err
 	}
+
 	settings := report.Settings(decisions, items)
 	if len(settings) == 0 {
-		return nil, fmt.Errorf("the database has none of these shapes for %s: 'tune run' decides them", model)
+		return nil, fmt.Errorf("the database has none of these shapes for %s: tune them with 'tune run' first", model)
 	}
-	i := slices.IndexFunc(settings, s.allows)
-	if i < 0 {
+	chosen := slices.IndexFunc(settings, f.allows)
+	if chosen < 0 {
 		return nil, fmt.Errorf("nothing matches --variant and --family: the database has only %q", settings)
 	}
-	r := report.New(settings[i], items)
-	r.Others = slices.Delete(settings, i, i+1)
+
+	r := report.New(settings[chosen], items)
+	r.Others = slices.Delete(settings, chosen, chosen+1)
 	return r, nil
 }
 
-func (s subject) allows(setting *report.Setting) bool {
-	for name, version := range s.families {
+// allows reports whether a setting matches --family and --variant.
+func (f *reportFlags) allows(setting *report.Setting) bool {
+	for name, version := range f.families {
 		if setting.Families[name] != version {
 			return false
 		}
 	}
-	return s.variant == "" || s.variant == cmp.Or(setting.Variant, lookup.Ordinary)
+	return f.variant == "" || f.variant == cmp.Or(setting.Variant, lookup.Ordinary)
 }
 
+// loadDecisions returns the device model to report on, and the database's decisions for it.
+//
+// If addShipped is set, it also returns the model's shipped decisions, because 'tune run' stores nothing for a
+// shape that is shipped. They come first, so that the database's own decision for a shape overrides them.
+func (f *reportFlags) loadDecisions(addShipped bool) (model string, decisions []cache.Decision, err error) {
+	db, err := readDB(f.db)
+	if err != nil {
+		return "", nil, err
+	}
+	model, own, err := decisionsForGPU(db, f.gpu)
+	if !addShipped {
+		return model, own, err
+	}
+
+	if err != nil {
+		// A GPU that --gpu names may have only shipped decisions, if the database is the default one or is empty.
+		ambiguous := errors.As(err, new(usageError))
+		mayLackGPU := f.gpu != "" && (f.db == "" || db.Len() == 0)
+		if ambiguous || !mayLackGPU {
+			return "", nil, err
+		}
+	}
+	return f.withShipped(model, own)
+}
+
+// withShipped returns a model's shipped decisions followed by its own. If the model is "", --gpu selects it from
+// the shipped databases. Shipped decisions are left out if the own ones show that other family versions were in use.
+func (f *reportFlags) withShipped(model string, own []cache.Decision) (string, []cache.Decision, error) {
+	databases, err := store.LoadFS(store.Shipped(model))
+	if err != nil || len(databases) == 0 {
+		return model, own, err
+	}
+	merged, err := store.Merge(databases...)
+	if err != nil {
+		return "", nil, err
+	}
+	model, shipped, err := decisionsForGPU(merged, cmp.Or(model, f.gpu))
+	if err != nil {
+		return "", nil, err
+	}
+
+	if len(own) > 0 {
+		shipped = filter(shipped, func(s cache.Decision) bool {
+			return slices.ContainsFunc(own, func(d cache.Decision) bool { return maps.Equal(d.Families, s.Families) })
+		})
+	}
+	return model, append(shipped, own...), nil
+}
+
+// decisionsForGPU returns the one device model that a --gpu flag selects, and the decisions for it.
+func decisionsForGPU(db *store.DB, flag string) (string, []cache.Decision, error) {
+	models, err := modelsNamed(db, flag)
+	if err != nil {
+		return "", nil, err
+	}
+	if len(models) > 1 {
+		return "", nil, ambiguousGPUError(models)
+	}
+
+	model := models[0]
+	all, err := db.All()
+	return model, filter(all, func(d cache.Decision) bool { return d.Device == model }), err
+}
+
+// writeReport writes the page, and tells the user what it shows and what it leaves out.
 func writeReport(c console, r *report.Report, path string) error {
 	var page bytes.Buffer
 	if err := r.WriteHTML(&page); err != nil {
 		return err
-	} else if err := replaceFile(path, page.Bytes()); err != nil {
+	}
+	if err := writeFileAtomically(path, page.Bytes()); err != nil {
 		return fmt.Errorf("writing %s: %w", path, err)
 	}
+
 	for _, other := range r.Others {
-		c.notef("It leaves out %s for %q.", count(len(other.Decisions), "decision"), other)
+		c.notef("The report leaves out %s for %q.", count(len(other.Decisions), "decision"), other)
 	}
 	if len(r.Missing) > 0 {
-		c.notef("The database lacks %s of the workload, which the page lists.", count(len(r.Missing), "shape"))
+		c.notef("The database lacks %s of the workload. The report lists what is missing.", count(len(r.Missing), "shape"))
 	}
 	c.notef("%s shows %s, in %d bytes.", path, count(len(r.Rows), "shape"), page.Len())
 	return nil

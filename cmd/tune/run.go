@@ -13,71 +13,106 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gemmtune/gemmtune/autotune"
-	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/job"
 	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
-var errBudgetSpent = errors.New("the budget is spent")
+const runHelp = `Find the fastest correct kernel for each shape, and store the decision in the database.
+
+Shapes that already have a decision are skipped, and those that take most of the workload's time go
+first. Each decision is stored as soon as it is made, so after an interruption the same command
+resumes. A candidate that crashes or hangs is excluded, and tuning continues without it.` + inputHelp
+
+const runExample = `  # Tune the shapes in a file.
+  tune run shapes.csv
+
+  # Tune a model for 1 to 4096 tokens, on every GPU, for at most ten minutes.
+  tune run --preset llama-3.1-8b --tokens 1..4096 --device all --budget 10m
+
+  # Tune one shape as thoroughly as possible.
+  tune run --shape 16x4096x4096:bf16:nt --effort exhaustive`
+
+const defaultHangTimeout = 2 * time.Minute
+
+var errBudgetSpent = errors.New("the time allowed by --budget ran out")
+
+// runFlags holds the flags of 'tune run'.
+type runFlags struct {
+	inputs      inputs
+	options     autotune.Options // only Device is read here: workerLauncher forwards the other flags as text
+	budget      time.Duration
+	hangTimeout time.Duration
+	shard       string
+	asJSON      bool
+}
 
 func runCommand(c console) *cobra.Command {
-	var (
-		options autotune.Options
-		in      inputs
-		j       job.Job
-		budget  time.Duration
-		shard   string
-		asJSON  bool
-	)
+	var f runFlags
 	cmd := &cobra.Command{
-		Use:   "run [INPUT...]",
-		Short: "Tune the shapes that the database has not yet decided",
-		Long: "Tune the shapes that the database has not yet decided, those that cost the workload most first.\n" +
-			"Each decision is stored as it is made, so running the same command again resumes.",
-		Example: "  tune run shapes.csv\n  tune run --preset llama-3.1-8b --tokens 1..4096 --device all --budget 10m\n" +
-			"  tune run --shape 16x4096x4096:bf16:nt --effort exhaustive",
-		RunE: func(cmd *cobra.Command, files []string) error {
-			ctx := cmd.Context()
-			if budget < 0 || j.Patience <= 0 {
-				return usagef("--budget is %v and --hang-timeout %v, and both must be positive", budget, j.Patience)
-			} else if budget > 0 {
-				var cancel context.CancelFunc
-				ctx, cancel = context.WithTimeoutCause(ctx, budget, errBudgetSpent)
-				defer cancel()
-			}
-			items, err := in.read(ctx, c, files)
-			if err != nil {
-				return err
-			} else if len(items) == 0 {
-				return usagef("there is nothing to tune: give a file, --preset or --shape")
-			}
-			part, err := chooseShard(c, shard)
-			if err != nil {
-				return err
-			}
-			if j.Devices, err = chooseDevices(c, options.Device); err != nil {
-				return err
-			}
-			if j.Command, err = workerLauncher(cmd); err != nil {
-				return err
-			}
-			results, err := tuneAll(ctx, c, j, part.Of(items))
-			return errors.Join(err, printChoices(c, choicesOf(items, results), asJSON))
-		},
+		Use:     "run [INPUT...]",
+		Short:   "Tune shapes, and store the fastest kernel for each",
+		Long:    runHelp,
+		Example: runExample,
+		RunE:    func(cmd *cobra.Command, files []string) error { return f.run(cmd, c, files) },
 	}
-	in.addFlags(cmd)
-	tunerFlags(cmd, &options)
-	jsonFlag(cmd, &asJSON)
+	f.inputs.addFlags(cmd)
+	tuningFlags(cmd, &f.options)
+	jsonFlag(cmd, &f.asJSON)
+
 	flags := cmd.Flags()
-	flags.Lookup("device").Usage = "auto, all, host, or a `list` such as cuda:0,cuda:2 (default $GEMMTUNE_DEVICE, or auto)"
-	flags.DurationVar(&budget, "budget", 0, "the most time for the whole job, such as 10m (default no limit)")
-	flags.DurationVar(&j.Patience, "hang-timeout", 2*time.Minute, "how long a candidate may run, beyond what its shape needs, before it is excluded")
-	flags.StringVar(&shard, "shard", "", "tune only part `i/n` of the shapes (default by a Slurm array or an indexed Job, or else all)")
+	flags.Lookup("device").Usage = "the `devices` to use: a list such as cuda:0,cuda:2, all, host (the CPU), " +
+		"or auto for the first GPU (default $GEMMTUNE_DEVICE, or auto)"
+	flags.DurationVar(&f.budget, "budget", 0, "the time limit for the whole job, such as 10m (default no limit)")
+	flags.DurationVar(&f.hangTimeout, "hang-timeout", defaultHangTimeout,
+		"exclude a candidate as hung after this long, plus an allowance for the shape's size")
+	flags.StringVar(&f.shard, "shard", "",
+		"tune only part `i/n` of the shapes (default the task's part in a Slurm array or Kubernetes indexed Job, or else all)")
 	return cmd
 }
 
-func chooseShard(c console, flag string) (job.Shard, error) {
+func (f *runFlags) run(cmd *cobra.Command, c console, files []string) error {
+	if f.budget < 0 {
+		return usagef("--budget must be positive, not %v", f.budget)
+	}
+	if f.hangTimeout <= 0 {
+		return usagef("--hang-timeout must be positive, not %v", f.hangTimeout)
+	}
+
+	ctx := cmd.Context()
+	if f.budget > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, f.budget, errBudgetSpent)
+		defer cancel()
+	}
+
+	items, err := f.inputs.read(ctx, c, files)
+	if err != nil {
+		return err
+	}
+	if len(items) == 0 {
+		return usagef("there is nothing to tune: give an input file, --preset or --shape")
+	}
+	shard, err := resolveShard(c, f.shard)
+	if err != nil {
+		return err
+	}
+	devices, err := resolveDevices(c, f.options.Device)
+	if err != nil {
+		return err
+	}
+	launcher, err := workerLauncher(cmd)
+	if err != nil {
+		return err
+	}
+
+	j := job.Job{Devices: devices, Command: launcher, HangTimeout: f.hangTimeout}
+	results, err := runJob(ctx, c, j, shard.Shapes(items))
+	return errors.Join(err, printChoices(c, choicesOf(items, results), f.asJSON))
+}
+
+// resolveShard returns the shard that a --shard flag names, or else the one that a cluster's scheduler assigns.
+func resolveShard(c console, flag string) (job.Shard, error) {
 	if flag != "" {
 		shard, err := job.ParseShard(flag)
 		if err != nil {
@@ -85,48 +120,55 @@ func chooseShard(c console, flag string) (job.Shard, error) {
 		}
 		return shard, nil
 	}
-	shard, remark, err := job.ScheduledShard(os.Getenv)
+
+	shard, notice, err := job.ShardFromEnvironment(os.Getenv)
 	if err != nil {
-		return shard, usagef("%w: give --shard", err)
-	} else if remark != "" {
-		c.notef("%s", remark)
+		return shard, usagef("%w: choose the shard with --shard i/n", err)
+	}
+	if notice != "" {
+		c.notef("%s", notice)
 	}
 	return shard, nil
 }
 
-// tuneAll runs a job, and says how it ended. It returns what it finished either way.
-func tuneAll(ctx context.Context, c console, j job.Job, shapes []gemm.Shape) ([]job.Result, error) {
-	start, progress := time.Now(), newProgress(c)
-	j.Begin, j.Note = progress.begin, progress.note
+// runJob runs a job, showing its progress and then a summary. Even with an error, it returns the results that the
+// job finished. Running out of budget is not an error.
+func runJob(ctx context.Context, c console, j job.Job, shapes []gemm.Shape) ([]job.Result, error) {
+	start := time.Now()
+	progress := newProgress(c)
+	j.OnShape = progress.startShape
+	j.Log = progress.printLine
 	results, total, err := j.Run(ctx, shapes)
 	progress.clear()
 
-	var models []string
-	decided, sources := 0, map[autotune.Source]int{}
+	decided := 0
+	bySource := map[autotune.Source]int{}
 	for _, r := range results {
-		if models = append(models, r.Device); r.Failure == "" && r.Unsettled == "" { // or the log has said why
+		if r.Failure == "" && r.Unsettled == "" { // for the other shapes, the log has already given the reason
 			decided++
-			sources[autotune.Source(r.Source)]++
+			bySource[autotune.Source(r.Source)]++
 		}
 	}
-	slices.Sort(models)
-	kept := fmt.Sprintf("%d of %s decided and kept", decided, count(total, "shape"))
+
+	soFar := fmt.Sprintf("%d of %s decided and stored", decided, count(total, "shape"))
 	switch {
 	case errors.Is(err, errBudgetSpent):
-		c.notef("The budget is spent, with %s. Run it again, with no --force, to go on.", kept)
+		c.notef("The time budget ran out, with %s. To resume, run the same command again, without --force.", soFar)
 	case errors.Is(err, context.Canceled):
-		return results, fmt.Errorf("interrupted, with %s", kept)
+		return results, fmt.Errorf("interrupted, with %s", soFar)
 	case err != nil:
 		return results, err
 	case total == 0:
-		c.notef("This shard has no shapes.")
+		c.notef("This shard has no shapes to tune.")
 	default:
-		c.notef("%d tuned, %d cached and %d shipped on %s, in %.1f s.", sources[autotune.Tuned], sources[autotune.Cached], sources[autotune.Shipped],
-			strings.Join(slices.Compact(models), " and "), time.Since(start).Seconds())
+		c.notef("%d tuned, %d cached and %d shipped on %s, in %.1f s.",
+			bySource[autotune.Tuned], bySource[autotune.Cached], bySource[autotune.Shipped],
+			strings.Join(deviceModels(results), " and "), time.Since(start).Seconds())
 	}
-	if shipped := sources[autotune.Shipped]; shipped > 0 {
-		c.notef("%s came from read-only or embedded databases. To have them all in yours, as 'tune export' needs, "+
-			"run this with --no-shipped and no --read-only.", count(shipped, "decision"))
+
+	if shipped := bySource[autotune.Shipped]; shipped > 0 {
+		c.notef("%s came from read-only or shipped databases. 'tune export' reads only your own database: "+
+			"to store every shape there, run again with --no-shipped and without --read-only.", count(shipped, "decision"))
 	}
 	if decided < len(results) {
 		return results, fmt.Errorf("%d of %s could not be decided", len(results)-decided, count(total, "shape"))
@@ -134,40 +176,69 @@ func tuneAll(ctx context.Context, c console, j job.Job, shapes []gemm.Shape) ([]
 	return results, nil
 }
 
-// choicesOf returns the rows of the results that have a plan, by device and then in the items' order.
-func choicesOf(items []workload.Item, results []job.Result) (choices []choice) {
-	place := map[gemm.Shape]int{}
-	for i, it := range items {
-		place[it.Shape] = i
+// deviceModels returns the distinct device models of the results, sorted.
+func deviceModels(results []job.Result) []string {
+	var models []string
+	for _, r := range results {
+		models = append(models, r.Device)
+	}
+	slices.Sort(models)
+	return slices.Compact(models)
+}
+
+// choicesOf returns a row for each result that has a plan, ordered by device and then as the items are.
+func choicesOf(items []workload.Item, results []job.Result) []choice {
+	itemIndex := map[gemm.Shape]int{}
+	for i, item := range items {
+		itemIndex[item.Shape] = i
 	}
 	slices.SortFunc(results, func(a, b job.Result) int {
-		return cmp.Or(cmp.Compare(a.Device, b.Device), place[a.Shape]-place[b.Shape])
+		return cmp.Or(cmp.Compare(a.Device, b.Device), itemIndex[a.Shape]-itemIndex[b.Shape])
 	})
+
+	var choices []choice
 	for _, r := range results {
-		if r.Failure == "" {
-			d := cache.Decision{Key: cache.Key{Device: r.Device, Variant: r.Variant}, Entrants: []cache.Entrant{r.Default}, Families: r.Families}
-			row := choiceOf(r.Shape, d, r.Winner)
-			row.Name, row.Source, row.Unsettled = items[place[r.Shape]].Name, r.Source, r.Unsettled
-			choices = append(choices, row)
+		if r.Failure != "" {
+			continue
 		}
+		row := newChoice(r.Shape, r.Winner, r.Default)
+		row.Name = items[itemIndex[r.Shape]].Name
+		row.Device = r.Device
+		row.Variant = r.Variant
+		row.Families = r.Families
+		row.Source = r.Source
+		row.Unsettled = r.Unsettled
+		choices = append(choices, row)
 	}
 	return choices
 }
 
+// printChoices prints the results of a job, which must be ordered by device.
 func printChoices(c console, choices []choice, asJSON bool) error {
-	if asJSON || len(choices) == 0 {
+	if len(choices) == 0 {
+		return nil
+	}
+	if asJSON {
 		return printJSON(c.out, choices...)
 	}
-	rows := [][]string{slices.Concat([]string{"DEVICE", "SHAPE", "WINNER"}, figureHeads, []string{"SOURCE"})}
+
+	rows := [][]string{slices.Concat([]string{"DEVICE", "SHAPE", "WINNER"}, speedHeadings, []string{"SOURCE"})}
 	for _, row := range choices {
+		source := row.Source
 		if row.Unsettled != "" {
-			row.Source += ", not stored"
+			source += ", not stored"
 		}
-		rows = append(rows, slices.Concat([]string{row.Device, row.Shape, cmp.Or(row.Winner, "-")}, row.figures(), []string{row.Source}))
+		rows = append(rows, slices.Concat(
+			[]string{row.Device, row.Shape, cmp.Or(row.Winner, "-")},
+			row.speedCells(),
+			[]string{source},
+		))
 	}
-	if choices[0].Device == choices[len(choices)-1].Device {
+
+	oneDevice := choices[0].Device == choices[len(choices)-1].Device
+	if oneDevice {
 		for i := range rows {
-			rows[i] = rows[i][1:]
+			rows[i] = rows[i][1:] // drops the DEVICE column
 		}
 	}
 	return printTable(c.out, rows)

@@ -19,7 +19,8 @@ import (
 // eachShipped runs a subtest for each embedded database.
 func eachShipped(t *testing.T, test func(t *testing.T, db *store.DB, model string)) {
 	all, err := store.LoadFS(store.Shipped(""))
-	if testkit.OK(t, err); len(all) == 0 {
+	testkit.OK(t, err)
+	if len(all) == 0 {
 		t.Fatal("nothing is shipped")
 	}
 	for _, db := range all {
@@ -45,7 +46,7 @@ func TestEveryShippedEntrantIsAKernelOfThePack(t *testing.T) {
 				if inner, wraps := roster.Inner(e); wraps {
 					e = inner
 				}
-				if e.Family != "cublaslt" && !slices.ContainsFunc(offered, func(k kernel) bool { return names(e, k) }) {
+				if e.Family != "cublaslt" && !slices.ContainsFunc(offered, func(k kernel) bool { return runsKernel(e, k) }) {
 					t.Errorf("%v names %s: run scripts/ship again", d.Shape, e.FullName())
 				}
 			}
@@ -53,8 +54,8 @@ func TestEveryShippedEntrantIsAKernelOfThePack(t *testing.T) {
 	})
 }
 
-// names reports whether an entrant is a kernel, with or without choices made at run time.
-func names(e cache.Entrant, k kernel) bool {
+// runsKernel reports whether an entrant is the kernel k. Its name may end in run-time choices, such as split-K.
+func runsKernel(e cache.Entrant, k kernel) bool {
 	choices, found := strings.CutPrefix(e.Name, k.Name)
 	return found && e.Family == k.Family && runTimeChoices.MatchString(choices)
 }
@@ -66,7 +67,8 @@ func TestTheShippedDecisionsCoverThePresets(t *testing.T) {
 		for _, workload := range []string{"--preset=llama-3.1-8b,llama-3.1-70b,qwen2.5-7b", "--preset=gpt2 --training"} {
 			var output bytes.Buffer
 			args := append([]string{"verify", "--db", "../../internal/store/" + db.Path()}, strings.Fields(workload)...)
-			if status := execute(t.Context(), args, console{nil, &output, &output}); status != exitDone || !strings.Contains(output.String(), "covers") {
+			status := execute(t.Context(), args, console{nil, &output, &output})
+			if status != exitDone || !strings.Contains(output.String(), "covers") {
 				t.Errorf("%s: exit status %d:\n%s", workload, status, &output)
 			}
 		}
@@ -77,23 +79,28 @@ func TestOnlyAModelsOwnShippedFileIsRead(t *testing.T) {
 	eachShipped(t, func(t *testing.T, db *store.DB, model string) {
 		own, err := store.LoadFS(store.Shipped(model))
 		none, noneErr := store.LoadFS(store.Shipped(model[:len(model)-1]))
-		if err != nil || noneErr != nil || len(own) != 1 || own[0].Len() != db.Len() || len(none) != 0 {
+		foundOwn := err == nil && len(own) == 1 && own[0].Len() == db.Len()
+		if !foundOwn || noneErr != nil || len(none) != 0 {
 			t.Errorf("got %v (%v), and for another model %v (%v)", own, err, none, noneErr)
 		}
 	})
 }
 
-func TestShippedDecisionsFillAReportOnlyBesideTheirOwnVersions(t *testing.T) {
+func TestShippedDecisionsFillAReportOnlyIfTheFamilyVersionsMatch(t *testing.T) {
 	eachShipped(t, func(t *testing.T, shipped *store.DB, _ string) {
 		all, err := shipped.All()
 		testkit.OK(t, err)
 		for version, want := range map[string]int{all[0].Families["cublaslt"]: len(all) + 1, "12.0.0": 1} {
 			own := all[0].Clone()
-			own.Families["cublaslt"], own.Seconds = version, 77
+			own.Families["cublaslt"] = version
+			own.Seconds = 77 // tells it apart from the shipped original
 			db, err := store.Open(filepath.Join(t.TempDir(), "own.db"))
 			testkit.OK(t, errors.Join(err, db.Put(t.Context(), own)))
-			_, got, err := subject{db: db.Path()}.decisions(true)
-			if testkit.OK(t, err); len(got) != want || got[want-1].Seconds != own.Seconds {
+
+			flags := reportFlags{db: db.Path()}
+			_, got, err := flags.loadDecisions(true)
+			testkit.OK(t, err)
+			if len(got) != want || got[want-1].Seconds != own.Seconds {
 				t.Errorf("beside cuBLASLt %s: got %d decisions, want %d and the database's own last", version, len(got), want)
 			}
 		}

@@ -15,50 +15,57 @@ import (
 	"github.com/gemmtune/gemmtune/internal/job"
 )
 
-// extraFamilies also race in a worker. Tests put kernels here that fault or hang.
+// extraFamilies join every race in a worker. Tests set them to kernels that fault or hang.
 var extraFamilies []candidates.Family
 
 func workerCommand(c console) *cobra.Command {
 	var options autotune.Options
 	cmd := &cobra.Command{
-		Use:    "worker",
-		Short:  "Tune for 'tune run', which starts this itself",
-		Hidden: true,
-		Args:   cobra.NoArgs,
+		Use:     "worker",
+		Short:   "Run as a worker process of 'tune run' (internal)",
+		Example: "  # 'tune run' starts one like this for each device.\n  tune worker --device=cuda:0",
+		Hidden:  true,
+		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			// A signal to the whole group is the supervisor's to act on, or it might blame a candidate.
+			// Ctrl-C and the like reach the whole process group. Only the supervisor should act on them: if the
+			// worker died of one, the supervisor might blame the candidate that was running.
 			signal.Ignore(os.Interrupt, syscall.SIGTERM, syscall.SIGQUIT)
+
 			options.Families = extraFamilies
-			engine, err := openTuner(c, options)
+			engine, err := openTuningEngine(c, options)
 			if err != nil {
-				job.Decline(c.out, err, isUsage(err))
+				job.ReportStartError(c.out, err, isUsage(err))
 				return nil
 			}
 			return job.Serve(engine, c.in, c.out)
 		},
 	}
-	tunerFlags(cmd, &options)
+	tuningFlags(cmd, &options)
 	return cmd
 }
 
-// workerLauncher returns how to start a worker with those of a command's flags that it takes.
+// workerLauncher returns a function that prepares a worker process for a device. The worker is this executable,
+// and gets each flag that was set on cmd and that 'tune worker' also takes.
 func workerLauncher(cmd *cobra.Command) (func(device string) *exec.Cmd, error) {
-	self, err := os.Executable()
-	args, known := []string{"worker"}, workerCommand(console{}).Flags()
+	executable, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+
+	workerFlags := workerCommand(console{}).Flags()
+	var forwarded []string
 	cmd.Flags().Visit(func(f *pflag.Flag) {
-		values := []string{f.Value.String()}
-		if many, repeats := f.Value.(pflag.SliceValue); repeats {
-			values = many.GetSlice()
+		if f.Name == "device" || workerFlags.Lookup(f.Name) == nil {
+			return
 		}
-		for _, value := range values {
-			if known.Lookup(f.Name) != nil && f.Name != "device" {
-				args = append(args, "--"+f.Name+"="+value)
-			}
+		for _, value := range flagValues(f) {
+			forwarded = append(forwarded, "--"+f.Name+"="+value)
 		}
 	})
+
 	return func(device string) *exec.Cmd {
-		worker := exec.Command(self)
-		worker.Args = slices.Concat([]string{"tune"}, args, []string{"--device=" + device})
+		worker := exec.Command(executable)
+		worker.Args = slices.Concat([]string{"tune", "worker"}, forwarded, []string{"--device=" + device})
 		return worker
-	}, err
+	}, nil
 }

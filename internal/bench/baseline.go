@@ -13,63 +13,87 @@ import (
 	"github.com/gemmtune/gemmtune/internal/cublaslt"
 )
 
-// baseline is what a program would run without us: cuBLASLt, or on the host the CPU's candidates.
+// baselineWorkspace is the bytes of workspace that the baseline's cuBLASLt algorithms get.
+const baselineWorkspace = native.Workspace
+
+// baseline provides the kernels that a program would run without gemmtune: those that cuBLASLt's heuristic
+// suggests on a GPU, or the CPU candidates on the host.
 type baseline struct {
-	// list returns the kernels for a shape, the default first. Release them, even with an error.
-	list  func(gemm.Shape) ([]candidates.Kernel, error)
-	close func() error
+	cublaslt *cublaslt.Handle // nil on the host
 }
 
-func openBaseline(dev device.Device, place string) (*baseline, error) {
+func openBaseline(dev device.Device, cublasltPath string) (baseline, error) {
 	gpu, isGPU := dev.(*cuda.Device)
 	if !isGPU {
-		return &baseline{cpuList, func() error { return nil }}, nil
+		return baseline{}, nil
 	}
-	handle, err := cublaslt.Open(gpu, place)
+	handle, err := cublaslt.Open(gpu, cublasltPath)
 	if err != nil {
-		return nil, fmt.Errorf("opening the baseline: %w", err)
+		return baseline{}, fmt.Errorf("opening cuBLASLt to compare against: %w", err)
 	}
-	return &baseline{func(s gemm.Shape) ([]candidates.Kernel, error) { return heuristicList(handle, s) }, handle.Close}, nil
+	return baseline{cublaslt: handle}, nil
 }
 
-// heuristicList asks as frameworks do, with every way of splitting K allowed.
-func heuristicList(handle *cublaslt.Handle, shape gemm.Shape) (list []candidates.Kernel, err error) {
+func (b baseline) close() error {
+	if b.cublaslt == nil {
+		return nil
+	}
+	return b.cublaslt.Close()
+}
+
+// kernels returns the baseline's kernels for a shape, with the default first. The caller must pass them to
+// releaseAll, even if there is an error.
+func (b baseline) kernels(shape gemm.Shape) ([]candidates.Kernel, error) {
+	if b.cublaslt == nil {
+		return cpuKernels(shape)
+	}
+	return heuristicKernels(b.cublaslt, shape)
+}
+
+// heuristicKernels queries cuBLASLt's heuristic as frameworks do, with every split-K reduction scheme allowed.
+func heuristicKernels(handle *cublaslt.Handle, shape gemm.Shape) ([]candidates.Kernel, error) {
 	matmul, err := handle.NewMatmul(shape)
 	if err != nil {
 		return nil, err
 	}
-	algos, err := matmul.Heuristic(native.Workspace, cublaslt.ReduceInPlace|cublaslt.ReduceComputeType|cublaslt.ReduceOutputType)
+
+	const anyReduction = cublaslt.ReduceInPlace | cublaslt.ReduceComputeType | cublaslt.ReduceOutputType
+	algos, err := matmul.Heuristic(baselineWorkspace, anyReduction)
 	if err != nil || len(algos) == 0 {
-		return nil, errors.Join(errors.New("cuBLASLt has no algorithm for it"), err, matmul.Close())
+		return nil, errors.Join(errors.New("cuBLASLt has no algorithm for this shape"), err, matmul.Close())
 	}
+
+	var kernels []candidates.Kernel
 	for _, algo := range algos {
-		list = append(list, candidates.Kernel{
-			Workspace: native.Workspace,
-			Launch: func(stream *device.Stream, o device.Operands, workspace device.Buffer) error {
-				return matmul.Run(stream, &algo, o, workspace)
+		kernels = append(kernels, candidates.Kernel{
+			Workspace: baselineWorkspace,
+			Launch: func(stream *device.Stream, operands device.Operands, workspace device.Buffer) error {
+				return matmul.Run(stream, &algo, operands, workspace)
 			},
 		})
 	}
-	list[0].Close = matmul.Close
-	return list, nil
+	kernels[0].Close = matmul.Close // the kernels share the matmul, so only one closes it
+	return kernels, nil
 }
 
-func cpuList(shape gemm.Shape) (list []candidates.Kernel, err error) {
+func cpuKernels(shape gemm.Shape) ([]candidates.Kernel, error) {
 	family := cpu.New()
-	offers, err := family.Offer(shape)
+	offers, offerErr := family.Offer(shape)
+
+	var kernels []candidates.Kernel
 	for _, offer := range offers {
-		k, err := family.Build(shape, offer)
+		kernel, err := family.Build(shape, offer)
 		if err != nil {
-			return list, err
+			return kernels, err
 		}
-		list = append(list, k)
+		kernels = append(kernels, kernel)
 	}
-	return list, err
+	return kernels, offerErr
 }
 
-func release(list []candidates.Kernel) (err error) {
-	for _, k := range list {
-		err = errors.Join(err, k.Release())
+func releaseAll(kernels []candidates.Kernel) (err error) {
+	for _, kernel := range kernels {
+		err = errors.Join(err, kernel.Release())
 	}
 	return err
 }

@@ -9,107 +9,150 @@ import (
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/cuda"
 	"github.com/gemmtune/gemmtune/device"
-	"github.com/gemmtune/gemmtune/internal/candidates/native"
 	"github.com/gemmtune/gemmtune/internal/rig"
 )
 
-// replayRounds is few, because each is a whole workload.
+// replayRounds is the number of rounds of samples in a replay. It is small, because each sample runs a whole
+// workload.
 const replayRounds = 7
 
-// Step is a plan, and how often a workload runs it.
+// Step is a plan, and the number of times that a workload runs it.
 type Step struct {
 	Plan  *autotune.Plan
 	Count int
 }
 
-// Replay is the median times of a whole workload by the host's clock, so with its launches and the kernels between them.
-// Of each result, only Ours, Default and Again are set. The host device has no graphs.
-type Replay struct{ Eager, Graph Result }
+// ReplayResult holds the median times of a whole workload. They are measured by the host's clock, so they include
+// launch overhead and the kernels between the GEMMs. In each Result, only Plan, Default and DefaultAgain are set.
+type ReplayResult struct {
+	// Eager is for kernels that are launched one by one.
+	Eager Result
+	// Graph is for the same launches, captured in a CUDA graph. It is zero on the host device.
+	Graph Result
+}
 
-// call is one step's operands, and the kernels of the two sides.
-type call struct {
+// replayStep is a kernel with its operands, and the number of times to launch it.
+type replayStep struct {
+	kernel  candidates.Kernel
 	scratch *rig.Scratch
-	sides   [2]candidates.Kernel
 	count   int
 }
 
-// Replay runs a workload as a model's layers would: through the steps in order, again and again, until
-// each has had its count. All their operands are in memory at once.
-func (b *Bench) Replay(ctx context.Context, steps []Step) (r Replay, err error) {
-	// The default gets its workspace as a framework's does, with no cost a call.
-	workspace, err := b.rig.Stream().Alloc(native.Workspace)
+// Replay times a workload with the engine's plans and with the baseline's first choices. It runs the steps as a
+// model runs its layers: in order, again and again, until each step has run Count times. The operands of all the
+// steps are in memory at once.
+func (b *Bench) Replay(ctx context.Context, steps []Step) (result ReplayResult, err error) {
+	// As in a framework, the baseline gets one workspace in advance, so that its calls pay nothing for it.
+	stream := b.rig.Stream()
+	workspace, err := stream.Alloc(baselineWorkspace)
 	if err != nil {
-		return r, err
+		return result, err
 	}
-	defer func() { err = errors.Join(err, b.rig.Stream().Free(workspace)) }()
-	var calls []call
+	defer func() { err = errors.Join(err, stream.Free(workspace)) }()
+
 	method := b.method
-	method.Unswept = true
+	method.Unswept = true // no L2 flush: as in a model, the other steps' launches evict each step's operands
+
+	var planSteps, defaultSteps []replayStep
 	for _, step := range steps {
-		list, listErr := b.baseline.list(step.Plan.Shape())
-		defer func() { err = errors.Join(err, release(list)) }()
-		if listErr != nil {
-			return r, listErr
+		baselines, baselineErr := b.baseline.kernels(step.Plan.Shape())
+		defer func() { err = errors.Join(err, releaseAll(baselines)) }()
+		if baselineErr != nil {
+			return result, baselineErr
 		}
+
 		scratch, scratchErr := b.rig.NewScratch(ctx, step.Plan.Shape(), method)
 		if scratchErr != nil {
-			return r, scratchErr
+			return result, scratchErr
 		}
 		defer func() { err = errors.Join(err, scratch.Close()) }()
-		standard := candidates.Kernel{Launch: func(s *device.Stream, o device.Operands, _ device.Buffer) error {
-			return list[0].Launch(s, o, workspace)
-		}}
-		calls = append(calls, call{scratch, [...]candidates.Kernel{kernelOf(step.Plan), standard}, step.Count})
+
+		planSteps = append(planSteps, replayStep{planKernel(step.Plan), scratch, step.Count})
+		defaultSteps = append(defaultSteps, replayStep{withWorkspace(baselines[0], workspace), scratch, step.Count})
 	}
-	sides := [2]func() error{func() error { return b.play(calls, 0) }, func() error { return b.play(calls, 1) }}
-	if r.Eager, err = b.race(ctx, sides); err != nil {
-		return r, err
+	enqueuePlans := func() error { return enqueueSteps(planSteps) }
+	enqueueDefaults := func() error { return enqueueSteps(defaultSteps) }
+
+	result.Eager, err = b.timeWorkloads(ctx, enqueuePlans, enqueueDefaults)
+	if err != nil {
+		return result, err
 	}
-	gpu, isGPU := b.rig.Stream().Device().(*cuda.Device)
-	if !isGPU {
-		return r, nil
+	if gpu, isGPU := stream.Device().(*cuda.Device); isGPU {
+		result.Graph, err = b.timeGraphs(ctx, gpu, enqueuePlans, enqueueDefaults)
 	}
-	for i, enqueue := range sides {
-		graph, captureErr := gpu.Capture(b.rig.Stream(), enqueue)
-		if captureErr != nil {
-			return r, captureErr
-		}
-		defer func() { err = errors.Join(err, graph.Close()) }()
-		sides[i] = func() error { return graph.Launch(b.rig.Stream()) }
-	}
-	r.Graph, err = b.race(ctx, sides)
-	return r, err
+	return result, err
 }
 
-func (b *Bench) play(calls []call, side int) error {
-	for layer, more := 0, true; more; layer++ {
-		more = false
-		for _, c := range calls {
-			if layer >= c.count {
+// withWorkspace returns a kernel that always launches the given kernel with the given workspace.
+func withWorkspace(kernel candidates.Kernel, workspace device.Buffer) candidates.Kernel {
+	return candidates.Kernel{
+		Launch: func(stream *device.Stream, operands device.Operands, _ device.Buffer) error {
+			return kernel.Launch(stream, operands, workspace)
+		},
+	}
+}
+
+// enqueueSteps enqueues one pass of a workload, layer by layer. A step takes part in as many layers as its count.
+func enqueueSteps(steps []replayStep) error {
+	layers := 0
+	for _, step := range steps {
+		layers = max(layers, step.count)
+	}
+
+	for layer := range layers {
+		for _, step := range steps {
+			if layer >= step.count {
 				continue
 			}
-			if err := c.scratch.Launch(c.sides[side]); err != nil {
+			if err := step.scratch.Launch(step.kernel); err != nil {
 				return err
 			}
-			more = true
 		}
 	}
 	return nil
 }
 
-// race times our side, the default's, and the default's again.
-func (b *Bench) race(ctx context.Context, sides [2]func() error) (Result, error) {
-	sample := func(i int) (time.Duration, error) {
-		start := time.Now()
-		err := errors.Join(ctx.Err(), sides[min(i, 1)](), b.rig.Stream().Sync())
-		return time.Since(start), err
-	}
-	if _, err := medians(1, len(sides), sample); err != nil { // to load the kernels
-		return Result{}, err
-	}
-	times, err := medians(replayRounds, len(sides)+1, sample)
+// timeGraphs captures each of the two workloads in a CUDA graph, and times the launches of the graphs.
+func (b *Bench) timeGraphs(
+	ctx context.Context, gpu *cuda.Device, enqueuePlans, enqueueDefaults func() error,
+) (_ Result, err error) {
+	stream := b.rig.Stream()
+
+	planGraph, err := gpu.Capture(stream, enqueuePlans)
 	if err != nil {
 		return Result{}, err
 	}
-	return Result{Ours: times[0], Default: times[1], Again: times[2]}, nil
+	defer func() { err = errors.Join(err, planGraph.Close()) }()
+
+	defaultGraph, err := gpu.Capture(stream, enqueueDefaults)
+	if err != nil {
+		return Result{}, err
+	}
+	defer func() { err = errors.Join(err, defaultGraph.Close()) }()
+
+	launchPlans := func() error { return planGraph.Launch(stream) }
+	launchDefaults := func() error { return defaultGraph.Launch(stream) }
+	return b.timeWorkloads(ctx, launchPlans, launchDefaults)
+}
+
+// timeWorkloads times the plans' workload, and the defaults' workload twice over to show the noise.
+func (b *Bench) timeWorkloads(ctx context.Context, enqueuePlans, enqueueDefaults func() error) (Result, error) {
+	workloads := []func() error{enqueuePlans, enqueueDefaults, enqueueDefaults}
+	sample := func(i int) (time.Duration, error) {
+		start := time.Now()
+		err := errors.Join(ctx.Err(), workloads[i](), b.rig.Stream().Sync())
+		return time.Since(start), err
+	}
+
+	// One warm-up round of the two distinct workloads loads their kernels.
+	const distinctWorkloads = 2
+	if _, err := medianTimes(1, distinctWorkloads, sample); err != nil {
+		return Result{}, err
+	}
+
+	times, err := medianTimes(replayRounds, len(workloads), sample)
+	if err != nil {
+		return Result{}, err
+	}
+	return Result{Plan: times[0], Default: times[1], DefaultAgain: times[2]}, nil
 }

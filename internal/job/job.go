@@ -1,192 +1,133 @@
-// Package job tunes many shapes in worker processes, so that a candidate which faults or hangs its
-// device costs only its own place in a race.
+// Package job tunes a list of shapes in worker processes. If a candidate faults the GPU, crashes or hangs, the
+// job excludes that candidate and races the shape again in a new worker.
+//
+// [Job.Run] runs in the parent process, with one supervisor goroutine for each device. [Serve] runs in each
+// worker. [Shard] orders the shapes and divides them between machines.
 package job
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"os/exec"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
 )
 
-const (
-	// maxCrashes is how many workers one shape may use up.
-	maxCrashes = 10
-	// maxLostShapes is how many shapes in a row may do so, before the device itself is taken to be broken.
-	maxLostShapes = 3
-	// The slowest that a check goes through a GEMM's operations, per second, its reference included.
-	gpuPace, hostPace = 1e11, 1e7
-)
-
-// Job is how to tune.
+// Job configures the workers that tune a list of shapes.
 type Job struct {
-	// Devices each get a worker. Those of one model share the shapes, and each model gets them all.
+	// Devices are the addresses of the devices to tune on, with one worker each. Devices of the same model
+	// divide the shapes between them, and every model tunes all the shapes.
 	Devices []string
-	// Command returns a process that calls [Serve] or [Decline].
+	// Command returns an unstarted worker process for a device. The process must call [Serve] or
+	// [ReportStartError].
 	Command func(device string) *exec.Cmd
-	// Patience is how long a candidate may take for one turn, beyond what its shape needs.
-	Patience time.Duration
-	// Begin is told of each shape as it is handed out, with the number of those before it and of all.
-	// Note is given each line of the log. Neither is called while the other, or itself, is running.
-	Begin func(shape gemm.Shape, begun, total int)
-	Note  func(string)
+	// HangTimeout is how long one check or one sample of a candidate may take before the candidate counts as
+	// hung. The job adds an allowance for the size of the shape.
+	HangTimeout time.Duration
+
+	// OnShape is called when a shape is handed to a worker, with the number of shapes handed out before it and
+	// the number in the whole job. Calls to OnShape and Log never overlap.
+	OnShape func(shape gemm.Shape, started, total int)
+	// Log is called with each line of the job's log, which includes whatever the workers print.
+	Log func(line string)
 }
 
-// run is a job in progress.
-type run struct {
-	Job
-	shapes []gemm.Shape
-
-	mu      sync.Mutex
-	crews   map[string]*crew // by model
-	begun   int
-	results []Result
-}
-
-// crew is what the workers on one model of device share.
-type crew struct {
-	next    int // of the shapes
-	culprit culprits
-}
-
-// Run tunes shapes in order, and returns how many results there should be. It goes on past a shape that
-// fails, and stops when the context ends or no worker could go on. It returns what it finished either way.
+// Run tunes the shapes in order. It continues past a shape that fails, and stops early if the context ends or
+// if an error occurs that a new worker would not cure.
+//
+// Run returns the results that it finished, even with an error. The total is the number of results in a
+// complete job: one for each shape on each model of device.
 func (j Job) Run(ctx context.Context, shapes []gemm.Shape) (results []Result, total int, err error) {
-	r := &run{Job: j, shapes: shapes, crews: map[string]*crew{}}
+	state := &jobState{Job: j, shapes: shapes, models: map[string]*modelState{}}
 	group, ctx := errgroup.WithContext(ctx)
+
 	var starting sync.WaitGroup
 	starting.Add(len(j.Devices))
 	for _, address := range j.Devices {
 		group.Go(func() error {
-			s := &seat{run: r, address: address}
-			defer s.vacate()
-			err := s.fill(ctx)
-			if starting.Done(); err != nil {
+			s := &supervisor{job: state, address: address}
+			defer s.stopWorker()
+
+			err := s.ensureWorker(ctx)
+			starting.Done()
+			if err != nil {
 				return err
 			}
-			starting.Wait() // for the total to be known
-			return s.work(ctx)
+
+			starting.Wait() // the total is known only when every worker has reported its model
+			return s.tuneShapes(ctx)
 		})
 	}
+
 	err = group.Wait()
-	return r.results, max(len(r.crews), 1) * len(shapes), err
+	return state.results, max(len(state.models), 1) * len(shapes), err
 }
 
-func (r *run) locked(f func()) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	f()
+// jobState is what the supervisors of a running job share. Its methods are safe for concurrent use.
+type jobState struct {
+	Job
+	shapes []gemm.Shape
+
+	mu      sync.Mutex // guards the fields below, and serializes calls to OnShape and Log
+	models  map[string]*modelState
+	started int // shapes handed out so far, over all models
+	results []Result
 }
 
-func (r *run) note(line string) { r.locked(func() { r.Note(line) }) }
-
-// seat is a device, and its worker of the moment.
-type seat struct {
-	*run
-	address, model string
-	worker         *worker
+// modelState is the progress of a job on one model of device.
+type modelState struct {
+	nextShape int // an index into jobState.shapes
+	crashes   crashHistory
 }
 
-func (s *seat) fill(ctx context.Context) (err error) {
-	if s.worker != nil {
-		return nil
-	}
-	s.worker, err = start(ctx, s.Command(s.address), s.note)
-	if c, crashed := errors.AsType[*crash](err); crashed {
-		return fmt.Errorf("the worker for %s %s as it started", s.address, c.how)
-	} else if err != nil {
-		return err
-	}
-	s.locked(func() {
-		if s.model = s.worker.model; s.crews[s.model] == nil {
-			s.crews[s.model] = &crew{culprit: culprits{}}
-		}
-	})
-	return nil
-}
-
-func (s *seat) vacate() {
-	if s.worker != nil {
-		s.worker.stop()
-		s.worker = nil
+// addModel registers a model of device, unless another worker has done so already.
+func (j *jobState) addModel(model string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.models[model] == nil {
+		j.models[model] = &modelState{crashes: crashHistory{}}
 	}
 }
 
-// take returns the next shape for the seat's model, if any is left.
-func (s *seat) take() (shape gemm.Shape, found bool) {
-	s.locked(func() {
-		c := s.crews[s.model]
-		if found = c.next < len(s.shapes); found {
-			shape = s.shapes[c.next]
-			s.Begin(shape, s.begun, len(s.crews)*len(s.shapes))
-			c.next, s.begun = c.next+1, s.begun+1
-		}
-	})
-	return shape, found
+// takeShape hands out the next shape for a model. It returns false if none is left.
+func (j *jobState) takeShape(model string) (gemm.Shape, bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+
+	progress := j.models[model]
+	if progress.nextShape >= len(j.shapes) {
+		return gemm.Shape{}, false
+	}
+	shape := j.shapes[progress.nextShape]
+	j.OnShape(shape, j.started, len(j.models)*len(j.shapes))
+	progress.nextShape++
+	j.started++
+	return shape, true
 }
 
-func (s *seat) work(ctx context.Context) error {
-	for lostShapes := 0; lostShapes < maxLostShapes; {
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		shape, found := s.take()
-		if !found {
-			return nil
-		}
-		result, err := s.decide(ctx, shape)
-		if errors.Is(err, errGivenUp) {
-			result.Failure, lostShapes = fmt.Sprintf("%v: %v", shape, err), lostShapes+1
-		} else if lostShapes = 0; err != nil {
-			return err
-		}
-		if result.Failure != "" {
-			s.note(result.Failure)
-		}
-		result.Shape, result.Device = shape, s.model
-		s.locked(func() { s.results = append(s.results, result) })
-	}
-	return fmt.Errorf("%s seems broken: its workers crashed on %d shapes in a row", s.address, maxLostShapes)
+func (j *jobState) addResult(result Result) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.results = append(j.results, result)
 }
 
-var errGivenUp = errors.New("its workers keep crashing")
-
-// decide asks one worker after another, each with the last one's killer left out.
-func (s *seat) decide(ctx context.Context, shape gemm.Shape) (Result, error) {
-	for crashes, unexplained := 0, 0; crashes < maxCrashes && unexplained < 2; crashes++ {
-		if err := s.fill(ctx); err != nil {
-			return Result{}, err
-		}
-		r := request{Shape: shape.String()}
-		s.locked(func() { r.Fatal = s.crews[s.model].culprit.barredFrom(shape) })
-		result, err := s.worker.ask(ctx, r, s.patience(shape))
-		c, crashed := errors.AsType[*crash](err)
-		if !crashed {
-			return result, err
-		}
-		if s.vacate(); c.candidate == "" {
-			unexplained++
-			s.note(fmt.Sprintf("%v: the worker on %s %s.", shape, s.address, c.how))
-			continue
-		}
-		s.locked(func() { s.crews[s.model].culprit.add(c.candidate, shape, c.how) })
-		s.note(fmt.Sprintf("%v: %s %s. It is excluded, and a new worker goes on.", shape, c.candidate, c.how))
-	}
-	return Result{}, errGivenUp
+func (j *jobState) addCrash(model string, shape gemm.Shape, crash *crashError) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.models[model].crashes.add(crash.candidate, shape, crash.cause)
 }
 
-func (s *seat) patience(shape gemm.Shape) time.Duration {
-	pace := gpuPace
-	if s.address == device.Host {
-		pace = hostPace
-	}
-	const longest = 24 * time.Hour // short of an overflow
-	return min(s.Patience, longest) + time.Duration(min(shape.FLOPs()/pace, longest.Seconds())*float64(time.Second))
+func (j *jobState) exclusions(model string, shape gemm.Shape) map[string]string {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.models[model].crashes.exclusions(shape)
+}
+
+func (j *jobState) log(line string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.Log(line)
 }

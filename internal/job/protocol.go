@@ -5,41 +5,59 @@ import (
 	"github.com/gemmtune/gemmtune/gemm"
 )
 
-// A worker reads requests, as JSON, from its standard input, and stops at its end. It writes each message
-// as this mark, JSON and a newline. All else that it writes is a log: cuBLASLt's goes to standard output.
-const mark = "\x1e"
+// A supervisor writes requests, as JSON, to its worker's standard input, and closes that input to stop the
+// worker. The worker writes each message as messagePrefix, JSON and a newline. The prefix (the ASCII record
+// separator) sets messages apart from log output, since cuBLASLt also logs to standard output.
+const messagePrefix = "\x1e"
 
-// request asks a worker to decide one shape.
+// request asks a worker to tune one shape.
 type request struct {
 	Shape string
-	Fatal map[string]string // as in [race.Watch]
+	// Fatal maps the full name of each candidate that must not run to the reason why.
+	Fatal map[string]string
 }
 
-// message is what a worker says. Its first is ready or failed, and each request gets turns and then one other.
+// message is what a worker sends to its supervisor. The first message is ready, failed or misused. After that,
+// the worker answers each request with any number of turn messages, and then with done, lost or failed.
 type message struct {
-	Kind   kind
+	Kind   messageKind
 	Text   string `json:",omitempty"`
 	Result Result `json:",omitzero"`
 }
 
-type kind string
+type messageKind string
 
 const (
-	ready   kind = "ready"   // Text is the device's model
-	turn    kind = "turn"    // Text is the candidate that runs next, or none
-	done    kind = "done"    // with a Result
-	lost    kind = "lost"    // Text is how the device failed
-	failed  kind = "failed"  // Text is why no worker can go on
-	misused kind = "misused" // the same, by a mistake in the worker's arguments
+	// ready means that the worker has opened its device. Text is the device's model.
+	ready messageKind = "ready"
+	// turn means that the candidate named in Text is about to be checked or sampled, and restarts the hang
+	// timeout. An empty Text means that no candidate is running.
+	turn messageKind = "turn"
+	// done means that the request is finished, and carries its Result.
+	done messageKind = "done"
+	// lost means that the device has faulted, and only a new process can use it. Text is the cause.
+	lost messageKind = "lost"
+	// failed reports an error that a new worker would not cure, and ends the job. Text is the error.
+	failed messageKind = "failed"
+	// misused is like failed, for a mistake in the worker's arguments.
+	misused messageKind = "misused"
 )
 
-// Result is what came of one shape on one model of device.
+// Result is the outcome of tuning one shape on one model of device.
 type Result struct {
 	Shape gemm.Shape `json:"-"`
-	// Failure, if not empty, is why the shape has no plan. Unsettled is why its plan was not stored.
-	Failure, Unsettled string
-	Source             string
-	Device, Variant    string
-	Winner, Default    cache.Entrant
-	Families           map[string]string
+	// Failure, if not empty, says why the shape has no plan.
+	Failure string
+	// Unsettled, if not empty, says why the shape has a plan but no stored decision.
+	Unsettled string
+	// Source says where the plan came from. It holds an autotune.Source.
+	Source string
+	// Device is the device's model.
+	Device string
+	// Variant names the options under which the race ran.
+	Variant string
+	// Winner is the candidate that the plan runs, and Default is the one that runs when nothing is tuned.
+	Winner, Default cache.Entrant
+	// Families holds the version of each family in the race.
+	Families map[string]string
 }

@@ -18,55 +18,77 @@ import (
 	"github.com/gemmtune/gemmtune/internal/rig"
 )
 
-// flushTries is how often a worker waits for a database that is busy.
+// flushTries is how many times a worker tries to write to a database that another process has locked.
 const flushTries = 5
 
-// Serve is the whole life of a worker process, once it has an engine. It exits the process if the end of its
-// input finds it stuck, since its supervisor may be gone.
+// Serve is the main loop of a worker process. It answers the requests that it reads from in until that input
+// ends, and then closes the engine.
+//
+// If the worker is still running some seconds after the end of its input, Serve exits the process: a kernel
+// has hung, and the supervisor that would kill the worker may be gone.
 func Serve(engine *autotune.Engine, in io.Reader, out io.Writer) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
+
 	requests := make(chan request, 1)
 	go func() {
 		defer close(requests)
-		for decoder := json.NewDecoder(in); ; {
-			var r request
-			if decoder.Decode(&r) != nil {
-				cancel()
-				time.AfterFunc(2*grace, func() { os.Exit(1) })
-				return
-			}
-			requests <- r
-		}
+		readRequests(in, requests)
+		cancel()
+		time.AfterFunc(2*stopTimeout, func() { os.Exit(1) })
 	}()
-	if err := look(engine.Device()); errors.Is(err, rig.ErrBusy) {
-		fmt.Fprintf(out, "Warning: on %s, %v. No decision is stored while that lasts.\n", engine.Device().Info().Address, err)
+
+	info := engine.Device().Info()
+	if err := checkIdle(engine.Device()); errors.Is(err, rig.ErrBusy) {
+		fmt.Fprintf(out, "Warning: on %s, %v. No decision is stored until the device is idle.\n", info.Address, err)
 	}
-	send(out, message{Kind: ready, Text: engine.Device().Info().Model})
-	for r := range requests {
-		reply := decide(ctx, engine, r, out)
-		if ctx.Err() == nil || reply.Result.Source != "" {
+	send(out, message{Kind: ready, Text: info.Model})
+
+	for req := range requests {
+		reply := decide(ctx, engine, req, out)
+		// After a cancellation, an error says nothing about the shape, so only a plan is worth reporting.
+		hasPlan := reply.Result.Source != ""
+		if ctx.Err() == nil || hasPlan {
 			send(out, reply)
 		}
 		if reply.Kind == lost || reply.Kind == failed {
-			return nil // closing the engine would only say it again
+			return nil // closing the engine would only repeat the error
 		}
 	}
 	return engine.Close()
 }
 
-// Decline tells the supervisor why a worker has no engine.
-func Decline(out io.Writer, err error, isUsage bool) {
-	send(out, message{Kind: map[bool]kind{false: failed, true: misused}[isUsage], Text: err.Error()})
+// ReportStartError tells the supervisor why a worker could not open its engine. If isUsage is true,
+// [Job.Run] returns the error as a [UsageError].
+func ReportStartError(out io.Writer, err error, isUsage bool) {
+	kind := failed
+	if isUsage {
+		kind = misused
+	}
+	send(out, message{Kind: kind, Text: err.Error()})
 }
 
-// send ignores errors: a supervisor that has gone has also closed the worker's input.
+// readRequests decodes requests into a channel until the input ends or is malformed.
+func readRequests(in io.Reader, requests chan<- request) {
+	decoder := json.NewDecoder(in)
+	for {
+		var req request
+		if decoder.Decode(&req) != nil {
+			return
+		}
+		requests <- req
+	}
+}
+
+// send writes a message to the supervisor. It ignores errors: a supervisor that has exited has also closed the
+// worker's input, which stops the worker.
 func send(out io.Writer, m message) {
 	text, _ := json.Marshal(m)
-	fmt.Fprintf(out, "%s%s\n", mark, text)
+	fmt.Fprintf(out, "%s%s\n", messagePrefix, text)
 }
 
-func look(dev device.Device) error {
+// checkIdle returns a [rig.ErrBusy] if other work is running on the device.
+func checkIdle(dev device.Device) error {
 	r, err := rig.New(dev)
 	if err != nil {
 		return err

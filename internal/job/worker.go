@@ -16,41 +16,36 @@ import (
 )
 
 const (
-	// grace is how long a worker that is told to stop may take, before it is killed.
-	grace = 3 * time.Second
-	// tick is the unit in which patience runs out, so that a job which was suspended has lost only one.
-	tick = 100 * time.Millisecond
-	// startPatience is for a worker to open its device, where the driver may have kernels to compile.
-	startPatience = 10 * time.Minute
+	// startTimeout is how long a worker may take to open its device. It is long, because the driver may have to
+	// JIT-compile kernels.
+	startTimeout = 10 * time.Minute
+	// stopTimeout is how long a worker may take to exit after it is asked to, before it is killed.
+	stopTimeout = 3 * time.Second
+	// timeoutTick is the unit in which the start and hang timeouts are counted. Counting ticks instead of
+	// reading the clock means that a suspension of the job, however long, uses up only one tick.
+	timeoutTick = 100 * time.Millisecond
 )
 
-// UsageError is a worker's complaint about its arguments.
+// UsageError reports a mistake that a worker found in its arguments.
 type UsageError struct{ error }
 
-// crash is the end of a worker that was not asked for.
-type crash struct {
-	candidate string // that is to blame, if any
-	how       string
-}
-
-func (c *crash) Error() string { return c.how }
-
-// worker is a supervisor's end of one process.
+// worker is a supervisor's handle on one worker process.
 type worker struct {
 	cmd      *exec.Cmd
-	in       io.WriteCloser
-	messages chan message // closed when the process has ended
-	note     func(string)
-	model    string
+	stdin    io.WriteCloser
+	messages chan message // closed when the process has exited
+	log      func(line string)
+	model    string // of the worker's device
 }
 
-// start returns a worker that is ready. Its log goes to note, a line at a time.
-func start(ctx context.Context, cmd *exec.Cmd, note func(string)) (*worker, error) {
-	in, err := cmd.StdinPipe()
+// startWorker starts a worker process and waits until it is ready. Each line that the process prints, other
+// than its messages, goes to log.
+func startWorker(ctx context.Context, cmd *exec.Cmd, log func(line string)) (*worker, error) {
+	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, err
 	}
-	out, err := cmd.StdoutPipe()
+	output, err := cmd.StdoutPipe()
 	if err != nil {
 		return nil, err
 	}
@@ -58,104 +53,144 @@ func start(ctx context.Context, cmd *exec.Cmd, note func(string)) (*worker, erro
 	if err := cmd.Start(); err != nil {
 		return nil, fmt.Errorf("starting a worker: %w", err)
 	}
-	w := &worker{cmd: cmd, in: in, messages: make(chan message), note: note}
-	go w.listen(out)
-	hello, err := w.await(ctx, startPatience)
+
+	w := &worker{cmd: cmd, stdin: stdin, messages: make(chan message), log: log}
+	go w.readOutput(output)
+
+	first, err := w.awaitReply(ctx, startTimeout)
 	if err != nil {
 		w.stop()
 		return nil, err
 	}
-	w.model = hello.Text
+	w.model = first.Text
 	return w, nil
 }
 
-func (w *worker) listen(out io.Reader) {
+// readOutput splits the process's output into log lines and messages, until the process exits.
+func (w *worker) readOutput(output io.Reader) {
 	defer close(w.messages)
-	for lines := bufio.NewReader(out); ; {
-		line, err := lines.ReadString('\n')
-		log, text, _ := strings.Cut(line, mark)
-		if log = strings.TrimRight(log, "\r\n"); log != "" {
-			w.note(log)
+
+	reader := bufio.NewReader(output)
+	for {
+		line, err := reader.ReadString('\n')
+
+		logText, messageText, _ := strings.Cut(line, messagePrefix)
+		logText = strings.TrimRight(logText, "\r\n")
+		if logText != "" {
+			w.log(logText)
 		}
 		var m message
-		if json.Unmarshal([]byte(text), &m) == nil {
+		if json.Unmarshal([]byte(messageText), &m) == nil {
 			w.messages <- m
 		}
+
 		if err != nil {
-			_ = w.cmd.Wait() // its outcome is in ProcessState
+			_ = w.cmd.Wait() // exitError reads the outcome from ProcessState
 			return
 		}
 	}
 }
 
-// ask returns the result of a request, or a *crash if no turn ends within patience, or the process does.
-func (w *worker) ask(ctx context.Context, r request, patience time.Duration) (Result, error) {
-	_ = json.NewEncoder(w.in).Encode(r) // if the worker is dead, await says how it died
-	reply, err := w.await(ctx, patience)
+// tune sends a request and returns its result. It returns a *crashError if the process dies, loses its device,
+// or sends no message for longer than hangTimeout.
+func (w *worker) tune(ctx context.Context, req request, hangTimeout time.Duration) (Result, error) {
+	_ = json.NewEncoder(w.stdin).Encode(req) // if the worker is dead, awaitReply reports how it died
+	reply, err := w.awaitReply(ctx, hangTimeout)
 	return reply.Result, err
 }
 
-// await returns the next message that is no turn.
-func (w *worker) await(ctx context.Context, patience time.Duration) (message, error) {
-	clock := time.NewTicker(tick)
-	defer clock.Stop()
-	for candidate, waited := "", time.Duration(0); ; {
+// awaitReply waits for the next message other than a turn. Each turn restarts the timeout, and names the
+// candidate to blame for a crash. If the timeout expires, awaitReply kills the process.
+func (w *worker) awaitReply(ctx context.Context, timeout time.Duration) (message, error) {
+	ticker := time.NewTicker(timeoutTick)
+	defer ticker.Stop()
+
+	var candidate string
+	var waited time.Duration
+	for {
 		select {
 		case <-ctx.Done():
-			last, obeyed := w.stop()
-			switch last.Kind {
-			case done: // just in time
-				return last, nil
-			case turn:
-				candidate = last.Text
+			return w.interrupt(ctx, candidate)
+
+		case <-ticker.C:
+			waited += timeoutTick
+			if waited > timeout {
+				_ = w.cmd.Process.Kill() // fails only if the process has just exited
+				return message{}, &crashError{candidate, fmt.Sprintf("hung for %v", timeout.Round(timeoutTick))}
 			}
-			if !obeyed && candidate != "" {
-				w.note(candidate + " would not stop, and may hang. It is excluded only once it outlasts the hang timeout.")
-			}
-			return message{}, context.Cause(ctx)
-		case <-clock.C:
-			if waited += tick; waited > patience {
-				_ = w.cmd.Process.Kill() // it may just have ended
-				return message{}, &crash{candidate, fmt.Sprintf("hung for %v", patience.Round(tick))}
-			}
+
 		case m, alive := <-w.messages:
-			switch {
-			case !alive && killed(w.cmd.ProcessState): // by the system or a person, and not by what it ran
-				return m, &crash{"", "was killed"}
-			case !alive:
-				return m, &crash{candidate, fmt.Sprintf("crashed (%v)", w.cmd.ProcessState)}
-			case m.Kind == lost:
-				return m, &crash{candidate, fmt.Sprintf("faulted (%s)", m.Text)}
-			case m.Kind == failed:
-				return m, errors.New(m.Text)
-			case m.Kind == misused:
-				return m, UsageError{errors.New(m.Text)}
-			case m.Kind != turn:
-				return m, nil
+			if !alive {
+				return message{}, exitError(w.cmd.ProcessState, candidate)
 			}
-			candidate, waited = m.Text, 0
+			if m.Kind != turn {
+				return m, replyError(m, candidate)
+			}
+			candidate = m.Text
+			waited = 0
 		}
 	}
 }
 
-func killed(state *os.ProcessState) bool {
-	status, _ := state.Sys().(syscall.WaitStatus)
-	return status.Signaled() && slices.Contains([]syscall.Signal{syscall.SIGKILL, syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM}, status.Signal())
+// interrupt stops a worker whose context has ended while the given candidate was running. It returns the
+// worker's reply if the shape was finished just in time, and otherwise the context's cause.
+func (w *worker) interrupt(ctx context.Context, candidate string) (message, error) {
+	last, graceful := w.stop()
+	switch last.Kind {
+	case done:
+		return last, nil
+	case turn:
+		candidate = last.Text
+	}
+
+	if !graceful && candidate != "" {
+		w.log(fmt.Sprintf("Candidate %s did not stop when asked, and may have hung. "+
+			"It will be excluded only if it runs for longer than --hang-timeout.", candidate))
+	}
+	return message{}, context.Cause(ctx)
 }
 
-// stop ends the process, and returns its last message and whether it ended unforced. It may be called again.
-func (w *worker) stop() (last message, obeyed bool) {
-	_ = w.in.Close()
-	force := time.AfterFunc(grace, func() { _ = w.cmd.Process.Kill() })
-	// A process that is stuck in the driver may outlast even a kill.
-	for abandon := time.After(2 * grace); ; {
+// replyError returns the error that a reply reports, or nil if it reports none.
+func replyError(reply message, candidate string) error {
+	switch reply.Kind {
+	case lost:
+		return &crashError{candidate, fmt.Sprintf("faulted (%s)", reply.Text)}
+	case failed:
+		return errors.New(reply.Text)
+	case misused:
+		return UsageError{errors.New(reply.Text)}
+	}
+	return nil
+}
+
+// externalSignals come from the system or from a person, so no candidate is to blame for them.
+var externalSignals = []syscall.Signal{syscall.SIGKILL, syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM}
+
+// exitError describes the unexpected exit of a worker that was running the given candidate.
+func exitError(state *os.ProcessState, candidate string) error {
+	status, _ := state.Sys().(syscall.WaitStatus)
+	if status.Signaled() && slices.Contains(externalSignals, status.Signal()) {
+		return &crashError{cause: "was killed"}
+	}
+	return &crashError{candidate, fmt.Sprintf("crashed (%v)", state)}
+}
+
+// stop asks the process to exit, and kills it after stopTimeout. It returns the last message that arrived
+// meanwhile, and whether the process exited without being killed. It is safe to call stop more than once.
+func (w *worker) stop() (last message, graceful bool) {
+	_ = w.stdin.Close()
+	killTimer := time.AfterFunc(stopTimeout, func() { _ = w.cmd.Process.Kill() })
+
+	// A process that is stuck in the driver may survive even a kill, so the wait has a limit too.
+	giveUp := time.After(2 * stopTimeout)
+	for {
 		select {
 		case m, alive := <-w.messages:
 			if !alive {
-				return last, force.Stop()
+				return last, killTimer.Stop()
 			}
 			last = m
-		case <-abandon:
+		case <-giveUp:
 			return last, false
 		}
 	}

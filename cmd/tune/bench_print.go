@@ -1,0 +1,163 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"iter"
+	"strconv"
+	"time"
+
+	"github.com/gemmtune/gemmtune/autotune"
+	"github.com/gemmtune/gemmtune/internal/bench"
+	"github.com/gemmtune/gemmtune/internal/workload"
+)
+
+// timing is one row of the output of 'tune bench'.
+type timing struct {
+	Name  string `json:"name"`
+	Group string `json:"group"`
+	shapeFields
+	Winner string `json:"winner"`
+	Source string `json:"source"`
+	comparison
+	HeuristicBestUS float64 `json:"heuristic_best_us"`
+	FloorUS         float64 `json:"floor_us"`
+	TuneSeconds     float64 `json:"tune_s"`
+	DefaultInexact  string  `json:"default_inexact,omitempty"`
+
+	result bench.Result // for the summary of the row's group
+}
+
+// replayed is one row of the output of 'tune bench --replay'.
+type replayed struct {
+	Group string `json:"group"`
+	Mode  string `json:"mode"`
+	comparison
+}
+
+// comparison holds the fields that compare the tuned kernels with cuBLASLt's first choice, in both kinds of row.
+type comparison struct {
+	Micros    float64 `json:"us"`
+	DefaultUS float64 `json:"default_us"`
+	SpeedUp   float64 `json:"speedup"`
+	Noise     float64 `json:"noise"`
+}
+
+func newComparison(r bench.Result) comparison {
+	return comparison{Micros: micros(r.Plan), DefaultUS: micros(r.Default), SpeedUp: r.SpeedUp(), Noise: r.Noise()}
+}
+
+func newTiming(item workload.Item, plan *autotune.Plan, r bench.Result) timing {
+	row := timing{
+		Name:            item.Name,
+		Group:           item.Group,
+		shapeFields:     fieldsOf(item.Shape),
+		Winner:          plan.Winner(),
+		Source:          string(plan.Source()),
+		comparison:      newComparison(r),
+		HeuristicBestUS: micros(r.HeuristicBest),
+		FloorUS:         micros(r.Floor),
+		TuneSeconds:     plan.Decision().Seconds,
+		result:          r,
+	}
+	if r.DefaultInexact != nil {
+		row.DefaultInexact = r.DefaultInexact.Error()
+	}
+	return row
+}
+
+// printTimings prints one row for each shape. A table ends with a summary of each group.
+func printTimings(c console, timings []timing, asJSON bool) error {
+	if len(timings) == 0 {
+		return nil
+	}
+	if asJSON {
+		return printJSON(c.out, timings...)
+	}
+
+	rows := [][]string{{"SHAPE", "µs", "DEFAULT", "BEST LISTED", "FLOOR", "SPEED-UP", "NOISE", "WINNER"}}
+	for _, t := range timings {
+		rows = append(rows, []string{
+			cmp.Or(t.Name, t.Shape),
+			formatMicros(t.Micros),
+			formatMicros(t.DefaultUS),
+			formatMicros(t.HeuristicBestUS),
+			formatMicros(t.FloorUS),
+			formatRatio(t.SpeedUp),
+			formatPercent(t.Noise),
+			t.Winner,
+		})
+	}
+
+	rows = append(rows, nil) // a blank line between the two tables
+	rows = append(rows, []string{"GROUP", "SHAPES", "OVER DEFAULT", "OVER BEST LISTED", "WORST", "MOST NOISE"})
+	for group, members := range groupsThenAll(timings, func(t timing) string { return t.Group }) {
+		rows = append(rows, groupSummary(group, members))
+	}
+	return printTable(c.out, rows)
+}
+
+// groupSummary returns the table row that sums up a group of at least one shape.
+func groupSummary(group string, members []timing) []string {
+	var results []bench.Result
+	worstSpeedUp := members[0].SpeedUp
+	mostNoise := 0.0
+	for _, t := range members {
+		results = append(results, t.result)
+		worstSpeedUp = min(worstSpeedUp, t.SpeedUp)
+		mostNoise = max(mostNoise, t.Noise)
+	}
+
+	return []string{
+		group,
+		strconv.Itoa(len(members)),
+		formatRatio(bench.GeometricMean(results, bench.Result.SpeedUp)),
+		formatRatio(bench.GeometricMean(results, bench.Result.SpeedUpOverBest)),
+		formatRatio(worstSpeedUp),
+		formatPercent(mostNoise),
+	}
+}
+
+func printReplays(c console, replays []replayed, asJSON bool) error {
+	if len(replays) == 0 {
+		return nil
+	}
+	if asJSON {
+		return printJSON(c.out, replays...)
+	}
+
+	rows := [][]string{{"GROUP", "MODE", "µs", "DEFAULT", "SPEED-UP", "NOISE"}}
+	for _, r := range replays {
+		rows = append(rows, []string{
+			r.Group,
+			r.Mode,
+			formatMicros(r.Micros),
+			formatMicros(r.DefaultUS),
+			formatRatio(r.SpeedUp),
+			formatPercent(r.Noise),
+		})
+	}
+	return printTable(c.out, rows)
+}
+
+// groupsThenAll yields the rows of each named group, and then every row as the group "all". If one named group
+// holds every row, "all" would only repeat it, and is left out.
+func groupsThenAll[T any](rows []T, groupOf func(T) string) iter.Seq2[string, []T] {
+	return func(yield func(string, []T) bool) {
+		for group, members := range groupBy(rows, groupOf) {
+			if group == "" {
+				continue
+			}
+			if !yield(group, members) || len(members) == len(rows) {
+				return
+			}
+		}
+		yield("all", rows)
+	}
+}
+
+func micros(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
+
+func formatMicros(us float64) string        { return numberOrDash("%.1f", us) }
+func formatRatio(ratio float64) string      { return fmt.Sprintf("%.3f×", ratio) }
+func formatPercent(fraction float64) string { return fmt.Sprintf("%.1f%%", 100*fraction) }
