@@ -9,39 +9,51 @@ import (
 	"github.com/gemmtune/gemmtune/device/internal/memory"
 )
 
-// allocation is the state behind a buffer from [Stream.Alloc], and all slices of it.
+// poolBlock is a range of memory from the device's pool.
+type poolBlock = memory.Block[Buffer]
+
+// allocation is the state that a buffer from [Stream.Alloc] shares with all its slices.
 type allocation struct {
 	memory *Memory
-	block  *memory.Block[Buffer]
+	block  *poolBlock
 
 	freed atomic.Bool
 
-	mu    sync.Mutex
-	owner *Stream // which alone may write
-	// writers and readers are the streams whose use of it the next write must follow. There is one
-	// writer, unless a capture kept it from following the last.
+	mu    sync.Mutex // guards the fields below
+	owner *Stream    // the only stream that may write to the buffer
+	// writers and readers are the streams that the next write must wait for. There is a single writer, unless
+	// a stream capture prevented the latest writer from waiting for the previous writer.
 	writers, readers []*Stream
-	informed         []*Stream // the readers that have followed the latest write
+	// syncedReaders are the readers that have already waited for the latest write.
+	syncedReaders []*Stream
 }
 
-func view(b *memory.Block[Buffer]) Buffer { return b.Page.Slice(b.Offset, b.Offset+b.Size) }
+// bufferOf returns a buffer that covers a block.
+func bufferOf(b *poolBlock) Buffer { return b.Page.Slice(b.Offset, b.Offset+b.Size) }
 
-// Alloc returns uninitialised memory that belongs to the stream.
-// If the device is full, it waits for other streams and takes back what they have cached.
+// Alloc returns a buffer of uninitialized memory, which the stream owns. Release it with [Stream.Free].
+//
+// If the device is full, Alloc waits for other streams, reclaims the memory that they have cached, and tries
+// again. If that fails too, it returns [ErrOutOfMemory].
 func (s *Stream) Alloc(bytes int) (buffer Buffer, err error) {
 	if bytes < 0 {
-		return Buffer{}, invalid("cannot allocate %d bytes", bytes)
+		return Buffer{}, invalidf("cannot allocate %d bytes", bytes)
 	}
-	err = s.call(func() error {
-		if err := s.memory.storage.Lost(); err != nil || bytes == 0 {
+	err = s.whileOpen(func() error {
+		if err := s.memory.storage.Lost(); err != nil {
 			return err
 		}
-		block, err := s.allocate(lane{s}, bytes, s.memory.pool.Alloc)
+		if bytes == 0 {
+			return nil
+		}
+
+		block, err := s.allocBlock(poolStream{s}, bytes, s.memory.pool.Alloc)
 		if err != nil {
 			return err
 		}
-		buffer = view(block)
+		buffer = bufferOf(block)
 		buffer.allocation = &allocation{memory: s.memory, block: block, owner: s, writers: []*Stream{s}}
+
 		s.memory.mu.Lock()
 		defer s.memory.mu.Unlock()
 		s.memory.allocations[buffer.allocation] = true
@@ -50,25 +62,31 @@ func (s *Stream) Alloc(bytes int) (buffer Buffer, err error) {
 	return buffer, err
 }
 
-func (s *Stream) allocate(l memory.Lane, bytes int, alloc func(memory.Lane, int) (*memory.Block[Buffer], error)) (*memory.Block[Buffer], error) {
-	block, err := alloc(l, bytes)
+// allocFunc is the pool's Alloc or TryAlloc method.
+type allocFunc func(stream memory.Stream, bytes int) (*poolBlock, error)
+
+// allocBlock calls alloc, and adds the requested size and the memory in use to any error.
+func (s *Stream) allocBlock(stream memory.Stream, bytes int, alloc allocFunc) (*poolBlock, error) {
+	block, err := alloc(stream, bytes)
 	if err != nil {
 		return nil, fmt.Errorf("allocating %d bytes, with %d in use: %w", bytes, s.memory.Stats().Used, err)
 	}
 	return block, nil
 }
 
-// Free releases a whole buffer from [Stream.Alloc], without waiting. Its memory is not reused until
-// the work now on this stream, and on any other that has used it, has run. Under capture it is
-// refused, because the graph may use the buffer.
+// Free releases a buffer that [Stream.Alloc] returned. The argument must be the whole buffer, not a slice.
+//
+// Free does not block. The memory is not reused until the work already enqueued has run, both on this stream
+// and on every other stream that has used the buffer. While this stream is being captured, Free returns
+// [ErrCapturing], because the graph may use the buffer.
 func (s *Stream) Free(b Buffer) error {
-	switch a := b.allocation; {
+	switch {
 	case b == Buffer{}:
 		return nil
-	case a == nil:
-		return invalid("borrowed memory cannot be freed")
-	case b.size != a.block.Size:
-		return invalid("a slice of %d bytes cannot be freed, only the whole %d", b.size, a.block.Size)
+	case b.allocation == nil:
+		return invalidf("borrowed memory cannot be freed")
+	case b.size != b.allocation.block.Size:
+		return invalidf("a slice of %d bytes cannot be freed, only the whole %d", b.size, b.allocation.block.Size)
 	}
 	if err := b.Holds(s.Device(), "the buffer", b.size); err != nil {
 		return err
@@ -76,37 +94,43 @@ func (s *Stream) Free(b Buffer) error {
 	if s.capturing() {
 		return fmt.Errorf("freeing a buffer: %w", ErrCapturing)
 	}
-	return b.allocation.free(lane{s})
+	return b.allocation.free(poolStream{s})
 }
 
-func (a *allocation) free(users ...memory.Lane) error {
+// free returns the allocation's block to the pool. The pool will not reuse the block before the pending work
+// of the given streams, and of the allocation's own readers and writers.
+func (a *allocation) free(users ...memory.Stream) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.freed.Swap(true) {
 		return ErrFreed
 	}
+
 	for _, s := range slices.Concat(a.readers, a.writers) {
-		users = append(users, lane{s})
+		users = append(users, poolStream{s})
 	}
-	a.memory.pool.Free(a.block, slices.DeleteFunc(users, func(l memory.Lane) bool { return l.(lane).closed.Load() })...)
+	users = slices.DeleteFunc(users, func(user memory.Stream) bool { return user.(poolStream).closed.Load() })
+	a.memory.pool.Free(a.block, users...)
+
 	a.memory.mu.Lock()
 	defer a.memory.mu.Unlock()
 	delete(a.memory.allocations, a)
 	return nil
 }
 
-// lane is a stream as the allocator sees it.
-type lane struct{ *Stream }
+// poolStream adapts a Stream to the pool's [memory.Stream] interface.
+type poolStream struct{ *Stream }
 
-func (l lane) Drain() error { return l.queue.Drain() }
+func (p poolStream) Drain() error { return p.queue.Drain() }
 
-// Follow is called with the pool locked. Under capture, a wait would need an event, and so perhaps a reclaim.
-func (l lane) Follow(other memory.Lane) error {
-	if l.capturing() {
+// WaitFor is called with the pool locked. It refuses during a stream capture, where a wait needs a new event,
+// and creating an event may reclaim memory from the pool.
+func (p poolStream) WaitFor(other memory.Stream) error {
+	if p.capturing() {
 		return ErrCapturing
 	}
-	done, err := l.follow(other.(lane).Stream)
-	if !done && err == nil {
+	ordered, err := p.waitFor(other.(poolStream).Stream)
+	if !ordered && err == nil {
 		return ErrCapturing
 	}
 	return err

@@ -5,29 +5,33 @@ import (
 	"unsafe"
 )
 
-// Buffer is a range of a device's memory. It is a plain value: copying or slicing it copies no memory.
-// The zero Buffer is empty.
+// Buffer refers to a range of a device's memory. Like a Go slice, it is a small value, and copying or slicing
+// a Buffer does not copy the memory. The zero Buffer is empty.
+//
+// A Buffer either comes from [Stream.Alloc], or is borrowed: [Borrow] and [BorrowHost] wrap memory that the
+// caller owns.
 type Buffer struct {
-	gpu  uintptr
-	host *byte
+	gpu  uintptr // the address, if the memory is on a GPU
+	host *byte   // the address, if the memory is on the host
 	size int
 
 	allocation *allocation // nil if the memory is borrowed
 }
 
-// Borrow returns a buffer over GPU memory that the caller has allocated.
+// Borrow returns a buffer that refers to GPU memory which the caller has allocated. The caller remains
+// responsible for freeing the memory, and for synchronizing its use between streams.
 func Borrow(addr uintptr, bytes int) Buffer { return Buffer{gpu: addr, size: bytes} }
 
-// BorrowHost returns a buffer over a slice, for the host device.
+// BorrowHost returns a buffer that refers to the memory of data, for use on the host device.
 func BorrowHost(data []byte) Buffer { return Buffer{host: unsafe.SliceData(data), size: len(data)} }
 
-// Addr returns the address of the first byte.
+// Addr returns the address of the buffer's first byte.
 func (b Buffer) Addr() uintptr { return b.gpu | uintptr(unsafe.Pointer(b.host)) }
 
-// Len returns the size in bytes.
+// Len returns the buffer's size in bytes.
 func (b Buffer) Len() int { return b.size }
 
-// Bytes returns the memory of a host buffer, or nil for a GPU's.
+// Bytes returns the memory of a host buffer, without copying it. For a GPU buffer, Bytes returns nil.
 func (b Buffer) Bytes() []byte {
 	if b.host == nil {
 		return nil
@@ -35,8 +39,8 @@ func (b Buffer) Bytes() []byte {
 	return unsafe.Slice(b.host, b.size)
 }
 
-// Slice returns the bytes [from, to) of the buffer. For a range outside it, it returns a buffer
-// of negative length, which every use refuses.
+// Slice returns a buffer that refers to the bytes [from, to) of b. If the range is out of bounds, Slice does
+// not panic. It returns a buffer of negative length, which every operation rejects with [ErrInvalidOperand].
 func (b Buffer) Slice(from, to int) Buffer {
 	if from < 0 || from > to || to > b.size {
 		return Buffer{size: -1}
@@ -44,6 +48,7 @@ func (b Buffer) Slice(from, to int) Buffer {
 	if from == to {
 		return Buffer{}
 	}
+
 	if b.host != nil {
 		b.host = &b.Bytes()[from]
 	} else {
@@ -53,35 +58,48 @@ func (b Buffer) Slice(from, to int) Buffer {
 	return b
 }
 
-// Holds returns an [ErrInvalidOperand] unless the buffer has that many bytes of live memory that a
-// device can use. The error calls the buffer name. Which GPU borrowed memory is on, it cannot tell.
+// Holds checks that the buffer has at least the given number of bytes, has not been freed, and is in memory
+// that dev can use. Otherwise it returns an [ErrInvalidOperand], whose message refers to the buffer as name.
+//
+// If bytes is zero, any buffer passes except an out-of-bounds slice. Holds cannot tell which GPU a borrowed
+// buffer is on.
 func (b Buffer) Holds(dev Device, name string, bytes int) error {
 	if dev == nil {
-		return invalid("there is no stream or device for %s", name)
+		return invalidf("there is no stream or device for %s", name)
 	}
+
 	switch {
 	case b.size < 0:
-		return invalid("%s is a slice that runs outside its buffer", name)
+		return invalidf("%s is a slice that runs outside its buffer", name)
 	case bytes == 0:
 		return nil
 	case b.size < bytes || bytes < 0:
-		return invalid("%s has %d bytes and needs %d", name, b.size, bytes)
+		return invalidf("%s has %d bytes and needs %d", name, b.size, bytes)
 	case b.Addr() == 0:
-		return invalid("%s has a null address", name)
+		return invalidf("%s has a null address", name)
 	case b.Addr()+uintptr(bytes) < b.Addr():
-		return invalid("%s, at %#x, runs %d bytes past the last address", name, b.Addr(), b.Addr()+uintptr(bytes))
+		return invalidf("%s, at %#x, runs %d bytes past the last address", name, b.Addr(), b.Addr()+uintptr(bytes))
 	case b.allocation != nil && b.allocation.freed.Load():
 		return fmt.Errorf("%s, at %#x: %w", name, b.Addr(), ErrFreed)
 	case b.allocation != nil && b.allocation.memory.device == dev:
 		return nil
 	}
-	switch address := dev.Info().Address; {
+	return b.checkLocation(dev.Info().Address, name)
+}
+
+// checkLocation checks that the buffer's memory is on the device with the given [Info.Address].
+func (b Buffer) checkLocation(address, name string) error {
+	switch {
 	case address == Host && b.host == nil:
-		return invalid("%s is GPU memory, but the device is the host", name)
+		return invalidf("%s is GPU memory, but the device is the host", name)
 	case address != Host && b.host != nil:
-		return invalid("%s is host memory, but the device is %s", name, address)
-	case b.allocation != nil && b.allocation.memory.device.Info().Address != address:
-		return invalid("%s is on %s, but the device is %s", name, b.allocation.memory.device.Info().Address, address)
+		return invalidf("%s is host memory, but the device is %s", name, address)
+	case b.allocation == nil:
+		return nil
+	}
+
+	if actual := b.allocation.memory.device.Info().Address; actual != address {
+		return invalidf("%s is on %s, but the device is %s", name, actual, address)
 	}
 	return nil
 }

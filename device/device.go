@@ -1,12 +1,15 @@
-// Package device is what the engine and its callers see of the hardware: devices, their memory and
-// streams, and the operands of a GEMM.
+// Package device provides the devices, streams and memory buffers on which GEMMs run.
 //
-// A program needs a [Stream], from which it allocates, uploads and downloads each [Buffer], and [Operands].
+// A [Device] is a GPU or the CPU. A program creates a [Stream] on the device, and uses the stream to allocate,
+// upload and download each [Buffer]. [Operands] groups the buffers and scalars of one GEMM.
+//
+// To get a Device, open an engine with package autotune and call its Device method, or open a GPU with
+// package cuda.
 package device
 
 import "github.com/gemmtune/gemmtune/device/internal/memory"
 
-// Alignment is that of every allocation, in bytes.
+// Alignment is the alignment, in bytes, of every buffer that [Stream.Alloc] returns.
 const Alignment = memory.Alignment
 
 // Host is the [Info.Address] of the CPU.
@@ -14,25 +17,27 @@ const Host = "host"
 
 // Info describes a device.
 type Info struct {
-	// Address is where the device is in this process: "cuda:N" or [Host].
+	// Address identifies the device within this process. It is "cuda:N" for a GPU, or [Host] for the CPU.
 	Address string
-	// Model is what the device is, such as "NVIDIA H100 80GB HBM3/sm90/132": its name, compute
-	// capability and multiprocessor count. Devices of one model share decisions.
+	// Model identifies the kind of hardware by its name, compute capability and SM count, as in
+	// "NVIDIA H100 80GB HBM3/sm90/132". Devices of the same model share tuning decisions.
 	Model string
-	// MemoryBytes is the size of its whole memory.
+	// MemoryBytes is the total size of the device's memory.
 	MemoryBytes int
-	// CacheBytes is the size of the cache that a cold measurement must get past, or zero.
+	// CacheBytes is the size of the cache that must be flushed to time a kernel with cold operands: the L2
+	// cache of a GPU. It is zero if no cache is flushed.
 	CacheBytes int
 }
 
 // Device is a GPU or the CPU. It is safe for concurrent use.
 type Device interface {
+	// Info returns a description of the device.
 	Info() Info
-	// Memory returns the allocator behind the device's streams.
+	// Memory returns the allocator that the device's streams share.
 	Memory() *Memory
-	// NewStream returns a stream that waits for no other.
+	// NewStream returns a new stream, which does not implicitly wait for any other stream.
 	NewStream() (*Stream, error)
 	// Close waits for the device's streams, closes them, and frees all their buffers.
-	// While one is being captured, it does nothing and returns [ErrCapturing].
+	// If any of the streams is being captured into a graph, Close does nothing and returns [ErrCapturing].
 	Close() error
 }

@@ -8,32 +8,37 @@ import (
 )
 
 var (
-	// ErrOutOfMemory is returned when memory is short even after a reclaim. It may pass, and the device
-	// stays usable.
+	// ErrOutOfMemory is returned when an allocation fails even after cached memory has been reclaimed.
+	// The device stays usable, and the same allocation may succeed later.
 	ErrOutOfMemory = memory.ErrOutOfMemory
-	// ErrTooBig is returned for a buffer larger than the device's whole memory, or than its limit.
+	// ErrTooBig is returned for a buffer that can never be allocated, because it is larger than the device's
+	// total memory or than the limit from [Memory.SetLimit].
 	ErrTooBig = memory.ErrTooBig
-	// ErrClosed is returned by anything that is used after its Close.
+	// ErrClosed is returned when a device, a stream or any other object is used after it has been closed.
 	ErrClosed = memory.ErrClosed
 
-	// ErrInvalidOperand is returned, before anything is enqueued, for a buffer or stream that does
-	// not fit its use.
+	// ErrInvalidOperand is returned for a buffer or stream that does not suit the operation, such as a buffer
+	// that is too short or is on another device. Nothing has been enqueued.
 	ErrInvalidOperand = errors.New("invalid operand")
-	// ErrFreed is the [ErrInvalidOperand] of a buffer that is used or freed after it was freed.
+	// ErrFreed is returned when a buffer that has been freed is used, or is freed again.
+	// It wraps [ErrInvalidOperand].
 	ErrFreed = fmt.Errorf("%w: the buffer has been freed", ErrInvalidOperand)
-	// ErrNotOwned is the [ErrInvalidOperand] of a write to another stream's buffer. See [Stream.Adopt].
+	// ErrNotOwned is returned when a stream writes to a buffer that another stream owns. [Stream.Adopt]
+	// transfers ownership. ErrNotOwned wraps [ErrInvalidOperand].
 	ErrNotOwned = fmt.Errorf("%w: the buffer belongs to another stream", ErrInvalidOperand)
 
-	// ErrCapturing is returned for what cannot be done while a stream is being captured into a graph.
-	// The capture is unharmed.
+	// ErrCapturing is returned for an operation that is not possible while a stream is being captured into a
+	// CUDA graph. The capture remains valid.
 	ErrCapturing = errors.New("a stream is being captured")
-	// ErrUnsupported is returned for what the device, or the software found with it, cannot do.
+	// ErrUnsupported is returned for an operation that the device, or its installed driver and libraries,
+	// cannot perform.
 	ErrUnsupported = errors.New("not supported on this device")
-	// ErrLost is returned by every call once a kernel's fault has killed the GPU's context. Only a new
+	// ErrLost is returned by every call after a kernel fault has made the GPU's context unusable. Only a new
 	// process can use the GPU again.
 	ErrLost = errors.New("the device is lost")
 )
 
-func invalid(format string, args ...any) error {
+// invalidf returns an [ErrInvalidOperand] with a formatted explanation.
+func invalidf(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrInvalidOperand, fmt.Sprintf(format, args...))
 }

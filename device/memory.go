@@ -15,50 +15,54 @@ import (
 	"github.com/gemmtune/gemmtune/internal/backend"
 )
 
-// Memory is a device's caching allocator, from which [Stream.Alloc] and workspaces draw.
-// It is safe for concurrent use.
+// Memory is a device's caching allocator. It supplies the memory for [Stream.Alloc] and for workspaces, and is
+// safe for concurrent use.
+//
+// Freed memory stays cached for reuse. When an allocation fails, the allocator reclaims: it returns its cache
+// to the device, as [Memory.Release] does, and tries once more.
 type Memory struct {
 	device  Device
 	pool    memory.Pool[Buffer]
 	storage backend.Storage[Buffer]
 	logger  atomic.Pointer[zerolog.Logger]
 
-	pausedUntil atomic.Pointer[time.Time] // see reclaimPause
-	watchers    watchers
+	reclaimPausedUntil atomic.Pointer[time.Time] // see reclaimPause
+	recorder           accessRecorder
 
-	mu          sync.Mutex
+	mu          sync.Mutex // guards the fields below
 	streams     map[*Stream]bool
 	allocations map[*allocation]bool
 	closed      bool
 }
 
-// Stats are the figures of a [Memory], in bytes but for the last.
+// Stats describes the memory use of a [Memory].
 type Stats struct {
-	Used     int // asked for, and not yet freed
-	Padding  int // by which those blocks are larger than was asked
-	Reserved int // held from the device: the two above, and what is cached
-	Peak     int // the most that Reserved has been
-	Reclaims int // the times that the device or the limit ran out
+	Used     int // bytes that have been requested and not yet freed
+	Padding  int // bytes by which those allocations exceed their requested sizes
+	Reserved int // bytes held from the device: Used, Padding and the cache
+	Peak     int // the highest value that Reserved has had
+	Reclaims int // the number of reclaims, caused by a full device or by the limit
 }
 
-// Stats returns the present figures.
+// Stats returns the allocator's current statistics.
 func (m *Memory) Stats() Stats { return Stats(m.pool.Stats()) }
 
-// SetLimit bounds [Stats.Reserved] from now on. Zero means no bound.
+// SetLimit sets the most bytes that the allocator may hold, as counted by [Stats.Reserved]. Zero means no
+// limit. The limit applies to later allocations, and SetLimit itself releases nothing.
 func (m *Memory) SetLimit(bytes int) { m.pool.SetLimit(bytes) }
 
-// SetLogger says where to warn of each reclaim.
+// SetLogger sets the logger that receives a warning for each reclaim. A nil logger disables the warnings.
 func (m *Memory) SetLogger(logger *zerolog.Logger) { m.logger.Store(logger) }
 
-// Release gives cached memory and idle workspaces back to the device, and returns how much.
-// It waits for the streams that last used them.
+// Release returns cached memory and idle workspaces to the device, and reports how many bytes it released.
+// It waits for the streams that last used the memory.
 func (m *Memory) Release() (bytes int, err error) { return m.pool.Release() }
 
-// Retry calls f, which takes device memory in some other way, as loading a module does.
-// If f returns an [ErrOutOfMemory], Retry releases what it can and calls f once more.
+// Retry calls f, which takes device memory without using this allocator, for example by loading a module.
+// If f returns an [ErrOutOfMemory], Retry reclaims cached memory and calls f once more.
 func (m *Memory) Retry(f func() error) error { return m.pool.Retry(f) }
 
-func (m *Memory) warn(cause error, released int) {
+func (m *Memory) logReclaim(cause error, released int) {
 	if logger := m.logger.Load(); logger != nil {
 		logger.Warn().Err(cause).Int("released_bytes", released).Msg("reclaimed cached memory")
 	}
@@ -70,32 +74,38 @@ func (m *Memory) openStreams() []*Stream {
 	return slices.Collect(maps.Keys(m.streams))
 }
 
-func (m *Memory) shed() {
+func (m *Memory) freeIdleWorkspaces() {
 	for _, s := range m.openStreams() {
-		s.shedWorkspaces()
+		s.freeIdleWorkspaces()
 	}
 }
 
 // Capturing reports whether any of the device's streams is being captured into a graph.
 func (m *Memory) Capturing() bool { return slices.ContainsFunc(m.openStreams(), (*Stream).capturing) }
 
-// Close waits for every stream, closes it, and frees every buffer. Closing the device does this too.
-// Call it first if kernels must have run before they are unloaded.
+// Close waits for all the device's streams, closes them, and frees every buffer. If any stream is being
+// captured, Close does nothing and returns [ErrCapturing].
+//
+// Closing the device closes its Memory too. Call this method first if you need all kernels to have finished
+// before you unload their modules.
 func (m *Memory) Close() (err error) {
-	if m.Capturing() { // so its earlier work cannot be waited for
+	// It is not possible to wait for the work that a stream received before its capture began.
+	if m.Capturing() {
 		return fmt.Errorf("closing %s: %w", m.device.Info().Address, ErrCapturing)
 	}
+
 	m.mu.Lock()
 	m.closed = true
 	m.mu.Unlock()
 	for _, s := range m.openStreams() {
 		err = errors.Join(err, s.shutDown())
 	}
+
 	m.mu.Lock()
 	remaining := slices.Collect(maps.Keys(m.allocations))
 	m.mu.Unlock()
 	for _, a := range remaining {
-		_ = a.free() // it fails only if another device's stream has just freed it
+		_ = a.free() // fails only if another device's stream has just freed the allocation
 	}
 	return errors.Join(err, m.pool.Close())
 }

@@ -8,12 +8,24 @@ import (
 	"github.com/gemmtune/gemmtune/internal/backend"
 )
 
-// NewMemory is how this module's devices get their [Memory]. Its types are internal, so no other module can call it.
+// NewMemory creates the [Memory] of a device, and the runtime with which the device creates its streams.
+//
+// It is exported only for the devices in this module. Its signature uses internal types, so it is not for use
+// by other modules.
 func NewMemory(dev Device, b backend.Device[Buffer]) (*Memory, backend.Runtime[Buffer, *Stream, Access]) {
-	m := &Memory{device: dev, storage: b.Storage, streams: map[*Stream]bool{}, allocations: map[*allocation]bool{}}
-	m.watchers.seen = map[*Stream]*Access{}
+	m := &Memory{
+		device:      dev,
+		storage:     b.Storage,
+		streams:     map[*Stream]bool{},
+		allocations: map[*allocation]bool{},
+	}
+	m.recorder.accesses = map[*Stream]*Access{}
 	m.pool.Config = memory.Config[Buffer]{
-		Storage: b.Storage, Capacity: dev.Info().MemoryBytes, PageBytes: b.PageBytes, Shed: m.shed, Warn: m.warn,
+		Storage:      b.Storage,
+		Capacity:     dev.Info().MemoryBytes,
+		PageBytes:    b.PageBytes,
+		FreeIdle:     m.freeIdleWorkspaces,
+		AfterReclaim: m.logReclaim,
 	}
 	return m, runtime{m}
 }
@@ -25,8 +37,10 @@ func (r runtime) NewStream(queue backend.Queue[Buffer]) (*Stream, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.closed {
-		return nil, errors.Join(fmt.Errorf("%s: %w", r.device.Info().Address, ErrClosed), queue.Close())
+		err := fmt.Errorf("%s: %w", r.device.Info().Address, ErrClosed)
+		return nil, errors.Join(err, queue.Close())
 	}
+
 	s := &Stream{memory: r.Memory, queue: queue}
 	r.streams[s] = true
 	return s, nil
@@ -34,4 +48,4 @@ func (r runtime) NewStream(queue backend.Queue[Buffer]) (*Stream, error) {
 
 func (runtime) Queue(s *Stream) backend.Queue[Buffer] { return s.queue }
 
-func (runtime) Watch(s *Stream, f func() error) (Access, error) { return s.watch(f) }
+func (runtime) Watch(s *Stream, f func() error) (Access, error) { return s.recordAccess(f) }

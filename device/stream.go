@@ -12,29 +12,34 @@ import (
 	"github.com/gemmtune/gemmtune/internal/inflight"
 )
 
-// maxQueuedErrors bounds what a stream that is never synchronised remembers.
+// maxQueuedErrors limits the errors that a stream keeps for its next Sync, which may never be called.
 const maxQueuedErrors = 16
 
-// Stream is a queue of work that runs in order. It is safe for concurrent use.
+// Stream is a queue of work that a device runs in order. On a GPU it wraps a CUDA stream. It is safe for
+// concurrent use.
 //
-// A buffer from [Stream.Alloc] belongs to its stream, which alone may write to it. Any stream may
-// read it, and is made to wait for the last write first. So declare your own kernels' accesses, with
-// [Stream.Enqueue]. Borrowed memory is the caller's to order.
+// A buffer from [Stream.Alloc] is owned by the stream that allocated it, and only the owner may write to it.
+// Any stream may read the buffer, and automatically waits for the latest write first. A stream knows only
+// about the reads and writes that are declared to it, so launch your own kernels inside [Stream.Enqueue].
+// Streams do not track borrowed memory, whose use the caller must synchronize.
+//
+// When work cannot be enqueued, the error is returned at once. The stream also queues the error, and the next
+// [Stream.Sync] or [Stream.Download] returns it again.
 type Stream struct {
 	memory *Memory
 	queue  backend.Queue[Buffer]
 
-	calls   inflight.Calls
-	closing sync.Once
-	closed  atomic.Bool // set once its last work has run
+	calls     inflight.Calls
+	closeOnce sync.Once
+	closed    atomic.Bool // set by Close once all the stream's work has run
 
-	mu         sync.Mutex
-	errors     []error
-	dropped    int // errors beyond those
-	workspaces workspaces
+	mu            sync.Mutex // guards the fields below
+	queuedErrors  []error    // for the next Sync to return
+	droppedErrors int        // the number of errors that did not fit in queuedErrors
+	workspaces    workspaces
 }
 
-// Device returns the stream's device. A nil or zero Stream has none.
+// Device returns the stream's device. For a nil or zero Stream, it returns nil.
 func (s *Stream) Device() Device {
 	if s == nil || s.memory == nil {
 		return nil
@@ -42,7 +47,7 @@ func (s *Stream) Device() Device {
 	return s.memory.device
 }
 
-// Handle returns the CUstream of a GPU's stream.
+// Handle returns the underlying CUstream, for use with other CUDA code. On the host device, it returns zero.
 func (s *Stream) Handle() uintptr {
 	if s.Device() == nil {
 		return 0
@@ -50,10 +55,10 @@ func (s *Stream) Handle() uintptr {
 	return s.queue.Handle()
 }
 
-// call calls f, unless the stream is closed. Close waits for it.
-func (s *Stream) call(f func() error) error {
+// whileOpen calls f, unless the stream is nil or closed. A concurrent Close waits for f to return.
+func (s *Stream) whileOpen(f func() error) error {
 	if s.Device() == nil {
-		return invalid("the stream is nil")
+		return invalidf("the stream is nil")
 	}
 	if !s.calls.Enter() {
 		return fmt.Errorf("stream: %w", ErrClosed)
@@ -62,146 +67,176 @@ func (s *Stream) call(f func() error) error {
 	return f()
 }
 
-// Enqueue orders the stream behind any other that the access conflicts with, and then calls launch
-// to put work on it. An error is returned, and is also kept for the next [Stream.Sync].
+// Enqueue puts the caller's own work on the stream. It first makes the stream wait for any work on other
+// streams that conflicts with access. It then calls launch, which should enqueue work that uses those buffers.
+//
+// An error from either step is returned, and is also queued for the next [Stream.Sync].
 func (s *Stream) Enqueue(access Access, launch func() error) error {
-	return s.call(func() error {
+	return s.whileOpen(func() error {
 		err := s.order(access)
 		if err == nil {
 			err = launch()
-			access.enqueued()
+			access.markWritten()
 		}
 		if err != nil {
-			s.remember(err)
+			s.queueError(err)
 		}
 		return err
 	})
 }
 
-// capturing leaves any trouble with the stream for its next use to report.
+// capturing reports whether the stream is being captured into a graph. It ignores a failed query, because the
+// next use of the stream reports the failure.
 func (s *Stream) capturing() bool {
-	capture, _ := s.queue.Capture()
-	return capture != 0
+	captureID, _ := s.queue.Capture()
+	return captureID != 0
 }
 
-// Forget takes an error that the caller has recovered from out of the stream's queue.
+// Forget removes err from the stream's queued errors, so that the next [Stream.Sync] does not return it.
+// Call Forget after you have handled an error that [Stream.Enqueue] or a launch returned.
 func (s *Stream) Forget(err error) {
 	if s.Device() == nil {
 		return
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.errors = slices.DeleteFunc(s.errors, func(queued error) bool { return errors.Is(err, queued) })
+	s.queuedErrors = slices.DeleteFunc(s.queuedErrors, func(queued error) bool { return errors.Is(err, queued) })
 }
 
-func (s *Stream) remember(err error) {
+// queueError keeps err for the next Sync.
+func (s *Stream) queueError(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// A nested call's error comes round again, wrapped.
-	if i := slices.IndexFunc(s.errors, func(inner error) bool { return errors.Is(err, inner) }); i >= 0 {
-		s.errors[i] = err
-	} else if len(s.errors) < maxQueuedErrors {
-		s.errors = append(s.errors, err)
-	} else {
-		s.dropped++
+
+	// When Enqueue calls nest, the outer call's error wraps the error that the inner call has already queued.
+	wrapped := slices.IndexFunc(s.queuedErrors, func(queued error) bool { return errors.Is(err, queued) })
+	switch {
+	case wrapped >= 0:
+		s.queuedErrors[wrapped] = err
+	case len(s.queuedErrors) < maxQueuedErrors:
+		s.queuedErrors = append(s.queuedErrors, err)
+	default:
+		s.droppedErrors++
 	}
 }
 
-// Fill enqueues the setting of every byte of dst.
+// Fill enqueues work that sets every byte of dst to value.
 func (s *Stream) Fill(dst Buffer, value byte) error {
 	return s.Enqueue(Access{Writes: []Buffer{dst}}, func() error {
-		if err := dst.Holds(s.Device(), "the destination", dst.size); err != nil || dst.size <= 0 {
+		if err := dst.Holds(s.Device(), "the destination", dst.size); err != nil {
 			return err
+		}
+		if dst.size <= 0 {
+			return nil
 		}
 		return s.queue.Fill(dst, value)
 	})
 }
 
-// Copy enqueues a copy of src to the start of dst, which must not overlap it.
+// Copy enqueues a copy of src to the start of dst. The bytes that are written must not overlap src.
 func (s *Stream) Copy(dst, src Buffer) error {
 	return s.Enqueue(Access{Reads: []Buffer{src}, Writes: []Buffer{dst}}, func() error {
-		if err := cmp.Or(src.Holds(s.Device(), "the source", src.size), dst.Holds(s.Device(), "the destination", src.size)); err != nil || src.size == 0 {
+		srcErr := src.Holds(s.Device(), "the source", src.size)
+		dstErr := dst.Holds(s.Device(), "the destination", src.size)
+		if err := cmp.Or(srcErr, dstErr); err != nil {
 			return err
 		}
-		if apart := max(dst.Addr(), src.Addr()) - min(dst.Addr(), src.Addr()); apart < uintptr(src.size) {
-			return invalid("the destination overlaps the source by %d bytes", src.size-int(apart))
+		if src.size == 0 {
+			return nil
+		}
+
+		distance := max(dst.Addr(), src.Addr()) - min(dst.Addr(), src.Addr())
+		if distance < uintptr(src.size) {
+			return invalidf("the destination overlaps the source by %d bytes", src.size-int(distance))
 		}
 		return s.queue.Copy(dst, src)
 	})
 }
 
-// Upload enqueues a copy of src to the start of dst. The caller may reuse src at once.
+// Upload enqueues a copy of src to the start of dst. The caller may reuse src as soon as Upload returns.
 func (s *Stream) Upload(dst Buffer, src []byte) error {
 	return s.Enqueue(Access{Writes: []Buffer{dst}}, func() error {
-		if err := dst.Holds(s.Device(), "the destination", len(src)); err != nil || len(src) == 0 {
+		if err := dst.Holds(s.Device(), "the destination", len(src)); err != nil {
 			return err
+		}
+		if len(src) == 0 {
+			return nil
 		}
 		return s.queue.Upload(dst, src)
 	})
 }
 
-// Download fills dst from the start of src, and then does as [Stream.Sync].
+// Download copies the first len(dst) bytes of src to dst. It then waits for the stream and returns any queued
+// errors, as [Stream.Sync] does.
 func (s *Stream) Download(dst []byte, src Buffer) error {
-	return s.call(func() error {
+	return s.whileOpen(func() error {
 		if err := src.Holds(s.Device(), "the source", len(dst)); err != nil {
 			return err
 		}
-		err := s.order(Access{Reads: []Buffer{src}})
-		if err == nil && len(dst) > 0 {
-			err = s.queue.Download(dst, src)
-		}
-		if err != nil {
+		if err := s.order(Access{Reads: []Buffer{src}}); err != nil {
 			return err
+		}
+		if len(dst) > 0 {
+			if err := s.queue.Download(dst, src); err != nil {
+				return err
+			}
 		}
 		return s.sync()
 	})
 }
 
-// Sync waits for the work on this stream. It returns any fault in that work, joined with the errors
-// of whatever could not be enqueued since the last Sync.
-func (s *Stream) Sync() error { return s.call(s.sync) }
+// Sync blocks until all the work on the stream has run. It returns any fault in that work, joined with the
+// errors of any work that could not be enqueued since the previous Sync.
+func (s *Stream) Sync() error { return s.whileOpen(s.sync) }
 
 func (s *Stream) sync() error {
 	fault := s.queue.Sync()
 	if errors.Is(fault, ErrCapturing) {
 		return fault
 	}
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	all := append(slices.Clip(s.errors), fault)
-	if s.dropped > 0 {
-		all = append(all, fmt.Errorf("and %d more errors", s.dropped))
+	all := append(slices.Clip(s.queuedErrors), fault)
+	if s.droppedErrors > 0 {
+		all = append(all, fmt.Errorf("and %d more errors", s.droppedErrors))
 	}
-	s.errors, s.dropped = nil, 0
+	s.queuedErrors = nil
+	s.droppedErrors = 0
 	return errors.Join(all...)
 }
 
-// Trim waits for the stream, and gives its cached memory and its workspace back to the device.
-func (s *Stream) Trim() error { return s.call(s.trim) }
+// Trim returns the stream's cached memory and its workspace to the device. It waits for the stream's work,
+// which may still be using that memory, but does not wait for other streams.
+func (s *Stream) Trim() error { return s.whileOpen(s.trim) }
 
 func (s *Stream) trim() error {
-	s.shedWorkspaces()
-	return s.memory.pool.Trim(lane{s})
+	s.freeIdleWorkspaces()
+	return s.memory.pool.Trim(poolStream{s})
 }
 
-// Close does as [Stream.Sync] and [Stream.Trim], and releases the stream. Its buffers stay valid, and
-// any stream may adopt or free them. Closing again does nothing.
+// Close waits for the stream as [Stream.Sync] does, returns its cached memory as [Stream.Trim] does, and
+// releases the stream. The stream's buffers stay valid, and any other stream may adopt or free them.
+//
+// Closing a stream again does nothing. While the stream is being captured, Close returns [ErrCapturing].
 func (s *Stream) Close() error {
 	if s.Device() == nil {
-		return invalid("the stream is nil")
+		return invalidf("the stream is nil")
 	}
 	if s.capturing() {
-		return fmt.Errorf("closing it: %w", ErrCapturing)
+		return fmt.Errorf("closing the stream: %w", ErrCapturing)
 	}
 	return s.shutDown()
 }
 
+// shutDown closes the stream without checking for a capture. Only the first call has any effect.
 func (s *Stream) shutDown() (err error) {
-	s.closing.Do(func() {
+	s.closeOnce.Do(func() {
 		s.calls.Close()
 		err = errors.Join(s.sync(), s.trim(), s.queue.Close())
 		s.closed.Store(true)
-		s.memory.pool.Retire(lane{s})
+		s.memory.pool.RemoveStream(poolStream{s})
+
 		s.memory.mu.Lock()
 		defer s.memory.mu.Unlock()
 		delete(s.memory.streams, s)

@@ -51,7 +51,8 @@ func (s *spy) Follow(other backend.Queue[device.Buffer]) error {
 
 func spyOn(s *device.Stream) *spy { return device.RuntimeOf(s.Device()).Queue(s).(*spy) }
 
-// spies returns streams named a, b and c, and a check of the waits since the last check.
+// spies returns three streams over spy queues, and a function that checks which waits have occurred since its
+// previous call.
 func spies(t *testing.T) (a, b, c *device.Stream, waited func(...string)) {
 	dev, log := host.Open(), new([]string)
 	runtime := device.RuntimeOf(dev)
@@ -99,14 +100,14 @@ func TestAReaderWaitsOnceForEachWrite(t *testing.T) {
 	ok(t, read(b, weights))
 	spyOn(a).capture = 0
 
-	// A read that comes while a write is being enqueued has not followed that write.
+	// A read that comes while a write is being enqueued has not waited for that write.
 	ok(t, a.Enqueue(device.Access{Writes: []device.Buffer{weights}}, func() error { return read(b, weights) }))
 	waited("a waits for b")
 	ok(t, read(b, weights))
 	waited("b waits for a")
 }
 
-func TestAnAdoptionThatCouldNotWaitHidesNoWrite(t *testing.T) {
+func TestAnAdoptDuringACaptureLosesNoDependency(t *testing.T) {
 	a, b, c, waited := spies(t)
 	x := alloc(t, a, 8)
 	spyOn(a).capture = 1
@@ -167,31 +168,41 @@ func TestSyncReportsEarlierErrorsOnceAndWithinBounds(t *testing.T) {
 		})
 	}
 	ok(t, b.Sync())
-	if err := a.Sync(); err == nil || strings.Count(err.Error(), "launch") != 16 || !strings.HasPrefix(err.Error(), "outer: launch 0\n") || !strings.Contains(err.Error(), "more errors") {
+	err := a.Sync()
+	if err == nil {
+		t.Fatal("Sync reported no error")
+	}
+	text := err.Error()
+	bounded := strings.Count(text, "launch") == 16 && strings.Contains(text, "more errors")
+	if !bounded || !strings.HasPrefix(text, "outer: launch 0\n") {
 		t.Errorf("got %v", err)
 	}
 	ok(t, a.Sync())
 }
 
-func TestAClosedStreamsBuffersLiveOnAndAClosedDevicesDoNot(t *testing.T) {
+func TestBuffersOutliveTheirStreamButNotTheirDevice(t *testing.T) {
 	a, b, _, waited := spies(t)
 	x, memory := alloc(t, a, 8), a.Device().Memory()
 	ok(t, errors.Join(a.Fill(x, 7), a.Close(), a.Close(), b.Adopt(x), b.Fill(x.Slice(0, 1), 9)))
-	if waited(); x.Bytes()[0] != 9 || x.Bytes()[1] != 7 {
+	waited()
+	if x.Bytes()[0] != 9 || x.Bytes()[1] != 7 {
 		t.Errorf("got %v", x.Bytes())
 	}
 	ok(t, a.Device().Close())
 	testkit.Is(t, x.Holds(a.Device(), "x", 8), device.ErrFreed)
 	_, err := a.Device().NewStream()
 	testkit.Is(t, err, device.ErrClosed)
-	if testkit.Is(t, b.Sync(), device.ErrClosed); memory.Stats().Reserved != 0 {
+	testkit.Is(t, b.Sync(), device.ErrClosed)
+	if memory.Stats().Reserved != 0 {
 		t.Errorf("got %+v", memory.Stats())
 	}
 }
 
-func TestEachCaptureHasAWorkspaceForItsGraphsLife(t *testing.T) {
+func TestEachGraphKeepsItsOwnWorkspaceUntilDestroyed(t *testing.T) {
 	a, _, _, _ := spies(t)
-	queue, memory, seen := spyOn(a), a.Device().Memory(), map[uintptr]bool{}
+	queue := spyOn(a)
+	memory := a.Device().Memory()
+	seen := map[uintptr]bool{}
 	for _, queue.capture = range []uint64{0, 1, 1, 2, 0} {
 		ok(t, a.WithWorkspace(100, func(b device.Buffer) error { seen[b.Addr()] = true; return nil }))
 	}
@@ -206,7 +217,7 @@ func TestEachCaptureHasAWorkspaceForItsGraphsLife(t *testing.T) {
 	}
 }
 
-func TestACaptureSettlesNoOrder(t *testing.T) {
+func TestWorkUnderCaptureLeavesItsWaitsPending(t *testing.T) {
 	a, b, _, waited := spies(t)
 	x, y := alloc(t, a, 8), alloc(t, b, 8)
 	ok(t, read(b, x))
@@ -232,7 +243,8 @@ func TestAWatchSeesEachBufferOfItsCaptureOnce(t *testing.T) {
 		spyOn(a).capture, spyOn(forked).capture = 1, 1
 		return errors.Join(read(a, x), read(a, x.Slice(0, 2)), forked.Fill(y, 0), other.Fill(z, 0))
 	})
-	if ok(t, err); !slices.Equal(access.Reads, []device.Buffer{x}) || !slices.Equal(access.Writes, []device.Buffer{y}) {
+	ok(t, err)
+	if !slices.Equal(access.Reads, []device.Buffer{x}) || !slices.Equal(access.Writes, []device.Buffer{y}) {
 		t.Errorf("got %+v", access)
 	}
 }
@@ -244,7 +256,7 @@ func TestAReclaimWaitsForThePagesThatATrimIsReleasing(t *testing.T) {
 	allocated := make(chan error, 1)
 	spyOn(a).draining = func() {
 		go func() { _, err := b.Alloc(6 << 20); allocated <- err }()
-		time.Sleep(20 * time.Millisecond) // for it to run out
+		time.Sleep(20 * time.Millisecond) // lets the allocation run out of memory
 	}
 	ok(t, errors.Join(a.Trim(), <-allocated))
 }
@@ -253,11 +265,13 @@ func TestWorkspacesDoNotReclaimAgainAndAgainOnAFullDevice(t *testing.T) {
 	a, _, _, _ := spies(t)
 	memory := a.Device().Memory()
 	memory.SetLimit(8 << 20)
-	ballast, use := alloc(t, a, 6<<20), func(device.Buffer) error { return nil }
+	ballast := alloc(t, a, 6<<20)
+	use := func(device.Buffer) error { return nil }
 	for range 100 {
 		testkit.Is(t, a.WithWorkspace(5<<20, use), device.ErrOutOfMemory)
 	}
-	if ok(t, errors.Join(a.Free(ballast), a.WithWorkspace(5<<20, use))); memory.Stats().Reclaims > 50 {
+	ok(t, errors.Join(a.Free(ballast), a.WithWorkspace(5<<20, use)))
+	if memory.Stats().Reclaims > 50 {
 		t.Errorf("got %+v", memory.Stats())
 	}
 }
@@ -276,7 +290,8 @@ func TestACopyRefusesAShortOrOverlappingDestination(t *testing.T) {
 	x := alloc(t, a, 4)
 	ok(t, errors.Join(a.Upload(x, []byte{1, 2, 3, 4}), a.Copy(x.Slice(2, 4), x.Slice(0, 2))))
 	testkit.Is(t, a.Copy(x.Slice(3, 4), x.Slice(0, 2)), device.ErrInvalidOperand, "has 1 bytes and needs 2")
-	if testkit.Is(t, a.Copy(x.Slice(1, 4), x.Slice(0, 3)), device.ErrInvalidOperand, "by 2 bytes"); string(x.Bytes()) != "\x01\x02\x01\x02" {
+	testkit.Is(t, a.Copy(x.Slice(1, 4), x.Slice(0, 3)), device.ErrInvalidOperand, "by 2 bytes")
+	if string(x.Bytes()) != "\x01\x02\x01\x02" {
 		t.Errorf("got %v", x.Bytes())
 	}
 }

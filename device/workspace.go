@@ -3,91 +3,117 @@ package device
 import (
 	"errors"
 	"time"
-
-	"github.com/gemmtune/gemmtune/device/internal/memory"
 )
 
-// reclaimPause is how long workspaces go without a reclaim after one that did not help. A reclaim waits
-// for streams, so on a full device every launch would otherwise stall.
+// reclaimPause is how long workspace allocations avoid reclaiming after a reclaim that freed too little.
+// A reclaim waits for streams, so without the pause every launch on a full device would stall.
 const reclaimPause = time.Second
 
-// workspaces is the scratch memory that a stream keeps between uses. Its kernels run in turn, so a
-// block can be lent again as soon as its last user has been enqueued.
+// noCapture is the capture ID of a stream that is not being captured.
+const noCapture = 0
+
+// workspaces holds the scratch memory that a stream keeps between launches. A stream's kernels run in order,
+// so a block can be used again as soon as the work that last used it has been enqueued.
 type workspaces struct {
-	eager []*memory.Block[Buffer]
-	// captured is for the latest capture alone. Each graph keeps its own for as long as it lives.
-	captured []*memory.Block[Buffer]
-	capture  uint64
+	// eager holds the idle blocks for work that is not being captured.
+	eager []*poolBlock
+	// captured holds the idle blocks of the latest capture, whose ID is captureID. Each graph keeps its own
+	// blocks until it is destroyed, so they are never offered to another capture.
+	captured  []*poolBlock
+	captureID uint64
 }
 
-// WithWorkspace calls enqueue with that many bytes of scratch memory for work on this stream.
-// Calls that overlap, whether nested or from several goroutines, get different memory, and so does
-// each graph that is captured.
+// WithWorkspace calls enqueue with a scratch buffer of the given size, for work that enqueue puts on this
+// stream. After enqueue returns, the stream reuses the memory for later work.
+//
+// Calls that overlap get different memory, whether they are nested or come from several goroutines. Each
+// captured graph also gets memory of its own.
 func (s *Stream) WithWorkspace(bytes int, enqueue func(Buffer) error) error {
-	return s.call(func() error {
+	return s.whileOpen(func() error {
 		if bytes <= 0 {
 			return enqueue(Buffer{})
 		}
-		capture, err := s.queue.Capture()
+		captureID, err := s.queue.Capture()
 		if err != nil {
 			return err
 		}
-		block := s.takeWorkspace(capture)
+
+		block := s.takeWorkspace(captureID)
 		if block == nil || block.Size < bytes {
-			if block, err = s.growWorkspace(capture, block, bytes); err != nil {
+			if captureID == noCapture {
+				block, err = s.replaceEagerWorkspace(block, bytes)
+			} else {
+				// The work captured so far may use the smaller block, so the graph keeps that block too.
+				block, err = s.allocGraphWorkspace(bytes)
+			}
+			if err != nil {
 				return err
 			}
 		}
-		defer s.keepWorkspace(capture, block)
-		return enqueue(view(block).Slice(0, bytes))
+		defer s.putWorkspace(captureID, block)
+		return enqueue(bufferOf(block).Slice(0, bytes))
 	})
 }
 
-// idle returns the blocks kept for a capture, or for none. The caller holds the stream's lock.
-func (w *workspaces) idle(capture uint64) *[]*memory.Block[Buffer] {
-	if capture == 0 {
+// idle returns the list of idle blocks for a capture, or for eager work if captureID is noCapture.
+// The caller must hold the stream's lock.
+func (w *workspaces) idle(captureID uint64) *[]*poolBlock {
+	if captureID == noCapture {
 		return &w.eager
 	}
-	if capture != w.capture {
-		w.capture, w.captured = capture, nil
+	if captureID != w.captureID {
+		w.captureID = captureID
+		w.captured = nil
 	}
 	return &w.captured
 }
 
-func (s *Stream) takeWorkspace(capture uint64) (block *memory.Block[Buffer]) {
+// takeWorkspace removes and returns the most recently used idle block, or nil if there is none.
+func (s *Stream) takeWorkspace(captureID uint64) *poolBlock {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	idle := s.workspaces.idle(capture)
-	if last := len(*idle) - 1; last >= 0 {
-		block, *idle = (*idle)[last], (*idle)[:last]
+	idle := s.workspaces.idle(captureID)
+	if len(*idle) == 0 {
+		return nil
 	}
+
+	last := len(*idle) - 1
+	block := (*idle)[last]
+	*idle = (*idle)[:last]
 	return block
 }
 
-func (s *Stream) keepWorkspace(capture uint64, block *memory.Block[Buffer]) {
+// putWorkspace makes a block available to takeWorkspace.
+func (s *Stream) putWorkspace(captureID uint64, block *poolBlock) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	idle := s.workspaces.idle(capture)
+	idle := s.workspaces.idle(captureID)
 	*idle = append(*idle, block)
 }
 
-func (s *Stream) growWorkspace(capture uint64, old *memory.Block[Buffer], bytes int) (*memory.Block[Buffer], error) {
+// replaceEagerWorkspace frees old, which may be nil, and allocates a block of the given size in its place.
+func (s *Stream) replaceEagerWorkspace(old *poolBlock, bytes int) (*poolBlock, error) {
 	pool := &s.memory.pool
-	if capture == 0 {
-		if old != nil {
-			pool.Free(old, lane{s})
-		}
-		if until := s.memory.pausedUntil.Load(); until != nil && time.Now().Before(*until) {
-			return s.allocate(lane{s}, bytes, pool.TryAlloc)
-		}
-		block, err := s.allocate(lane{s}, bytes, pool.Alloc)
-		if errors.Is(err, ErrOutOfMemory) {
-			s.memory.pausedUntil.Store(new(time.Now().Add(reclaimPause)))
-		}
-		return block, err
+	if old != nil {
+		pool.Free(old, poolStream{s})
 	}
-	// A graph can be launched on any stream, so its memory is on no lane. It keeps the old block too.
-	block, err := s.allocate(nil, bytes, pool.Alloc)
+
+	if until := s.memory.reclaimPausedUntil.Load(); until != nil && time.Now().Before(*until) {
+		return s.allocBlock(poolStream{s}, bytes, pool.TryAlloc)
+	}
+	block, err := s.allocBlock(poolStream{s}, bytes, pool.Alloc)
+	if errors.Is(err, ErrOutOfMemory) {
+		until := time.Now().Add(reclaimPause)
+		s.memory.reclaimPausedUntil.Store(&until)
+	}
+	return block, err
+}
+
+// allocGraphWorkspace allocates a block that is freed when the graph being captured is destroyed.
+func (s *Stream) allocGraphWorkspace(bytes int) (*poolBlock, error) {
+	pool := &s.memory.pool
+	// A graph can be launched on any stream, so its memory is not tied to this stream.
+	block, err := s.allocBlock(nil, bytes, pool.Alloc)
 	if err != nil {
 		return nil, err
 	}
@@ -98,8 +124,13 @@ func (s *Stream) growWorkspace(capture uint64, old *memory.Block[Buffer], bytes 
 	return block, nil
 }
 
-func (s *Stream) shedWorkspaces() {
-	for block := s.takeWorkspace(0); block != nil; block = s.takeWorkspace(0) {
-		s.memory.pool.Free(block, lane{s})
+// freeIdleWorkspaces returns the stream's idle eager blocks to the pool.
+func (s *Stream) freeIdleWorkspaces() {
+	for {
+		block := s.takeWorkspace(noCapture)
+		if block == nil {
+			return
+		}
+		s.memory.pool.Free(block, poolStream{s})
 	}
 }

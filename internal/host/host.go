@@ -1,6 +1,6 @@
-// Package host is the CPU as a device. It lets the engine run, and be tested, with no GPU.
+// Package host implements [device.Device] on the CPU, so that the engine can run and be tested with no GPU.
 //
-// Its streams do their work before they return, and its buffers are Go slices.
+// The device's streams are synchronous: each call does its work before it returns. Its buffers are Go slices.
 package host
 
 import (
@@ -13,9 +13,11 @@ import (
 )
 
 const (
-	// memoryBytes is all that the device claims to have, because Go ends a process that runs out.
+	// memoryBytes caps the device's memory. Go kills a process that runs out of memory, so the device has to
+	// refuse large allocations itself.
 	memoryBytes = 4 << 30
-	pageBytes   = 1 << 20
+	// pageBytes is the size of a page that small buffers share.
+	pageBytes = 1 << 20
 )
 
 // Open returns the host device.
@@ -26,6 +28,7 @@ func Open() device.Device {
 	return c
 }
 
+// cpu implements [device.Device].
 type cpu struct {
 	info    device.Info
 	memory  *device.Memory
@@ -37,26 +40,29 @@ func (c *cpu) Memory() *device.Memory             { return c.memory }
 func (c *cpu) NewStream() (*device.Stream, error) { return c.runtime.NewStream(queue{}) }
 func (c *cpu) Close() error                       { return c.memory.Close() }
 
-type storage struct{ held atomic.Int64 }
+// storage implements [backend.Storage] on the Go heap.
+type storage struct{ allocatedBytes atomic.Int64 }
 
 func (s *storage) Alloc(bytes int) (device.Buffer, error) {
-	if s.held.Add(int64(bytes)) > memoryBytes {
-		s.held.Add(-int64(bytes))
+	if s.allocatedBytes.Add(int64(bytes)) > memoryBytes {
+		s.allocatedBytes.Add(-int64(bytes))
 		return device.Buffer{}, fmt.Errorf("%w: the host device has %d bytes", device.ErrOutOfMemory, memoryBytes)
 	}
+
+	// Go does not guarantee the alignment, so allocate extra bytes and skip to the first aligned address.
 	whole := device.BorrowHost(make([]byte, bytes+device.Alignment))
 	skip := int(-whole.Addr() % device.Alignment)
 	return whole.Slice(skip, skip+bytes), nil
 }
 
 func (s *storage) Free(b device.Buffer) error {
-	s.held.Add(-int64(b.Len()))
+	s.allocatedBytes.Add(-int64(b.Len()))
 	return nil
 }
 
 func (*storage) Lost() error { return nil }
 
-// queue never holds any work, so it has nothing to wait for or to capture.
+// queue implements [backend.Queue]. It never holds pending work, so it has nothing to wait for or to capture.
 type queue struct{}
 
 func (queue) Fill(dst device.Buffer, value byte) error {
@@ -67,9 +73,20 @@ func (queue) Fill(dst device.Buffer, value byte) error {
 	return nil
 }
 
-func (queue) Copy(dst, src device.Buffer) error            { copy(dst.Bytes(), src.Bytes()); return nil }
-func (queue) Upload(dst device.Buffer, src []byte) error   { copy(dst.Bytes(), src); return nil }
-func (queue) Download(dst []byte, src device.Buffer) error { copy(dst, src.Bytes()); return nil }
+func (queue) Copy(dst, src device.Buffer) error {
+	copy(dst.Bytes(), src.Bytes())
+	return nil
+}
+
+func (queue) Upload(dst device.Buffer, src []byte) error {
+	copy(dst.Bytes(), src)
+	return nil
+}
+
+func (queue) Download(dst []byte, src device.Buffer) error {
+	copy(dst, src.Bytes())
+	return nil
+}
 
 func (queue) Handle() uintptr                           { return 0 }
 func (queue) Sync() error                               { return nil }

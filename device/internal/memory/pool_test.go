@@ -21,37 +21,37 @@ func TestMain(m *testing.M) {
 
 const kiB, pageBytes = 1 << 10, 16 * kiB
 
-var errStuck = errors.New("the lane cannot be waited for")
+var errStuck = errors.New("the stream cannot be waited for")
 
-// world is a small device whose lanes run nothing until they are waited for.
-// A page is the address of its first byte, and no address is used twice.
+// world is a pool on a small simulated device, whose streams run nothing until they are drained.
+// A page is identified by the address of its first byte, and no address is used twice.
 type world struct {
 	*Pool[int]
-	pages map[int]int // to their sizes
-	next  int
-	flaky int // storage calls that will fail whatever is free
-	lanes []*lane
-	log   []string
-	fault error
+	pages    map[int]int // the size of each allocated page
+	next     int         // the address of the next page
+	failures int         // the number of storage allocations that will fail even if there is room
+	streams  []*fakeStream
+	log      []string
+	fault    error // the latest violation of an invariant
 }
 
-type lane struct {
-	w     *world
-	name  string
-	stuck bool
-	// pending is the memory that its unfinished work uses, and behind the work that it has waited for.
-	pending, behind []*span
+type fakeStream struct {
+	w         *world
+	name      string
+	stuck     bool    // makes every wait fail
+	pending   []*span // the memory that the stream's unfinished work uses
+	waitedFor []*span // the pending uses on other streams that this stream is ordered after
 }
 
 func newWorld(capacity int) *world {
 	w := &world{pages: map[int]int{}}
 	w.Pool = &Pool[int]{Config: Config[int]{
 		Storage: storage{w}, Capacity: capacity, PageBytes: pageBytes,
-		Shed: func() { w.log = append(w.log, "shed") },
-		Warn: func(error, int) { w.log = append(w.log, "warn") },
+		FreeIdle:     func() { w.log = append(w.log, "free idle") },
+		AfterReclaim: func(error, int) { w.log = append(w.log, "warn") },
 	}}
 	for _, name := range []string{"a", "b", "c"} {
-		w.lanes = append(w.lanes, &lane{w: w, name: name})
+		w.streams = append(w.streams, &fakeStream{w: w, name: name})
 	}
 	return w
 }
@@ -67,11 +67,14 @@ type storage struct{ *world }
 
 func (s storage) Alloc(bytes int) (int, error) {
 	s.log = append(s.log, fmt.Sprint("alloc ", bytes/kiB))
-	if s.flaky--; s.flaky >= 0 || s.held()+bytes > s.Capacity {
+	s.failures--
+	if s.failures >= 0 || s.held()+bytes > s.Capacity {
 		return 0, ErrOutOfMemory
 	}
-	s.pages[s.next], s.next = bytes, s.next+bytes
-	return s.next - bytes, nil
+	page := s.next
+	s.pages[page] = bytes
+	s.next += bytes
+	return page, nil
 }
 
 func (s storage) Free(page int) error {
@@ -86,52 +89,55 @@ func (s storage) Free(page int) error {
 
 func overlap(a, b span) bool { return a.offset < b.offset+b.size && b.offset < a.offset+a.size }
 
-// requireOrder notes a fault if memory goes to a lane, or to none, while it may still be in other use.
-func (w *world) requireOrder(to *lane, s span) {
-	for _, l := range w.lanes {
-		for _, use := range l.pending {
-			if overlap(*use, s) && l != to && (to == nil || !slices.Contains(to.behind, use)) {
-				w.fault = fmt.Errorf("%v was handed on while lane %s may be using %v", s, l.name, *use)
+// requireOrder records a fault if another stream may still be using memory that is being handed to a stream,
+// or back to the device if to is nil.
+func (w *world) requireOrder(to *fakeStream, s span) {
+	for _, stream := range w.streams {
+		for _, use := range stream.pending {
+			ordered := stream == to || to != nil && slices.Contains(to.waitedFor, use)
+			if overlap(*use, s) && !ordered {
+				w.fault = fmt.Errorf("%v was handed on while stream %s may be using %v", s, stream.name, *use)
 			}
 		}
 	}
 }
 
-func (l *lane) Follow(other Lane) error {
-	leader := other.(*lane)
-	if l.stuck || leader.stuck {
+func (stream *fakeStream) WaitFor(other Stream) error {
+	leader := other.(*fakeStream)
+	if stream.stuck || leader.stuck {
 		return errStuck
 	}
-	l.behind = slices.Concat(l.behind, leader.pending, leader.behind)
+	stream.waitedFor = slices.Concat(stream.waitedFor, leader.pending, leader.waitedFor)
 	return nil
 }
 
-func (l *lane) Drain() error {
-	if l.stuck {
+func (stream *fakeStream) Drain() error {
+	if stream.stuck {
 		return errStuck
 	}
-	l.w.log = append(l.w.log, "drain "+l.name)
-	done := slices.Concat(l.pending, l.behind)
-	for _, other := range l.w.lanes {
+	stream.w.log = append(stream.w.log, "drain "+stream.name)
+	done := slices.Concat(stream.pending, stream.waitedFor)
+	for _, other := range stream.w.streams {
 		other.pending = slices.DeleteFunc(other.pending, func(use *span) bool { return slices.Contains(done, use) })
 	}
-	l.behind = nil
+	stream.waitedFor = nil
 	return nil
 }
 
 func extent(b *Block[int]) span { return span{b.Page + b.Offset, b.Size} }
 
-func TestNoSequenceOfCallsHandsOnBusyMemoryOrLosesAny(t *testing.T) {
+func TestNoSequenceOfCallsReusesBusyMemoryOrLeaks(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		w := newWorld(128 * kiB)
 		type live struct {
 			block *Block[int]
-			users []Lane
+			users []Stream
 		}
 		var blocks []*live
-		anyLane := rapid.SampledFrom(w.lanes)
-		use := func(b *live, l *lane) {
-			b.users, l.pending = append(b.users, l), append(l.pending, new(extent(b.block)))
+		anyStream := rapid.SampledFrom(w.streams)
+		use := func(b *live, stream *fakeStream) {
+			b.users = append(b.users, stream)
+			stream.pending = append(stream.pending, new(extent(b.block)))
 		}
 		pick := func(t *rapid.T) int {
 			if len(blocks) == 0 {
@@ -140,10 +146,11 @@ func TestNoSequenceOfCallsHandsOnBusyMemoryOrLosesAny(t *testing.T) {
 			return rapid.IntRange(0, len(blocks)-1).Draw(t, "block")
 		}
 		alloc := func(t *rapid.T) {
-			l, size := anyLane.Draw(t, "lane"), rapid.OneOf(rapid.IntRange(1, 5*kiB), rapid.IntRange(1, 60*kiB)).Draw(t, "size")
-			var on Lane = l
+			stream := anyStream.Draw(t, "stream")
+			size := rapid.OneOf(rapid.IntRange(1, 5*kiB), rapid.IntRange(1, 60*kiB)).Draw(t, "size")
+			var on Stream = stream
 			if rapid.IntRange(0, 9).Draw(t, "ordered") == 9 {
-				on, l = nil, nil
+				on, stream = nil, nil
 			}
 			block, err := w.Alloc(on, size)
 			if errors.Is(err, ErrOutOfMemory) {
@@ -151,45 +158,49 @@ func TestNoSequenceOfCallsHandsOnBusyMemoryOrLosesAny(t *testing.T) {
 			} else if err != nil || block.Size != size || extent(block).offset%Alignment != 0 {
 				t.Fatalf("got %+v, %v", block, err)
 			}
-			w.requireOrder(l, extent(block))
+			w.requireOrder(stream, extent(block))
 			if slices.ContainsFunc(blocks, func(b *live) bool { return overlap(extent(b.block), extent(block)) }) {
 				t.Fatalf("%v is handed out twice", extent(block))
 			}
-			if blocks = append(blocks, &live{block: block}); l != nil {
-				use(blocks[len(blocks)-1], l)
+			blocks = append(blocks, &live{block: block})
+			if stream != nil {
+				use(blocks[len(blocks)-1], stream)
 			}
 		}
 		t.Repeat(map[string]func(*rapid.T){
 			"alloc":   alloc,
 			"alloc 2": alloc,
-			"use":     func(t *rapid.T) { use(blocks[pick(t)], anyLane.Draw(t, "lane")) },
+			"use":     func(t *rapid.T) { use(blocks[pick(t)], anyStream.Draw(t, "stream")) },
 			"free": func(t *rapid.T) {
 				i := pick(t)
 				w.Free(blocks[i].block, blocks[i].users...)
 				blocks = slices.Delete(blocks, i, i+1)
 			},
-			"fail":  func(t *rapid.T) { w.flaky = rapid.IntRange(0, 3).Draw(t, "calls") },
-			"stick": func(t *rapid.T) { anyLane.Draw(t, "lane").stuck = rapid.IntRange(0, 3).Draw(t, "stuck") == 3 },
-			"trim":  func(t *rapid.T) { _ = w.Trim(anyLane.Draw(t, "lane")) },
+			"fail":  func(t *rapid.T) { w.failures = rapid.IntRange(0, 3).Draw(t, "calls") },
+			"stick": func(t *rapid.T) { anyStream.Draw(t, "stream").stuck = rapid.IntRange(0, 3).Draw(t, "stuck") == 3 },
+			"trim":  func(t *rapid.T) { _ = w.Trim(anyStream.Draw(t, "stream")) },
 			"retire": func(t *rapid.T) {
-				if l := anyLane.Draw(t, "lane"); l.Drain() == nil {
-					w.Retire(l)
+				if stream := anyStream.Draw(t, "stream"); stream.Drain() == nil {
+					w.RemoveStream(stream)
 				}
 			},
 			"": func(t *rapid.T) {
 				used, stats := 0, w.Stats()
 				for _, b := range blocks {
-					if used += b.block.Size; b.block.Offset+b.block.Size > w.pages[b.block.Page] {
+					used += b.block.Size
+					if b.block.Offset+b.block.Size > w.pages[b.block.Page] {
 						t.Fatalf("%+v has lost its page", b.block)
 					}
 				}
-				if w.fault != nil || stats.Used != used || stats.Reserved != w.held() || stats.Used+stats.Padding > stats.Reserved || stats.Peak < stats.Reserved {
+				accurate := stats.Used == used && stats.Reserved == w.held()
+				consistent := stats.Used+stats.Padding <= stats.Reserved && stats.Peak >= stats.Reserved
+				if w.fault != nil || !accurate || !consistent {
 					t.Fatalf("%v; %+v, with %d used and %d held", w.fault, stats, used, w.held())
 				}
 			},
 		})
-		for _, l := range w.lanes {
-			l.stuck = false
+		for _, stream := range w.streams {
+			stream.stuck = false
 		}
 		for _, b := range blocks {
 			w.Free(b.block, b.users...)
@@ -200,9 +211,9 @@ func TestNoSequenceOfCallsHandsOnBusyMemoryOrLosesAny(t *testing.T) {
 	})
 }
 
-func (w *world) must(t *testing.T, l, bytes int) *Block[int] {
+func (w *world) mustAlloc(t *testing.T, stream, bytes int) *Block[int] {
 	t.Helper()
-	block, err := w.Alloc(w.lanes[l], bytes)
+	block, err := w.Alloc(w.streams[stream], bytes)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -221,15 +232,15 @@ func TestSmallRequestsShareAPageAndCoalesce(t *testing.T) {
 	w := newWorld(100 * kiB)
 	var blocks []*Block[int]
 	for range 16 {
-		blocks = append(blocks, w.must(t, 0, kiB-1))
+		blocks = append(blocks, w.mustAlloc(t, 0, kiB-1))
 	}
 	if got, want := w.Stats(), (Stats{Used: 16*kiB - 16, Padding: 16, Reserved: pageBytes, Peak: pageBytes}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 	for _, i := range []int{5, 7, 4, 6} {
-		w.Free(blocks[i], w.lanes[0])
+		w.Free(blocks[i], w.streams[0])
 	}
-	if got := w.must(t, 0, 4*kiB); got.Offset != 4*kiB {
+	if got := w.mustAlloc(t, 0, 4*kiB); got.Offset != 4*kiB {
 		t.Errorf("got %+v", got)
 	}
 	w.wantLog(t, "alloc 16")
@@ -237,12 +248,12 @@ func TestSmallRequestsShareAPageAndCoalesce(t *testing.T) {
 
 func TestLargeRequestsGetExactPagesAndReuseOnlyTightOnes(t *testing.T) {
 	w := newWorld(200 * kiB)
-	for _, b := range []*Block[int]{w.must(t, 0, 5*kiB), w.must(t, 0, 28*kiB), w.must(t, 0, 24*kiB), w.must(t, 0, 29*kiB)} {
-		w.Free(b, w.lanes[0])
+	for _, b := range []*Block[int]{w.mustAlloc(t, 0, 5*kiB), w.mustAlloc(t, 0, 28*kiB), w.mustAlloc(t, 0, 24*kiB), w.mustAlloc(t, 0, 29*kiB)} {
+		w.Free(b, w.streams[0])
 	}
 	w.wantLog(t, "alloc 5", "alloc 28", "alloc 24", "alloc 29")
 	for _, want := range []int{24, 28, 20} { // 29 is over 1.4 times 20
-		if got := w.pages[w.must(t, 0, 20*kiB).Page]; got != want*kiB {
+		if got := w.pages[w.mustAlloc(t, 0, 20*kiB).Page]; got != want*kiB {
 			t.Errorf("got a page of %d bytes, want %d KiB", got, want)
 		}
 	}
@@ -250,13 +261,13 @@ func TestLargeRequestsGetExactPagesAndReuseOnlyTightOnes(t *testing.T) {
 
 func TestAReclaimWaitsReleasesWarnsAndTriesOnceMore(t *testing.T) {
 	w := newWorld(100 * kiB)
-	w.Free(w.must(t, 1, 60*kiB), w.lanes[1], w.lanes[2])
+	w.Free(w.mustAlloc(t, 1, 60*kiB), w.streams[1], w.streams[2])
 	w.log = nil
-	w.must(t, 0, 70*kiB)
-	w.wantLog(t, "alloc 70", "shed", "drain b", "drain c", "free 60", "warn", "alloc 70")
+	w.mustAlloc(t, 0, 70*kiB)
+	w.wantLog(t, "alloc 70", "free idle", "drain b", "drain c", "free 60", "warn", "alloc 70")
 
-	_, err := w.Alloc(w.lanes[0], 31*kiB)
-	w.wantLog(t, "alloc 31", "shed", "warn", "alloc 31")
+	_, err := w.Alloc(w.streams[0], 31*kiB)
+	w.wantLog(t, "alloc 31", "free idle", "warn", "alloc 31")
 	if !errors.Is(err, ErrOutOfMemory) || errors.Is(err, ErrTooBig) || w.Stats().Reclaims != 2 {
 		t.Errorf("got %v, and %+v", err, w.Stats())
 	}
@@ -264,15 +275,16 @@ func TestAReclaimWaitsReleasesWarnsAndTriesOnceMore(t *testing.T) {
 
 func TestAReclaimLooksInThePoolAgain(t *testing.T) {
 	w := newWorld(pageBytes)
-	blocks := []*Block[int]{w.must(t, 0, 4*kiB), w.must(t, 0, 4*kiB), w.must(t, 0, 4*kiB), w.must(t, 0, 4*kiB)}
-	w.Shed, w.log = func() { w.Free(blocks[2], w.lanes[0]) }, nil
-	w.must(t, 0, 4*kiB)
+	blocks := []*Block[int]{w.mustAlloc(t, 0, 4*kiB), w.mustAlloc(t, 0, 4*kiB), w.mustAlloc(t, 0, 4*kiB), w.mustAlloc(t, 0, 4*kiB)}
+	w.FreeIdle = func() { w.Free(blocks[2], w.streams[0]) }
+	w.log = nil
+	w.mustAlloc(t, 0, 4*kiB)
 	w.wantLog(t, "alloc 16", "alloc 4", "warn")
 }
 
-func TestASliceFallsBackToAnExactPage(t *testing.T) {
+func TestASmallRequestFallsBackToADedicatedPage(t *testing.T) {
 	w := newWorld(10 * kiB)
-	w.must(t, 0, 2*kiB)
+	w.mustAlloc(t, 0, 2*kiB)
 	w.wantLog(t, "alloc 16", "alloc 2")
 }
 
@@ -280,7 +292,7 @@ func TestWhatCanNeverFitReclaimsNothing(t *testing.T) {
 	w := newWorld(100 * kiB)
 	for limit, bytes := range map[int]int{0: 100*kiB + 1, 50 * kiB: 50*kiB + 1} {
 		w.SetLimit(limit)
-		if _, err := w.Alloc(w.lanes[0], bytes); !errors.Is(err, ErrTooBig) || errors.Is(err, ErrOutOfMemory) {
+		if _, err := w.Alloc(w.streams[0], bytes); !errors.Is(err, ErrTooBig) || errors.Is(err, ErrOutOfMemory) {
 			t.Errorf("got %v", err)
 		}
 	}
@@ -290,14 +302,14 @@ func TestWhatCanNeverFitReclaimsNothing(t *testing.T) {
 func TestTheLimitReclaimsAsAFullDeviceDoes(t *testing.T) {
 	w := newWorld(1000 * kiB)
 	w.SetLimit(50 * kiB)
-	w.Free(w.must(t, 0, 20*kiB), w.lanes[0])
-	w.must(t, 0, 40*kiB)
-	if _, err := w.Alloc(w.lanes[0], 20*kiB); !errors.Is(err, ErrOutOfMemory) || w.Stats().Peak != 40*kiB {
+	w.Free(w.mustAlloc(t, 0, 20*kiB), w.streams[0])
+	w.mustAlloc(t, 0, 40*kiB)
+	if _, err := w.Alloc(w.streams[0], 20*kiB); !errors.Is(err, ErrOutOfMemory) || w.Stats().Peak != 40*kiB {
 		t.Errorf("got %v, and %+v", err, w.Stats())
 	}
 }
 
-func TestRetryIsForAShortageAloneAndHappensOnce(t *testing.T) {
+func TestRetryRepeatsOnceAndOnlyWhenOutOfMemory(t *testing.T) {
 	for failure, want := range map[error]int{nil: 1, errStuck: 1, ErrOutOfMemory: 2} {
 		calls := 0
 		if err := newWorld(kiB).Retry(func() error { calls++; return failure }); !errors.Is(err, failure) || calls != want {

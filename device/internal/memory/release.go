@@ -5,8 +5,8 @@ import (
 	"slices"
 )
 
-// Retry calls f, which takes device memory in some other way. If it runs out, Retry reclaims, and
-// calls it once more.
+// Retry calls f, which takes device memory without using the pool. If f returns an [ErrOutOfMemory], Retry
+// reclaims unused pages and calls f once more.
 func (p *Pool[P]) Retry(f func() error) error {
 	err := f()
 	if !errors.Is(err, ErrOutOfMemory) {
@@ -18,65 +18,63 @@ func (p *Pool[P]) Retry(f func() error) error {
 	return f()
 }
 
+// reclaim releases unused pages after an allocation has failed with cause, and counts and reports the event.
 func (p *Pool[P]) reclaim(cause error) error {
 	released, err := p.Release()
 	p.mu.Lock()
 	p.stats.Reclaims++
 	p.mu.Unlock()
-	p.Warn(cause, released)
+	p.AfterReclaim(cause, released)
 	return err
 }
 
-// Release sheds, and gives every unused page back to the storage. It waits for their lanes.
+// Release calls FreeIdle, returns every unused page to the storage, and reports how many bytes it released.
+// It waits for the streams that may still be using those pages.
 func (p *Pool[P]) Release() (bytes int, err error) {
-	p.Shed()
+	p.FreeIdle()
 	p.releasing.Lock()
 	defer p.releasing.Unlock()
-	return p.release(func(*page[P]) bool { return true })
+	return p.releaseUnused(func(*page[P]) bool { return true })
 }
 
-// Trim gives back the unused pages that need a wait for no lane but this one.
-func (p *Pool[P]) Trim(lane Lane) error {
+// Trim returns a stream's unused pages to the storage, except for pages that other streams may still be using.
+// It therefore waits for no other stream.
+func (p *Pool[P]) Trim(stream Stream) error {
 	p.releasing.RLock()
 	defer p.releasing.RUnlock()
-	_, err := p.release(func(page *page[P]) bool { return page.home == lane && len(page.guests) == 0 })
+	_, err := p.releaseUnused(func(page *page[P]) bool { return page.owner == stream && len(page.otherUsers) == 0 })
 	return err
 }
 
-// Retire forgets a lane that has been drained for the last time. Its pages become anyone's.
-func (p *Pool[P]) Retire(lane Lane) {
+// RemoveStream forgets a stream that has been drained and will get no more work. Any stream may then take the
+// pages that it owned.
+func (p *Pool[P]) RemoveStream(stream Stream) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, page := range p.pages {
-		if page.guests = slices.DeleteFunc(page.guests, func(l Lane) bool { return l == lane }); page.home == lane {
-			page.home = nil
+		page.otherUsers = slices.DeleteFunc(page.otherUsers, func(user Stream) bool { return user == stream })
+		if page.owner == stream {
+			page.owner = nil
 		}
 	}
 }
 
-// release takes the chosen unused pages out of the pool first, so that the wait which follows covers
-// all their users. A page whose lanes cannot be waited for goes back in.
-func (p *Pool[P]) release(chosen func(*page[P]) bool) (bytes int, err error) {
-	var taken, kept []*page[P]
-	p.mu.Lock()
-	p.pages = slices.DeleteFunc(p.pages, func(page *page[P]) bool {
-		take := page.unused() && chosen(page)
-		if take {
-			taken = append(taken, page)
-		}
-		return take
-	})
-	p.mu.Unlock()
+// releaseUnused returns to the storage each unused page that selected accepts, once the page's streams have
+// been drained. A page goes back into the pool if any of its streams cannot be drained.
+func (p *Pool[P]) releaseUnused(selected func(*page[P]) bool) (bytes int, err error) {
+	// Detach the pages before waiting, so that no new work can start to use them during the wait.
+	detached := p.detachUnused(selected)
 
-	idle := map[Lane]bool{nil: true}
-	busy := func(lane Lane) bool {
-		if _, asked := idle[lane]; !asked {
-			idle[lane] = lane.Drain() == nil
+	drained := map[Stream]bool{nil: true}
+	drainFails := func(stream Stream) bool {
+		if _, tried := drained[stream]; !tried {
+			drained[stream] = stream.Drain() == nil
 		}
-		return !idle[lane]
+		return !drained[stream]
 	}
-	for _, page := range taken {
-		if busy(page.home) || slices.ContainsFunc(page.guests, busy) {
+	var kept []*page[P]
+	for _, page := range detached {
+		if drainFails(page.owner) || slices.ContainsFunc(page.otherUsers, drainFails) {
 			kept = append(kept, page)
 			continue
 		}
@@ -91,18 +89,36 @@ func (p *Pool[P]) release(chosen func(*page[P]) bool) (bytes int, err error) {
 	return bytes, err
 }
 
-// Close gives back every page, in use or not. The caller has ended all calls, and drained the lanes
-// that use the blocks still out.
+// detachUnused removes from the pool each unused page that selected accepts, and returns those pages.
+func (p *Pool[P]) detachUnused(selected func(*page[P]) bool) (detached []*page[P]) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.pages = slices.DeleteFunc(p.pages, func(page *page[P]) bool {
+		detach := page.unused() && selected(page)
+		if detach {
+			detached = append(detached, page)
+		}
+		return detach
+	})
+	return detached
+}
+
+// Close returns every page to the storage, whether or not it is in use. All other calls to the pool must have
+// returned, and the caller must have drained the streams that use any blocks which are still allocated.
 func (p *Pool[P]) Close() (err error) {
 	p.releasing.Lock()
 	defer p.releasing.Unlock()
+
 	p.mu.Lock()
 	pages := p.pages
-	p.pages, p.closed, p.stats = nil, true, Stats{Peak: p.stats.Peak, Reclaims: p.stats.Reclaims}
+	p.pages = nil
+	p.closed = true
+	p.stats = Stats{Peak: p.stats.Peak, Reclaims: p.stats.Reclaims}
 	p.mu.Unlock()
+
 	for _, page := range pages {
-		for _, guest := range page.guests {
-			err = errors.Join(err, guest.Drain())
+		for _, user := range page.otherUsers {
+			err = errors.Join(err, user.Drain())
 		}
 		err = errors.Join(err, p.Storage.Free(page.memory))
 	}
