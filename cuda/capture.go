@@ -10,9 +10,13 @@ import (
 	"github.com/gemmtune/gemmtune/internal/dl"
 )
 
+// invalidatedCaptureID stands for a capture that has been invalidated but has not ended, for which the driver
+// reports no ID.
+const invalidatedCaptureID = ^uint64(0)
+
 func (q *queue) Capture() (uint64, error) {
-	q.life.RLock()
-	defer q.life.RUnlock()
+	q.closeMu.RLock()
+	defer q.closeMu.RUnlock()
 	if q.closed {
 		return 0, nil
 	}
@@ -20,7 +24,7 @@ func (q *queue) Capture() (uint64, error) {
 	return id, err
 }
 
-// captureInfo returns the capture in progress and its graph, or zeros.
+// captureInfo returns the ID and the graph of the stream capture in progress, or zeros if there is none.
 func (q *queue) captureInfo() (id uint64, graph uintptr, err error) {
 	var info struct {
 		status int32
@@ -28,15 +32,18 @@ func (q *queue) captureInfo() (id uint64, graph uintptr, err error) {
 		graph  uintptr
 	}
 	err = q.device.call(cuStreamGetCaptureInfo, q.handle,
-		uintptr(unsafe.Pointer(&info.status)), uintptr(unsafe.Pointer(&info.id)), uintptr(unsafe.Pointer(&info.graph)), 0, 0)
+		uintptr(unsafe.Pointer(&info.status)),
+		uintptr(unsafe.Pointer(&info.id)),
+		uintptr(unsafe.Pointer(&info.graph)),
+		0, 0) // the capture's dependencies are not needed
 	if err != nil || info.status == captureStatusNone {
 		return 0, 0, err
 	}
-	const invalidated = ^uint64(0) // such a capture has no number, but has not ended either
-	return cmp.Or(info.id, invalidated), info.graph, nil
+	return cmp.Or(info.id, invalidatedCaptureID), info.graph, nil
 }
 
-func (q *queue) notCapturing() error {
+// checkNotCapturing returns [device.ErrCapturing] if the stream is being captured.
+func (q *queue) checkNotCapturing() error {
 	id, _, err := q.captureInfo()
 	if id != 0 {
 		return device.ErrCapturing
@@ -44,35 +51,45 @@ func (q *queue) notCapturing() error {
 	return err
 }
 
-// afterGraphs holds the functions that wait for a graph's end, by the number that the driver is given.
-var afterGraphs struct {
+// graphCleanups holds the functions passed to AfterGraph. C code cannot keep a Go pointer, so the driver is
+// given each function's key in this map.
+var graphCleanups struct {
 	sync.Map
-	last atomic.Uintptr
+	lastKey atomic.Uintptr
 }
 
-// graphEnded is called on a thread of the driver's, which must not block or call the driver.
-var graphEnded = sync.OnceValue(func() uintptr {
-	return dl.Callback(func(number uintptr) {
-		if f, found := afterGraphs.LoadAndDelete(number); found {
+// graphDestructor returns the C callback that destroys a user object. The driver calls it on an internal thread,
+// where it must not block or call the driver, so the cleanup runs on a new goroutine.
+var graphDestructor = sync.OnceValue(func() uintptr {
+	return dl.Callback(func(key uintptr) {
+		if f, found := graphCleanups.LoadAndDelete(key); found {
 			go f.(func())()
 		}
 	})
 })
 
-// AfterGraph uses a user object, which the graph and everything instantiated from it keep alive.
+// AfterGraph ties f to a CUDA user object. The graph, and every executable graph instantiated from it, keeps
+// the object alive.
 func (q *queue) AfterGraph(f func()) error {
 	_, graph, err := q.captureInfo()
 	if err != nil {
 		return err
 	}
+
+	const references = 1
 	var object uintptr
-	number := afterGraphs.last.Add(1)
-	if err := q.device.call(cuUserObjectCreate, uintptr(unsafe.Pointer(&object)), number, graphEnded(), 1, userObjectNoSync); err != nil {
+	key := graphCleanups.lastKey.Add(1)
+	err = q.device.call(cuUserObjectCreate,
+		uintptr(unsafe.Pointer(&object)), key, graphDestructor(), references, userObjectNoSync)
+	if err != nil {
 		return err
 	}
-	if err = q.device.call(cuGraphRetainUserObject, graph, object, 1, 0); err == nil {
-		afterGraphs.Store(number, f)
+
+	err = q.device.call(cuGraphRetainUserObject, graph, object, references, 0)
+	if err == nil {
+		graphCleanups.Store(key, f)
 	}
-	_ = q.device.call(cuUserObjectRelease, object, 1) // if this fails, f is only never called
+	// Drop the reference from cuUserObjectCreate. If this fails, the only harm is that f is never called.
+	_ = q.device.call(cuUserObjectRelease, object, references)
 	return err
 }

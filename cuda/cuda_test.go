@@ -14,7 +14,7 @@ import (
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
 
-// The stream tests run on the host too: the two meet one contract.
+// The stream tests run on the host too: both devices implement the same interface.
 
 func TestStreamsWorkFromAnyGoroutine(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
@@ -98,7 +98,8 @@ func TestEventsBracketAKernel(t *testing.T) {
 	testkit.OK(t, err)
 	testkit.OK(t, errors.Join(start.Record(stream), testkit.Delayer(t, gpu)(stream, 5*time.Millisecond), stop.Record(stream)))
 	elapsed, err := stop.Since(start)
-	if testkit.OK(t, errors.Join(err, start.Close(), stop.Close())); elapsed < 4900*time.Microsecond {
+	testkit.OK(t, errors.Join(err, start.Close(), stop.Close()))
+	if elapsed < 4900*time.Microsecond {
 		t.Errorf("a kernel of 5 ms took %v", elapsed)
 	}
 }

@@ -1,7 +1,9 @@
-// Package cuda is an NVIDIA GPU as a device, through the driver alone: no cgo and no toolkit.
+// Package cuda implements [device.Device] for NVIDIA GPUs, and adds CUDA graphs, events, and modules for the
+// caller's own kernels.
 //
-// It works in the GPU's primary context, so its memory and streams mix with those of any other
-// CUDA code in the process. Every call may be made from any goroutine.
+// The package loads NVIDIA's driver at run time, and needs neither cgo nor the CUDA toolkit. It works in the
+// GPU's primary context, as the CUDA runtime does, so it can share memory and streams with other CUDA code in
+// the process. Every function and method may be called from any goroutine.
 package cuda
 
 import (
@@ -21,53 +23,58 @@ import (
 	"github.com/gemmtune/gemmtune/sm"
 )
 
-// Properties are what the driver reports of a GPU.
+// Properties describes a GPU's hardware, as the driver reports it.
 type Properties struct {
-	Name            string
-	Capability      sm.Capability
-	Multiprocessors int
-	ThreadsEach     int // that a multiprocessor holds at once
-	SharedBytes     int // the most that a block may have
-	L2Bytes         int
-	ClockKHz        int // the highest
+	Name            string        // the product name, such as "NVIDIA H200"
+	Capability      sm.Capability // the compute capability
+	Multiprocessors int           // the number of SMs
+	ThreadsEach     int           // the most threads that can be resident on one SM
+	SharedBytes     int           // the most shared memory that a thread block can opt in to
+	L2Bytes         int           // the size of the L2 cache
+	ClockKHz        int           // the peak SM clock rate
 }
 
-// Device is a GPU. It implements [device.Device].
+// Device is an open GPU. It implements [device.Device], and is safe for concurrent use.
 type Device struct {
 	properties  Properties
 	info        device.Info
-	handle      int32
-	context     uintptr
-	memoryPools bool
+	handle      int32   // the CUdevice
+	context     uintptr // the primary CUcontext
+	memoryPools bool    // whether the GPU supports stream-ordered memory pools
 	storage     storage
 	memory      *device.Memory
 	runtime     backend.Runtime[device.Buffer, *device.Stream, device.Access]
-	graphs      sync.Map // every open *Graph
+	graphs      sync.Map // its keys are the open *Graph values
 
-	lost    atomic.Pointer[error]
-	closing sync.Once
-	calls   inflight.Calls
+	lost      atomic.Pointer[error] // set once a fault has made the context unusable
+	closeOnce sync.Once
+	calls     inflight.Calls
 }
 
-// Open returns the GPU of an ordinal, as CUDA_VISIBLE_DEVICES numbers them.
+// Open opens the GPU with the given ordinal, counting from zero among the GPUs that CUDA_VISIBLE_DEVICES leaves
+// visible. It returns [ErrNoDriver] if NVIDIA's driver is not installed, and [ErrNoDevice] if there is no such
+// GPU.
 func Open(ordinal int) (*Device, error) {
 	count, err := Count()
 	if err != nil {
 		return nil, err
 	}
 	if ordinal < 0 || ordinal >= count {
-		return nil, fmt.Errorf("%w: cuda:%d was asked for, and the driver shows %d", ErrNoDevice, ordinal, count)
+		return nil, fmt.Errorf("%w: cuda:%d was requested, but the number of visible GPUs is %d",
+			ErrNoDevice, ordinal, count)
 	}
+
 	d := &Device{}
 	if err := call(cuDeviceGet, uintptr(unsafe.Pointer(&d.handle)), uintptr(ordinal)); err != nil {
 		return nil, err
 	}
-	if err := d.describe(ordinal); err != nil {
+	if err := d.queryProperties(ordinal); err != nil {
 		return nil, err
 	}
 	if err := call(cuDevicePrimaryCtxRetain, uintptr(unsafe.Pointer(&d.context)), uintptr(d.handle)); err != nil {
 		return nil, err
 	}
+
 	d.storage.device = d
 	d.memory, d.runtime = device.NewMemory(d, backend.Device[device.Buffer]{Storage: &d.storage, PageBytes: pageBytes})
 	if err := d.storage.open(d.memoryPools, ordinal); err != nil {
@@ -76,19 +83,24 @@ func Open(ordinal int) (*Device, error) {
 	return d, nil
 }
 
-func (d *Device) describe(ordinal int) error {
+// queryProperties fills in d.properties, d.memoryPools and d.info from the driver.
+func (d *Device) queryProperties(ordinal int) error {
 	var name [256]byte
 	err := call(cuDeviceGetName, uintptr(unsafe.Pointer(&name)), uintptr(len(name)), uintptr(d.handle))
+	nameText, _, _ := bytes.Cut(name[:], []byte{0})
+
+	var totalBytes uintptr
+	totalErr := call(cuDeviceTotalMem, uintptr(unsafe.Pointer(&totalBytes)), uintptr(d.handle))
+	err = errors.Join(err, totalErr)
+
 	attribute := func(id uintptr) int {
 		var value int32
-		err = errors.Join(err, call(cuDeviceGetAttribute, uintptr(unsafe.Pointer(&value)), id, uintptr(d.handle)))
+		attributeErr := call(cuDeviceGetAttribute, uintptr(unsafe.Pointer(&value)), id, uintptr(d.handle))
+		err = errors.Join(err, attributeErr)
 		return int(value)
 	}
-	var total uintptr
-	err = errors.Join(err, call(cuDeviceTotalMem, uintptr(unsafe.Pointer(&total)), uintptr(d.handle)))
-	text, _, _ := bytes.Cut(name[:], []byte{0})
 	p := Properties{
-		Name:            string(text),
+		Name:            string(nameText),
 		Capability:      sm.Capability{Major: attribute(attributeMajor), Minor: attribute(attributeMinor)},
 		Multiprocessors: attribute(attributeMultiprocessors),
 		ThreadsEach:     attribute(attributeThreadsEach),
@@ -96,27 +108,31 @@ func (d *Device) describe(ordinal int) error {
 		L2Bytes:         attribute(attributeL2Bytes),
 		ClockKHz:        attribute(attributeClockRate),
 	}
-	d.properties, d.memoryPools = p, attribute(attributeMemoryPools) != 0
+	d.properties = p
+	d.memoryPools = attribute(attributeMemoryPools) != 0
 	d.info = device.Info{
 		Address:     fmt.Sprintf("cuda:%d", ordinal),
 		Model:       fmt.Sprintf("%s/sm%d%d/%d", p.Name, p.Capability.Major, p.Capability.Minor, p.Multiprocessors),
-		MemoryBytes: int(total),
+		MemoryBytes: int(totalBytes),
 		CacheBytes:  p.L2Bytes,
 	}
 	return err
 }
 
-// Info implements [device.Device].
+// Info returns the GPU's address, model and memory sizes.
 func (d *Device) Info() device.Info { return d.info }
 
-// Properties returns what the driver reports of the GPU.
+// Properties returns the GPU's hardware properties.
 func (d *Device) Properties() Properties { return d.properties }
 
-// Memory implements [device.Device].
+// Memory returns the caching allocator that the GPU's streams share.
 func (d *Device) Memory() *device.Memory { return d.memory }
 
-// Do calls f on a thread where the GPU's context is current, as calls to any CUDA library need,
-// and then gives the thread back its own. What f does to other streams spoils nobody's capture.
+// Do calls f on an OS thread where the GPU's context is current, and then restores the thread's previous
+// context. Wrap your own calls to the driver or to any CUDA library in Do.
+//
+// While f runs, the thread's stream capture mode is relaxed. So f can allocate memory, or wait for a stream that
+// is not being captured, without invalidating a capture in progress elsewhere in the process.
 func (d *Device) Do(f func() error) error {
 	if err := d.storage.Lost(); err != nil {
 		return err
@@ -127,12 +143,14 @@ func (d *Device) Do(f func() error) error {
 	defer d.calls.Leave()
 	return d.inContext(func() error {
 		if err := f(); err != nil {
-			return d.diagnose(err)
+			return d.checkLost(err)
 		}
 		return nil
 	})
 }
 
+// inContext calls f with the GPU's context current and the capture mode relaxed. Unlike Do, it also works on a
+// device that is lost or closing.
 func (d *Device) inContext(f func() error) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
@@ -141,7 +159,8 @@ func (d *Device) inContext(f func() error) error {
 	}
 	defer cuCtxPopCurrent.Call(0)
 
-	// In its usual mode, a thread that allocates or waits ends every capture that was begun in that mode.
+	// In the default (global) capture mode, a thread that allocates or synchronizes invalidates every capture
+	// that was begun in that mode. The first exchange relaxes the mode, and the second restores it.
 	mode := new(int32(captureModeRelaxed))
 	exchangeMode := func() { cuThreadExchangeStreamCaptureMode.Call(uintptr(unsafe.Pointer(mode))) }
 	exchangeMode()
@@ -149,47 +168,58 @@ func (d *Device) inContext(f func() error) error {
 	return f()
 }
 
-// diagnose finds whether a failure means that the context is dead. Libraries each report that in
-// their own way, but it is the only reason why a query of an idle stream fails.
-func (d *Device) diagnose(err error) error {
+// checkLost returns a [device.ErrLost] if the context has become unusable, and otherwise returns err. Each
+// library reports a dead context in its own way, so checkLost queries the allocator's idle stream instead.
+// A dead context is the only reason for that query to fail.
+func (d *Device) checkLost(err error) error {
 	if d.storage.stream == 0 || errors.Is(err, device.ErrLost) {
 		return err
 	}
-	fault, failed := errors.AsType[*Error](call(cuStreamQuery, d.storage.stream))
+
+	queryErr := call(cuStreamQuery, d.storage.stream)
+	fault, failed := errors.AsType[*Error](queryErr)
 	if !failed || fault.Code == errorNotReady {
 		return err
 	}
-	d.lost.Store(new(fmt.Errorf("%s: %w: %w", d.info.Address, device.ErrLost, fault)))
+
+	lost := fmt.Errorf("%s: %w: %w", d.info.Address, device.ErrLost, fault)
+	d.lost.Store(&lost)
 	return *d.lost.Load()
 }
 
-// call makes one call in the GPU's context. Pointers are converted as for [dl.Func.Call].
+// call calls a driver function in the GPU's context. Convert pointers to uintptr in the argument list itself,
+// as [dl.Func.Call] requires.
 //
 //go:uintptrescapes
 func (d *Device) call(f *dl.Func, args ...uintptr) error {
 	return d.Do(func() error { return call(f, args...) })
 }
 
-// create is call for a function that takes device memory, which may have to be reclaimed first.
+// callWithReclaim is like call, for a function that may need device memory. If the function runs out of memory,
+// callWithReclaim releases cached memory and calls the function once more.
 //
 //go:uintptrescapes
-func (d *Device) create(f *dl.Func, args ...uintptr) error {
+func (d *Device) callWithReclaim(f *dl.Func, args ...uintptr) error {
 	return d.memory.Retry(func() error { return d.call(f, args...) })
 }
 
-// Close implements [device.Device]. Closing again does nothing.
+// Close waits for the GPU's streams, releases its streams, buffers and graphs, and releases the primary context.
+// Closing again does nothing. If any stream is being captured, Close does nothing and returns
+// [device.ErrCapturing].
 func (d *Device) Close() (err error) {
 	if d.memory.Capturing() {
 		return fmt.Errorf("closing %s: %w", d.info.Address, device.ErrCapturing)
 	}
-	d.closing.Do(func() {
+	d.closeOnce.Do(func() {
 		err = d.memory.Close()
 		for graph := range d.graphs.Range {
 			err = errors.Join(err, graph.(*Graph).Close())
 		}
+
 		d.calls.Close()
 		err = errors.Join(err, d.inContext(d.storage.close))
-		err = cmp.Or(d.storage.Lost(), err) // once, and not for each thing that died with the context
+		// Report a lost device once, in place of an error for each object that died with the context.
+		err = cmp.Or(d.storage.Lost(), err)
 		err = errors.Join(err, call(cuDevicePrimaryCtxRelease, uintptr(d.handle)))
 	})
 	return err

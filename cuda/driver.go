@@ -12,12 +12,13 @@ import (
 )
 
 var (
-	// ErrNoDriver is returned where NVIDIA's driver is not installed.
+	// ErrNoDriver is returned when NVIDIA's driver is not installed.
 	ErrNoDriver = errors.New("no NVIDIA driver")
-	// ErrNoDevice is returned where the driver shows no GPU of the ordinal asked for.
+	// ErrNoDevice is returned when the driver finds no GPU, or none with the requested ordinal.
 	ErrNoDevice = errors.New("no such GPU")
 )
 
+// driver lists the driver functions that loadDriver binds.
 var driver dl.Table
 
 var (
@@ -76,6 +77,7 @@ var (
 	cuGraphRetainUserObject           = driver.Func("cuGraphRetainUserObject")
 )
 
+// These values come from cuda.h. The tests map each name to NVIDIA's, and check the value against the header.
 const (
 	errorOutOfMemory = 2
 	errorStubLibrary = 34
@@ -110,7 +112,8 @@ func driverName() string {
 	return "libcuda.so.1"
 }
 
-var start = sync.OnceValue(func() error {
+// loadDriver loads and initializes the driver on its first call, and returns the same result ever after.
+var loadDriver = sync.OnceValue(func() error {
 	lib, err := dl.Open(driverName())
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrNoDriver, err)
@@ -121,12 +124,13 @@ var start = sync.OnceValue(func() error {
 	return call(cuInit, 0)
 })
 
-// Error is a failed call to the driver.
+// Error describes a failed call to the CUDA driver.
 type Error struct {
-	Call string // the function
-	Code int    // its CUresult
+	Call string // the name of the driver function, such as "cuModuleLoadData"
+	Code int    // the CUresult that the function returned
 }
 
+// Error returns the function's name, followed by the driver's description and name of the error.
 func (e *Error) Error() string {
 	var name, text uintptr
 	cuGetErrorName.Call(uintptr(e.Code), uintptr(unsafe.Pointer(&name)))
@@ -137,7 +141,8 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("%s: %s (%s)", e.Call, dl.String(text), dl.String(name))
 }
 
-// Unwrap returns the sentinel error that the code amounts to, if any.
+// Unwrap returns the sentinel error that corresponds to the code: [device.ErrOutOfMemory], [ErrNoDriver] or
+// [ErrNoDevice]. For any other code it returns nil.
 func (e *Error) Unwrap() error {
 	switch e.Code {
 	case errorOutOfMemory:
@@ -150,29 +155,30 @@ func (e *Error) Unwrap() error {
 	return nil
 }
 
-// call makes a call that needs no context. Pointers are converted as for [dl.Func.Call].
+// call calls a driver function without making a context current, and converts its CUresult to an error.
+// Convert pointers to uintptr in the argument list itself, as [dl.Func.Call] requires.
 //
 //go:uintptrescapes
 func call(f *dl.Func, args ...uintptr) error {
 	if code := int32(f.Call(args...)); code != 0 {
-		return &Error{f.Name, int(code)}
+		return &Error{Call: f.Name, Code: int(code)}
 	}
 	return nil
 }
 
-// DriverVersion returns the newest CUDA version that the driver supports, such as 13 and 0.
+// DriverVersion returns the newest CUDA version that the driver supports, such as 13 and 0 for CUDA 13.0.
 func DriverVersion() (major, minor int, err error) {
-	if err := start(); err != nil {
+	if err := loadDriver(); err != nil {
 		return 0, 0, err
 	}
-	var version int32
+	var version int32 // 1000*major + 10*minor
 	err = call(cuDriverGetVersion, uintptr(unsafe.Pointer(&version)))
 	return int(version) / 1000, int(version) % 1000 / 10, err
 }
 
-// Count returns the number of GPUs that the driver shows.
+// Count returns the number of GPUs that are visible to this process.
 func Count() (int, error) {
-	if err := start(); err != nil {
+	if err := loadDriver(); err != nil {
 		return 0, err
 	}
 	var count int32

@@ -34,7 +34,7 @@ var Constants = map[string]uintptr{
 	"CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION": launchPDL,
 	"sizeof(CUlaunchConfig)":                                unsafe.Sizeof(launchConfig{}),
 	"offsetof(CUlaunchConfig, hStream)":                     unsafe.Offsetof(launchConfig{}.stream),
-	"offsetof(CUlaunchConfig, numAttrs)":                    unsafe.Offsetof(launchConfig{}.count),
+	"offsetof(CUlaunchConfig, numAttrs)":                    unsafe.Offsetof(launchConfig{}.numAttributes),
 	"sizeof(CUlaunchAttribute)":                             unsafe.Sizeof(launchAttribute{}),
 	"offsetof(CUlaunchAttribute, value)":                    unsafe.Offsetof(launchAttribute{}.value),
 	"sizeof(CUmemPoolProps)":                                unsafe.Sizeof(poolProps{}),

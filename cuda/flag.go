@@ -7,30 +7,34 @@ import (
 	"github.com/gemmtune/gemmtune/internal/dl"
 )
 
-// Flag is a word of host memory through which the host and a running kernel signal each other.
+// Flag is a 32-bit word of pinned host memory that the GPU can also access. The host and a running kernel can
+// use it to signal each other.
 type Flag struct {
 	device *Device
 	addr   uintptr
 }
 
-// NewFlag returns a flag that holds zero.
+// NewFlag returns a new flag whose value is zero.
 func (d *Device) NewFlag() (*Flag, error) {
 	f := &Flag{device: d}
-	if err := d.create(cuMemHostAlloc, uintptr(unsafe.Pointer(&f.addr)), unsafe.Sizeof(uint32(0)), hostAllocDeviceMap); err != nil {
+	const size = unsafe.Sizeof(uint32(0))
+	err := d.callWithReclaim(cuMemHostAlloc, uintptr(unsafe.Pointer(&f.addr)), size, hostAllocDeviceMap)
+	if err != nil {
 		return nil, err
 	}
 	f.Store(0)
 	return f, nil
 }
 
-// Addr returns the flag's address in a kernel, which should declare it volatile.
+// Addr returns the address at which a kernel can access the flag. The kernel should use a volatile pointer.
 func (f *Flag) Addr() uintptr { return f.addr }
 
-// Load returns the flag's value.
+// Load atomically reads the flag's value.
 func (f *Flag) Load() uint32 { return dl.Pointer[atomic.Uint32](f.addr).Load() }
 
-// Store sets the flag's value.
+// Store atomically sets the flag's value.
 func (f *Flag) Store(value uint32) { dl.Pointer[atomic.Uint32](f.addr).Store(value) }
 
-// Close releases the flag, which must not be used again. It waits for the whole context.
+// Close releases the flag, which must not be used again. It blocks until all the work in the GPU's context has
+// finished.
 func (f *Flag) Close() error { return f.device.call(cuMemFreeHost, f.addr) }

@@ -24,35 +24,40 @@ var ok = testkit.OK
 func wantFilled(t *testing.T, stream *device.Stream, b device.Buffer, value byte) {
 	t.Helper()
 	got := make([]byte, b.Len())
-	if ok(t, stream.Download(got, b)); bytes.Count(got, []byte{value}) != len(got) {
+	ok(t, stream.Download(got, b))
+	if bytes.Count(got, []byte{value}) != len(got) {
 		t.Errorf("a buffer of %d is no longer all %d", len(got), value)
 	}
 }
 
 func TestGrowingBuffersReclaimTheirPredecessors(t *testing.T) {
-	for name, streams := range map[string]int{"one stream": 1, "siblings": 2} {
+	for name, streamCount := range map[string]int{"one stream": 1, "siblings": 2} {
 		t.Run(name, func(t *testing.T) {
 			gpu := testkit.OpenGPU(t)
 			var log bytes.Buffer
 			gpu.Memory().SetLogger(new(zerolog.New(&log)))
-			lanes := []*device.Stream{testkit.Stream(t, gpu), testkit.Stream(t, gpu)}
-			if testkit.Crowd(t, lanes[0], 79*giB) < 17*giB {
+			streams := []*device.Stream{testkit.Stream(t, gpu), testkit.Stream(t, gpu)}
+			if testkit.Crowd(t, streams[0], 79*giB) < 17*giB {
 				t.Skip("the GPU has under 17 GiB free")
 			}
-			live := testkit.Alloc(t, lanes[0], 3*miB)
-			ok(t, lanes[0].Fill(live, 42))
+			live := testkit.Alloc(t, streams[0], 3*miB)
+			ok(t, streams[0].Fill(live, 42))
 			for size := 5; size <= 16; size++ {
 				// With siblings, all the idle pages are on the first stream when the second needs them.
-				stream := lanes[map[bool]int{true: streams - 1}[size > 12]]
+				stream := streams[0]
+				if size > 12 {
+					stream = streams[streamCount-1]
+				}
 				buffer, err := stream.Alloc(size * giB)
 				ok(t, err)
 				ok(t, errors.Join(stream.Fill(buffer, 1), stream.Free(buffer)))
 			}
 			stats := gpu.Memory().Stats()
-			if t.Logf("%+v: %s", stats, &log); stats.Reclaims == 0 || strings.Count(log.String(), `"warn"`) != stats.Reclaims {
+			t.Logf("%+v: %s", stats, &log)
+			if stats.Reclaims == 0 || strings.Count(log.String(), `"warn"`) != stats.Reclaims {
 				t.Error("there was no reclaim, or not a warning for each")
 			}
-			wantFilled(t, lanes[0], live, 42)
+			wantFilled(t, streams[0], live, 42)
 		})
 	}
 }
@@ -77,7 +82,8 @@ func cacheEverything(t *testing.T, stream *device.Stream) {
 	var buffers []device.Buffer
 	for size := 8 * giB; size >= 8*miB; {
 		buffer, err := stream.Alloc(size)
-		if buffers = append(buffers, buffer); err != nil {
+		buffers = append(buffers, buffer)
+		if err != nil {
 			size /= 2
 		}
 	}
@@ -95,7 +101,8 @@ func TestALibraryThatRunsOutGetsThePoolsIdleMemory(t *testing.T) {
 	module, err := gpu.LoadModule([]byte(hungry))
 	ok(t, err)
 	_, err = cuda.FindKernel[struct{}](module, "idle")
-	if ok(t, errors.Join(err, module.Close())); gpu.Memory().Stats().Reclaims != before+1 {
+	ok(t, errors.Join(err, module.Close()))
+	if gpu.Memory().Stats().Reclaims != before+1 {
 		t.Errorf("a module took %d reclaims", gpu.Memory().Stats().Reclaims-before)
 	}
 
@@ -116,9 +123,16 @@ func TestABusyBlockIsNotReusedUntilItsStreamIsDone(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			gpu := testkit.OpenGPU(t)
 			gpu.Memory().SetLimit(size)
-			streams, delay := []*device.Stream{testkit.Stream(t, gpu), testkit.Stream(t, gpu)}, testkit.Delayer(t, gpu)
+			streams := []*device.Stream{testkit.Stream(t, gpu), testkit.Stream(t, gpu)}
+			delay := testkit.Delayer(t, gpu)
 			old, err := streams[allocator].Alloc(size)
-			ok(t, errors.Join(err, streams[0].Adopt(old), delay(streams[0], 200*time.Millisecond), streams[0].Fill(old, 1), streams[0].Free(old)))
+			ok(t, errors.Join(
+				err,
+				streams[0].Adopt(old),
+				delay(streams[0], 200*time.Millisecond),
+				streams[0].Fill(old, 1),
+				streams[0].Free(old),
+			))
 
 			fresh := testkit.Alloc(t, streams[1], size)
 			ok(t, errors.Join(streams[1].Fill(fresh, 2), streams[0].Sync()))

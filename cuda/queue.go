@@ -10,50 +10,59 @@ import (
 	"github.com/gemmtune/gemmtune/internal/backend"
 )
 
-// queue is a CUstream. It implements [backend.Queue].
+// queue wraps a CUstream. It implements [backend.Queue], which documents its exported methods.
 type queue struct {
 	device   *Device
 	handle   uintptr
-	borrowed bool
+	borrowed bool // the caller created the CUstream, and will destroy it
 
-	// life is shared by whoever uses the handles without the stream's own guard.
-	life   sync.RWMutex
-	closed bool
+	// closeMu keeps Close from destroying the handles while they are in use. A call through this queue's own
+	// device.Stream already holds off Close. Any other caller, such as the allocator, takes a read lock.
+	closeMu sync.RWMutex
+	closed  bool
 
-	// tail is the event by which others wait for the queue. It is made beforehand, so that waiting
-	// works on a full device. While frozen, it stands at the start of a capture of ours.
-	marking sync.Mutex
-	tail    uintptr
-	frozen  bool
+	// tailMu is held to record tail, and guards tailFixed.
+	tailMu sync.Mutex
+	// tail is the event through which other streams and the allocator wait for this queue. It is created in
+	// advance, so that waiting works on a full device.
+	tail uintptr
+	// tailFixed is set during [Device.Capture]. The tail event then stays where the capture began.
+	tailFixed bool
 }
 
-// NewStream returns a stream that does not wait for the default stream.
+// NewStream returns a new non-blocking stream, which does not synchronize with the default stream.
 func (d *Device) NewStream() (*device.Stream, error) {
 	q := &queue{device: d}
-	if err := d.create(cuStreamCreate, uintptr(unsafe.Pointer(&q.handle)), streamNonBlocking); err != nil {
+	if err := d.callWithReclaim(cuStreamCreate, uintptr(unsafe.Pointer(&q.handle)), streamNonBlocking); err != nil {
 		return nil, err
 	}
-	return q.attach()
+	return q.newStream()
 }
 
-// BorrowStream wraps a CUstream or cudaStream_t of the GPU's primary context; zero is the default
-// stream. Keep the result, which holds the stream's workspace, and close it before destroying the handle.
+// BorrowStream wraps an existing CUstream or cudaStream_t, which must belong to the GPU's primary context.
+// The handle zero means the default stream. The per-thread default stream cannot be borrowed.
+//
+// Keep and reuse the returned stream, because it holds a workspace. Close it before you destroy the handle;
+// closing it does not destroy the handle.
 func (d *Device) BorrowStream(handle uintptr) (*device.Stream, error) {
-	const perThread = 2
+	const perThread = 2 // CU_STREAM_PER_THREAD
 	if handle == perThread {
-		return nil, fmt.Errorf("%w: a goroutine has no thread of its own, and so no per-thread default stream", device.ErrInvalidOperand)
+		return nil, fmt.Errorf("%w: the per-thread default stream cannot be borrowed, because goroutines change threads",
+			device.ErrInvalidOperand)
 	}
-	return (&queue{device: d, handle: handle, borrowed: true}).attach()
+	q := &queue{device: d, handle: handle, borrowed: true}
+	return q.newStream()
 }
 
-func (q *queue) attach() (*device.Stream, error) {
-	if err := q.device.create(cuEventCreate, uintptr(unsafe.Pointer(&q.tail)), eventDisableTiming); err != nil {
+// newStream creates the tail event, and returns a stream that owns q. On failure it closes q.
+func (q *queue) newStream() (*device.Stream, error) {
+	if err := q.device.callWithReclaim(cuEventCreate, uintptr(unsafe.Pointer(&q.tail)), eventDisableTiming); err != nil {
 		return nil, errors.Join(err, q.Close())
 	}
 	return q.device.runtime.NewStream(q)
 }
 
-// queueOf returns the queue of one of the GPU's streams.
+// queueOf returns the queue that s wraps, or an error if s is not a stream on this GPU.
 func (d *Device) queueOf(s *device.Stream) (*queue, error) {
 	if s.Device() == nil || s.Device().Info().Address != d.info.Address {
 		return nil, fmt.Errorf("%w: the stream is not on %s", device.ErrInvalidOperand, d.info.Address)
@@ -61,7 +70,7 @@ func (d *Device) queueOf(s *device.Stream) (*queue, error) {
 	return d.runtime.Queue(s).(*queue), nil
 }
 
-// enqueue is [device.Stream.Enqueue] on one of the GPU's streams, for work whose memory is unknown.
+// enqueue checks that s is on this GPU, and calls [device.Stream.Enqueue] without declaring any buffers.
 func (d *Device) enqueue(s *device.Stream, launch func() error) error {
 	if _, err := d.queueOf(s); err != nil {
 		return err
@@ -79,39 +88,41 @@ func (q *queue) Copy(dst, src device.Buffer) error {
 	return q.device.call(cuMemcpyDtoDAsync, dst.Addr(), src.Addr(), uintptr(src.Len()), q.handle)
 }
 
-// The driver is done with pageable memory, which Go's is, by the time that a copy returns.
-// A captured copy would come back for it.
-
+// Upload can pass Go memory to an asynchronous copy, because Go memory is pageable, and the driver has finished
+// with pageable memory when the call returns. A captured copy would access the memory later, so Upload refuses
+// during a capture.
 func (q *queue) Upload(dst device.Buffer, src []byte) error {
-	if err := q.notCapturing(); err != nil {
+	if err := q.checkNotCapturing(); err != nil {
 		return err
 	}
 	return q.device.call(cuMemcpyHtoDAsync, dst.Addr(), uintptr(unsafe.Pointer(&src[0])), uintptr(len(src)), q.handle)
 }
 
+// Download refuses during a capture, for the same reason as Upload.
 func (q *queue) Download(dst []byte, src device.Buffer) error {
-	if err := q.notCapturing(); err != nil {
+	if err := q.checkNotCapturing(); err != nil {
 		return err
 	}
 	return q.device.call(cuMemcpyDtoHAsync, uintptr(unsafe.Pointer(&dst[0])), src.Addr(), uintptr(len(dst)), q.handle)
 }
 
 func (q *queue) Sync() error {
-	if err := q.notCapturing(); err != nil {
+	if err := q.checkNotCapturing(); err != nil {
 		return err
 	}
 	return q.device.call(cuStreamSynchronize, q.handle)
 }
 
 func (q *queue) Drain() error {
-	q.life.RLock()
-	defer q.life.RUnlock()
+	q.closeMu.RLock()
+	defer q.closeMu.RUnlock()
 	if q.closed {
 		return nil
 	}
-	q.marking.Lock()
-	err := q.mark()
-	q.marking.Unlock()
+
+	q.tailMu.Lock()
+	err := q.recordTail()
+	q.tailMu.Unlock()
 	if err != nil {
 		return err
 	}
@@ -120,61 +131,69 @@ func (q *queue) Drain() error {
 
 func (q *queue) Follow(other backend.Queue[device.Buffer]) error {
 	leader := other.(*queue)
-	capture, err := q.Capture()
+	captureID, err := q.Capture()
 	if err != nil {
 		return err
 	}
-	leader.life.RLock()
-	defer leader.life.RUnlock()
+
+	leader.closeMu.RLock()
+	defer leader.closeMu.RUnlock()
 	if leader.closed {
 		return nil
 	}
-	if capture != 0 {
-		return q.followInCapture(leader, capture)
+	if captureID != 0 {
+		return q.followInCapture(leader, captureID)
 	}
-	leader.marking.Lock()
-	defer leader.marking.Unlock()
-	if err := leader.mark(); err != nil {
+
+	leader.tailMu.Lock()
+	defer leader.tailMu.Unlock()
+	if err := leader.recordTail(); err != nil {
 		return err
 	}
 	return q.device.call(cuStreamWaitEvent, q.handle, leader.tail, 0)
 }
 
-// followInCapture adds an edge to the graph, if both queues are in it. It uses an event of its own,
-// because a captured event would draw any other stream that waited for it into the capture.
-func (q *queue) followInCapture(leader *queue, capture uint64) error {
-	if theirs, _, err := leader.captureInfo(); err != nil || theirs != capture {
+// followInCapture makes q depend on leader within the graph being captured. Both queues must be part of the
+// same capture. It uses a temporary event in place of leader.tail, because any stream that later waited for a
+// captured event would be drawn into the capture.
+func (q *queue) followInCapture(leader *queue, captureID uint64) error {
+	if leaderID, _, err := leader.captureInfo(); err != nil || leaderID != captureID {
 		return errors.Join(err, device.ErrCapturing)
 	}
+
 	edge, err := q.device.NewEvent()
 	if err != nil {
 		return err
 	}
-	if err = q.device.call(cuEventRecord, edge.handle, leader.handle); err == nil {
+	err = q.device.call(cuEventRecord, edge.handle, leader.handle)
+	if err == nil {
 		err = q.device.call(cuStreamWaitEvent, q.handle, edge.handle, 0)
 	}
 	return errors.Join(err, edge.Close())
 }
 
-// mark moves tail past all the queue's work. The caller holds life and marking.
-func (q *queue) mark() error {
-	if q.frozen {
+// recordTail records the tail event after all the work already on the queue. The caller must hold tailMu, and
+// must keep the queue from being closed.
+func (q *queue) recordTail() error {
+	if q.tailFixed {
 		return nil
 	}
-	if err := q.notCapturing(); err != nil {
+	if err := q.checkNotCapturing(); err != nil {
 		return err
 	}
 	if err := q.device.call(cuEventRecord, q.tail, q.handle); err != nil {
 		return err
 	}
-	// The handle's owner may have begun a capture just before the record, which then marks nothing.
-	return q.notCapturing()
+	// The owner of a borrowed stream may have begun a capture just before cuEventRecord. The event was then
+	// captured, and does not mark the stream's real work.
+	return q.checkNotCapturing()
 }
 
 func (q *queue) Close() (err error) {
-	q.life.Lock()
-	defer q.life.Unlock()
-	if q.closed = true; q.tail != 0 {
+	q.closeMu.Lock()
+	defer q.closeMu.Unlock()
+	q.closed = true
+	if q.tail != 0 {
 		err = q.device.call(cuEventDestroy, q.tail)
 	}
 	if !q.borrowed {

@@ -10,19 +10,21 @@ import (
 // pageBytes is the size of a page that small buffers share.
 const pageBytes = 16 << 20
 
-// poolProps is CUmemPoolProps.
+// poolProps has the layout of CUmemPoolProps.
 type poolProps struct {
 	allocation, handles, locationType, locationID int32
 	_                                             [9]uint64
 }
 
-// storage takes memory from the driver. It is a backend.Storage.
+// storage allocates GPU memory from the driver. It implements backend.Storage.
 //
-// cuMemFree would wait for every stream of the context. So it uses a pool of the driver's that caches
-// nothing, on a stream that has no other work, unless the GPU has no such pools.
+// cuMemFree waits for every stream in the context. To avoid that wait, storage uses a stream-ordered memory pool
+// that caches nothing, on a private stream that has no other work. It falls back to cuMemAlloc and cuMemFree on a
+// GPU that does not support memory pools.
 type storage struct {
-	device       *Device
-	stream, pool uintptr
+	device *Device
+	stream uintptr // the private CUstream
+	pool   uintptr // the CUmemoryPool, or zero if the GPU does not support pools
 }
 
 func (s *storage) open(hasPools bool, ordinal int) error {
@@ -40,16 +42,18 @@ func (s *storage) Alloc(bytes int) (device.Buffer, error) {
 		err := s.device.call(cuMemAlloc, uintptr(unsafe.Pointer(&addr)), uintptr(bytes))
 		return device.Borrow(addr, bytes), err
 	}
-	// The pool keeps what a failed call had gathered, until the wait.
+
+	// Synchronize even after a failure: until then, the pool keeps the memory that the failed call had gathered.
 	err := s.device.call(cuMemAllocFromPoolAsync, uintptr(unsafe.Pointer(&addr)), uintptr(bytes), s.pool, s.stream)
-	return device.Borrow(addr, bytes), errors.Join(err, s.wait())
+	return device.Borrow(addr, bytes), errors.Join(err, s.sync())
 }
 
 func (s *storage) Free(b device.Buffer) error {
 	if s.pool == 0 {
 		return s.device.call(cuMemFree, b.Addr())
 	}
-	return errors.Join(s.device.call(cuMemFreeAsync, b.Addr(), s.stream), s.wait())
+	err := s.device.call(cuMemFreeAsync, b.Addr(), s.stream)
+	return errors.Join(err, s.sync())
 }
 
 func (s *storage) Lost() error {
@@ -59,9 +63,10 @@ func (s *storage) Lost() error {
 	return nil
 }
 
-func (s *storage) wait() error { return s.device.call(cuStreamSynchronize, s.stream) }
+func (s *storage) sync() error { return s.device.call(cuStreamSynchronize, s.stream) }
 
-// close runs in the context, after every other call: any of those may query the stream.
+// close destroys the pool and the private stream. The GPU's context must be current. All other calls on the
+// device must have returned, because any call that fails queries the stream in checkLost.
 func (s *storage) close() (err error) {
 	if s.pool != 0 {
 		err = call(cuMemPoolDestroy, s.pool)
@@ -72,7 +77,8 @@ func (s *storage) close() (err error) {
 	return err
 }
 
-// FreeBytes returns the GPU's memory that nothing, in any process, has reserved.
+// FreeBytes returns the amount of GPU memory that no process has reserved. Memory that this device's allocator
+// has cached does not count as free.
 func (d *Device) FreeBytes() (int, error) {
 	var free, total uintptr
 	err := d.call(cuMemGetInfo, uintptr(unsafe.Pointer(&free)), uintptr(unsafe.Pointer(&total)))

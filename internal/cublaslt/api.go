@@ -9,13 +9,14 @@ import (
 )
 
 var (
-	// ErrNotFound is returned where no usable cuBLASLt could be loaded.
+	// ErrNotFound is returned when no usable cuBLASLt could be loaded.
 	ErrNotFound = errors.New("no usable cuBLASLt")
-	// ErrNotSupported is cuBLASLt's refusal of a problem or an algorithm.
+	// ErrNotSupported is returned when cuBLASLt does not support a shape or an algorithm.
 	ErrNotSupported = errors.New("not supported by cuBLASLt")
 )
 
-// api is the functions of one loaded library. A process may hold versions 12 and 13 at once.
+// api holds the functions of one loaded library. They are not package variables, because a process may have
+// versions 12 and 13 loaded at once.
 type api struct {
 	table dl.Table
 
@@ -54,7 +55,9 @@ func newAPI() *api {
 	return a
 }
 
+// These values come from NVIDIA's headers. The tests map the names to NVIDIA's, and check the values.
 const (
+	statusSuccess      = 0
 	statusAllocFailed  = 3
 	statusNotSupported = 15
 
@@ -104,7 +107,7 @@ const (
 	capAlignD = 19
 )
 
-// heuristicResult is cublasLtMatmulHeuristicResult_t.
+// heuristicResult has the layout of cublasLtMatmulHeuristicResult_t.
 type heuristicResult struct {
 	algo      Algo
 	workspace uint64
@@ -113,16 +116,17 @@ type heuristicResult struct {
 	_         [4]int32
 }
 
-// check returns the status that a function gave as an error.
-func (a *api) check(f *dl.Func, status uintptr) error {
+// statusError converts the cublasStatus_t that f returned to an error, which is nil on success.
+func (a *api) statusError(f *dl.Func, status uintptr) error {
 	switch status := int32(status); status {
-	case 0:
+	case statusSuccess:
 		return nil
 	case statusAllocFailed:
 		return fmt.Errorf("%s: %w", f.Name, device.ErrOutOfMemory)
 	case statusNotSupported:
 		return fmt.Errorf("%s: %w", f.Name, ErrNotSupported)
 	default:
-		return fmt.Errorf("%s: %s (status %d)", f.Name, dl.String(a.getStatusString.Call(uintptr(status))), status)
+		description := dl.String(a.getStatusString.Call(uintptr(status)))
+		return fmt.Errorf("%s: %s (status %d)", f.Name, description, status)
 	}
 }

@@ -55,6 +55,7 @@ func TestSearchNeverLooksInTheWorkingDirectory(t *testing.T) {
 func TestTheBindingMatchesTheHeaders(t *testing.T) {
 	var result heuristicResult
 	values := map[string]uintptr{
+		"CUBLAS_STATUS_SUCCESS":        statusSuccess,
 		"CUBLAS_STATUS_ALLOC_FAILED":   statusAllocFailed,
 		"CUBLAS_STATUS_NOT_SUPPORTED":  statusNotSupported,
 		"CUDA_R_32F":                   typeF32,

@@ -13,32 +13,34 @@ import (
 	"github.com/gemmtune/gemmtune/internal/dl"
 )
 
-// majors are the versions that this binding knows, the preferred one first.
+// majors lists the major versions that this package supports, in order of preference.
 var majors = []int{13, 12}
 
-// Handle is cuBLASLt, started on one GPU. It is safe for concurrent use.
+// Handle is a loaded cuBLASLt library with a cublasLtHandle_t for one GPU. It is safe for concurrent use.
 type Handle struct {
 	*api
 	device  *cuda.Device
 	handle  uintptr
 	path    string
-	version int
+	version int // 10000*major + 100*minor + patch
 }
 
-// Open starts cuBLASLt on a GPU. The place is the library's file or folder. If it is empty, Open
-// tries the loader's path and then the usual toolkit, conda and pip folders.
-func Open(dev *cuda.Device, place string) (*Handle, error) {
-	driver, _, err := cuda.DriverVersion()
+// Open loads cuBLASLt and creates a handle for dev. The location is the library's file, or a folder in which it
+// is installed. If location is empty, Open tries the loader's search path, and then the usual folders of the
+// CUDA toolkit, conda and pip.
+func Open(dev *cuda.Device, location string) (*Handle, error) {
+	driverMajor, _, err := cuda.DriverVersion()
 	if err != nil {
 		return nil, err
 	}
-	paths := search(place, runtime.GOOS, os.Getenv)
+	paths := search(location, runtime.GOOS, os.Getenv)
 	if len(paths) == 0 {
-		return nil, fmt.Errorf("%w: the folder %s holds no cuBLASLt 12 or 13", ErrNotFound, place)
+		return nil, fmt.Errorf("%w: the folder %s holds no cuBLASLt 12 or 13", ErrNotFound, location)
 	}
+
 	var failures []error
 	for _, path := range paths {
-		h, err := open(dev, path, driver)
+		h, err := open(dev, path, driverMajor)
 		if err == nil {
 			return h, nil
 		}
@@ -47,7 +49,8 @@ func Open(dev *cuda.Device, place string) (*Handle, error) {
 	return nil, fmt.Errorf("%w: %w", ErrNotFound, errors.Join(failures...))
 }
 
-func open(dev *cuda.Device, path string, driver int) (*Handle, error) {
+// open loads the library at path, and creates a handle if its version works with the GPU and the driver.
+func open(dev *cuda.Device, path string, driverMajor int) (*Handle, error) {
 	lib, err := dl.Open(path)
 	if err != nil {
 		return nil, err
@@ -56,27 +59,33 @@ func open(dev *cuda.Device, path string, driver int) (*Handle, error) {
 	if err := lib.Bind(h.table...); err != nil {
 		return nil, err
 	}
+
 	h.version = int(h.getVersion.Call())
-	switch major := h.version / 10000; {
+	major := h.version / 10000
+	capability := dev.Properties().Capability
+	switch {
 	case !slices.Contains(majors, major):
 		return nil, fmt.Errorf("%s is version %s, not 12 or 13", path, h.Version())
-	case major >= 13 && !dev.Properties().Capability.AtLeast(7, 5):
-		return nil, fmt.Errorf("%s is version %s, and compute capability %v needs version 12", path, h.Version(), dev.Properties().Capability)
-	case major > driver:
-		return nil, fmt.Errorf("%s is version %s, and the driver supports only CUDA %d", path, h.Version(), driver)
+	case major >= 13 && !capability.AtLeast(7, 5):
+		return nil, fmt.Errorf("%s is version %s, but compute capability %v needs version 12", path, h.Version(), capability)
+	case major > driverMajor:
+		return nil, fmt.Errorf("%s is version %s, but the driver supports only CUDA %d", path, h.Version(), driverMajor)
 	}
-	if err := dev.Memory().Retry(func() error { return h.call(h.create, uintptr(unsafe.Pointer(&h.handle))) }); err != nil {
+
+	create := func() error { return h.call(h.create, uintptr(unsafe.Pointer(&h.handle))) }
+	if err := dev.Memory().Retry(create); err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return h, nil
 }
 
-// call makes every call in the GPU's context: even a function that only reads an attribute may turn
-// to the driver. Pointers are converted as for [dl.Func.Call].
+// call calls a cuBLASLt function in the GPU's context. Even a function that only reads an attribute needs the
+// context, because it may call the driver. Convert pointers to uintptr in the argument list itself, as
+// [dl.Func.Call] requires.
 //
 //go:uintptrescapes
 func (h *Handle) call(f *dl.Func, args ...uintptr) error {
-	return h.device.Do(func() error { return h.check(f, f.Call(args...)) })
+	return h.device.Do(func() error { return h.statusError(f, f.Call(args...)) })
 }
 
 // Path returns the name or path by which the library was loaded.
@@ -87,5 +96,5 @@ func (h *Handle) Version() string {
 	return fmt.Sprintf("%d.%d.%d", h.version/10000, h.version/100%100, h.version%100)
 }
 
-// Close releases the handle. Call it once, after closing every [Matmul].
+// Close releases the handle. Call Close only once, after closing every [Matmul].
 func (h *Handle) Close() error { return h.call(h.destroy, h.handle) }

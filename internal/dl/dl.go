@@ -8,8 +8,8 @@ import (
 	"github.com/ebitengine/purego"
 )
 
-// Library is an open shared library. It is never closed: NVIDIA's libraries run threads and exit
-// handlers that would outlive their code.
+// Library is an open shared library. It is never unloaded, because NVIDIA's libraries start threads and register
+// exit handlers that would outlive the library's code.
 type Library struct {
 	Name   string
 	handle uintptr
@@ -21,7 +21,7 @@ func Open(name string) (*Library, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Library{name, handle}, nil
+	return &Library{Name: name, handle: handle}, nil
 }
 
 // Func is a C function whose arguments and result are all integers or pointers.
@@ -33,13 +33,15 @@ type Func struct {
 // Table collects the functions to bind in one library.
 type Table []*Func
 
-// Func adds a function to the table, and returns it.
+// Func adds the named function to the table and returns it. The function can be called once it has been bound
+// by [Library.Bind].
 func (t *Table) Func(name string) *Func {
-	*t = append(*t, &Func{Name: name})
-	return (*t)[len(*t)-1]
+	f := &Func{Name: name}
+	*t = append(*t, f)
+	return f
 }
 
-// Bind finds each function in the library by its Name.
+// Bind looks up each function in the library by its Name. It stops at the first function that is missing.
 func (l *Library) Bind(funcs ...*Func) error {
 	for _, f := range funcs {
 		addr, err := lookup(l.handle, f.Name)
@@ -51,8 +53,8 @@ func (l *Library) Bind(funcs ...*Func) error {
 	return nil
 }
 
-// Call calls the function. A pointer must be converted to uintptr in the argument list itself,
-// which keeps its target alive and in place until the call returns.
+// Call calls the function and returns its result. A pointer must be converted to uintptr in the argument list
+// itself, because only that keeps its target alive and in place until the call returns.
 //
 //go:uintptrescapes
 func (f *Func) Call(args ...uintptr) uintptr {
@@ -60,15 +62,19 @@ func (f *Func) Call(args ...uintptr) uintptr {
 	return result
 }
 
-// Callback returns a C function of one pointer that calls f. Only a fixed number can ever be made.
+// Callback returns a C function pointer that calls f with its single pointer argument. A process can create only
+// a fixed number of callbacks, and they are never freed.
 func Callback(f func(uintptr)) uintptr {
-	return purego.NewCallback(func(arg uintptr) uintptr { f(arg); return 0 }) // Windows needs a result
+	return purego.NewCallback(func(arg uintptr) uintptr {
+		f(arg)
+		return 0 // Windows requires a callback to return a result
+	})
 }
 
-// Pointer turns the address of memory that C owns into a pointer.
+// Pointer converts the address of memory that C owns to a Go pointer.
 func Pointer[T any](addr uintptr) *T { return *(**T)(unsafe.Pointer(&addr)) }
 
-// String copies a NUL-terminated string that C owns.
+// String returns a copy of the NUL-terminated C string at addr, or "" if addr is zero.
 func String(addr uintptr) string {
 	var text []byte
 	for ; addr != 0 && *Pointer[byte](addr) != 0; addr++ {

@@ -13,16 +13,19 @@ func OpenImage(name string, image []byte) (*Library, error) {
 	if err != nil {
 		return nil, os.NewSyscallError("memfd_create", err)
 	}
+
 	path := fmt.Sprintf("/proc/self/fd/%d", fd)
 	var handle uintptr
-	if err = os.WriteFile(path, image, 0); err == nil {
+	err = os.WriteFile(path, image, 0)
+	if err == nil {
 		handle, err = open(path)
 	}
 	if err != nil {
 		_ = unix.Close(fd)
 		return nil, fmt.Errorf("loading %s: %w", name, err)
 	}
-	// The descriptor stays open. The loader knows libraries by path, and would answer a later image
-	// that reused the number with this one.
-	return &Library{name, handle}, nil
+
+	// The descriptor must stay open. The loader identifies libraries by path, so if a later image reused the
+	// descriptor's number, the loader would return this library for it.
+	return &Library{Name: name, handle: handle}, nil
 }

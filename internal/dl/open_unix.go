@@ -9,7 +9,7 @@ import (
 )
 
 func open(name string) (uintptr, error) {
-	// The reason for a failure is kept by thread, and is fetched by a second call.
+	// dlerror reports the calling thread's last failure, so it must run on the same thread as dlopen.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	return purego.Dlopen(name, purego.RTLD_NOW|purego.RTLD_LOCAL)
