@@ -1,5 +1,10 @@
-// Package cache is what a database holds: the decision of each race, and the errors of a bad file.
-// An engine returns them, and the command tune exports, merges and prunes the files.
+// Package cache defines the decisions that a tuning database stores, and the errors that a database can cause.
+//
+// To tune a shape, an engine runs a race: it checks and times the candidates that can run the shape. A [Decision]
+// is the stored result, and lists each candidate as an [Entrant].
+//
+// This package has no functions that read or write files. An engine from package autotune returns decisions, and
+// the tune command exports, merges and prunes database files.
 package cache
 
 import (
@@ -10,72 +15,90 @@ import (
 	"github.com/gemmtune/gemmtune/gemm"
 )
 
-// Key says what a decision is for.
+// Key identifies the device model, shape and race options to which a decision applies.
 type Key struct {
-	// Device is the model of the device, never its ordinal.
-	Device string     `json:"device"`
-	Shape  gemm.Shape `json:"shape"`
-	// Variant is empty for an ordinary race. It sets apart one that was timed another way, or under a
-	// cap on workspace, so that programs which share a database keep their decisions.
+	// Device is the device's model, such as "NVIDIA H200/sm90/132". It is never an address such as "cuda:0".
+	Device string `json:"device"`
+	// Shape is the GEMM problem that was tuned.
+	Shape gemm.Shape `json:"shape"`
+	// Variant names the options under which the race ran, such as another timing method or a limit on
+	// workspace. It is empty for an ordinary race. Programs with different options can therefore share a
+	// database without replacing each other's decisions.
 	Variant string `json:"variant,omitempty"`
 }
 
-// Decision is the record of one race.
+// Decision is the stored result of one race.
 type Decision struct {
 	Key
-	// Entrants are all the candidates: the winner, the other timed ones by rank, and then the rest.
+	// Entrants lists the race's candidates: first the winner, then the other timed candidates by rank, and
+	// then the candidates that were not timed.
 	Entrants []Entrant `json:"entrants"`
-	// Families holds the version of each family that was asked for candidates.
+	// Families maps the name of each family that was asked for candidates to its version. A family is a source
+	// of candidates, such as cuBLASLt or CUTLASS.
 	Families map[string]string `json:"families"`
-	Method   Method            `json:"method"`
-	// Date is when the race ended, and Seconds how long it took.
-	Date    time.Time `json:"date"`
-	Seconds float64   `json:"seconds"`
+	// Method records how the candidates were timed.
+	Method Method `json:"method"`
+	// Date is when the race ended.
+	Date time.Time `json:"date"`
+	// Seconds is how long the race took.
+	Seconds float64 `json:"seconds"`
 }
 
-// Method is how a race was run.
+// Method describes how a race was run.
 type Method struct {
-	Effort     string `json:"effort"`
-	WarmCache  bool   `json:"warm_cache,omitempty"`
-	BackToBack bool   `json:"back_to_back,omitempty"`
-	// CutShortAt is the budget that ended the race early, or zero if the race finished.
+	// Effort is how thorough the race was: "quick", "normal" or "exhaustive".
+	Effort string `json:"effort"`
+	// WarmCache is true if the operands were allowed to stay in the L2 cache between timed launches.
+	WarmCache bool `json:"warm_cache,omitempty"`
+	// BackToBack is true if the timed launches ran with no other kernel between them.
+	BackToBack bool `json:"back_to_back,omitempty"`
+	// CutShortAt is the time budget that ended the race early, or zero if the race finished.
 	CutShortAt time.Duration `json:"cut_short_at_ns,omitempty"`
 }
 
-// Entrant is one candidate, and how it fared.
+// Entrant is one candidate in a race, together with its result.
 type Entrant struct {
+	// Family is the name of the family that offered the candidate.
 	Family string `json:"family"`
-	Name   string `json:"name,omitempty"`
+	// Name identifies the candidate within its family. It may be empty if the family has a single candidate.
+	Name string `json:"name,omitempty"`
+	// Params holds the parameters from which the family builds the candidate, in a format of its own choice.
 	Params string `json:"params,omitempty"`
-	// Default marks the candidate that would run without tuning.
-	Default bool    `json:"default,omitempty"`
+	// Default is true for the candidate that would run without tuning.
+	Default bool `json:"default,omitempty"`
+	// Outcome says how far the candidate got in the race.
 	Outcome Outcome `json:"outcome"`
-	Reason  string  `json:"reason,omitempty"`
-	// Fatal marks an excluded candidate that faulted or hung the device. Only a forced race runs this version of it again.
+	// Reason explains the outcome, for example with the error from a failed check. It may be empty.
+	Reason string `json:"reason,omitempty"`
+	// Fatal is true for a candidate that is excluded because it faulted or hung the device. Until its family's
+	// version changes, only a forced race runs the candidate again.
 	Fatal bool `json:"fatal,omitempty"`
-	// Micros is the median of that many Samples, and Spread their interquartile range, both in
-	// microseconds a launch. Only a candidate that passed its check has any.
-	Micros  float64 `json:"us,omitempty"`
-	Spread  float64 `json:"spread_us,omitempty"`
-	Samples int     `json:"samples,omitempty"`
+	// Micros is the median time of one launch, in microseconds.
+	Micros float64 `json:"us,omitempty"`
+	// Spread is the interquartile range of the samples, in microseconds per launch.
+	Spread float64 `json:"spread_us,omitempty"`
+	// Samples is the number of timing samples behind Micros and Spread. Only a candidate that passed its
+	// correctness check has any samples.
+	Samples int `json:"samples,omitempty"`
 }
 
-// Outcome is how far an entrant got.
+// Outcome says how far an entrant got in a race.
 type Outcome string
 
-// The outcomes. Later releases may add more.
+// A race screens the candidates with a few samples each, and then times the fastest again in a final.
+// These are the possible outcomes. Later releases may add more.
 const (
-	Finalist    Outcome = "finalist"    // checked, and timed in the final
-	Screened    Outcome = "screened"    // checked and timed, but not in the final
-	Hopeless    Outcome = "hopeless"    // not run: even its lower bound was too slow
-	Wrong       Outcome = "wrong"       // failed its check
+	Finalist    Outcome = "finalist"    // passed its check, and was timed in the final
+	Screened    Outcome = "screened"    // passed its check and was timed, but did not reach the final
+	Hopeless    Outcome = "hopeless"    // was not run, because even the lower bound on its time was too slow
+	Wrong       Outcome = "wrong"       // failed its correctness check
 	Failed      Outcome = "failed"      // could not be built or launched
 	Unsupported Outcome = "unsupported" // does not apply to the shape or the device
-	Excluded    Outcome = "excluded"    // matched a pattern of the user's, or is fatal
-	Unreached   Outcome = "unreached"   // the race ended before its turn
+	Excluded    Outcome = "excluded"    // matched one of the user's exclusion patterns, or is fatal
+	Unreached   Outcome = "unreached"   // was not run, because the race ended first
 )
 
-// FullName returns "family/name", or the family alone if it has one nameless candidate.
+// FullName returns "family/name", or only the family's name if the entrant's Name is empty.
 func (e Entrant) FullName() string {
 	if e.Name == "" {
 		return e.Family
@@ -83,10 +106,10 @@ func (e Entrant) FullName() string {
 	return e.Family + "/" + e.Name
 }
 
-// Timed reports whether the entrant passed its check and has a time.
+// Timed reports whether the entrant passed its correctness check and was timed.
 func (e Entrant) Timed() bool { return e.Samples > 0 }
 
-// Winner returns the first entrant, or the zero Entrant if there are none.
+// Winner returns the entrant that won the race, or the zero Entrant if the decision has no entrants.
 func (d Decision) Winner() Entrant {
 	if len(d.Entrants) == 0 {
 		return Entrant{}
@@ -94,7 +117,7 @@ func (d Decision) Winner() Entrant {
 	return d.Entrants[0]
 }
 
-// Default returns the entrant that would run without tuning, or the zero Entrant.
+// Default returns the entrant that would run without tuning, or the zero Entrant if none is marked Default.
 func (d Decision) Default() Entrant {
 	for _, e := range d.Entrants {
 		if e.Default {
@@ -106,6 +129,7 @@ func (d Decision) Default() Entrant {
 
 // Clone returns a copy that shares no memory with d.
 func (d Decision) Clone() Decision {
-	d.Entrants, d.Families = slices.Clone(d.Entrants), maps.Clone(d.Families)
+	d.Entrants = slices.Clone(d.Entrants)
+	d.Families = maps.Clone(d.Families)
 	return d
 }

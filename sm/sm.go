@@ -1,5 +1,5 @@
-// Package sm maps a GPU's compute capability to the tier of kernels that it runs, and to what its
-// hardware offers.
+// Package sm maps a GPU's compute capability to its hardware features, and to the [Tier] of CUTLASS kernels
+// that suits it. The package only consults tables, so it needs no GPU.
 package sm
 
 import (
@@ -15,32 +15,34 @@ import (
 // Capability is a CUDA compute capability, such as 9.0 for an H100.
 type Capability struct{ Major, Minor int }
 
-// String returns the form "9.0".
+// String returns the capability in the form "9.0".
 func (c Capability) String() string { return fmt.Sprintf("%d.%d", c.Major, c.Minor) }
 
-// A major version of 50 or more is taken to be a mistake, such as 860 for 8.6.
-var spelling = regexp.MustCompile(`^(?:sm_?)?([1-4]\d|[1-9])\.?(\d)[af]?$`)
+// capabilityPattern matches the spellings that Parse accepts, and captures the major and minor versions.
+// It rejects a major version of 50 or more, which is probably a mistake such as 860 for 8.6.
+var capabilityPattern = regexp.MustCompile(`^(?:sm_?)?([1-4]\d|[1-9])\.?(\d)[af]?$`)
 
-// Parse reads a capability written as "8.6", "86" or "sm_86".
+// Parse parses a compute capability written as "8.6", "86", "sm86" or "sm_86". It ignores case, and the suffix
+// "a" or "f" of a name such as "sm_90a".
 func Parse(text string) (Capability, error) {
-	match := spelling.FindStringSubmatch(strings.ToLower(text))
+	match := capabilityPattern.FindStringSubmatch(strings.ToLower(text))
 	if match == nil {
 		return Capability{}, fmt.Errorf("%q is no compute capability, such as 86 or 8.6", text)
 	}
 	major, _ := strconv.Atoi(match[1]) // the pattern admits only digits
 	minor, _ := strconv.Atoi(match[2])
-	return Capability{major, minor}, nil
+	return Capability{Major: major, Minor: minor}, nil
 }
 
-// AtLeast reports whether the capability is that one or a later one.
+// AtLeast reports whether c is major.minor or later.
 func (c Capability) AtLeast(major, minor int) bool {
 	return cmp.Or(cmp.Compare(c.Major, major), cmp.Compare(c.Minor, minor)) >= 0
 }
 
-// Supported reports whether any of this module's kernels run on the capability.
+// Supported reports whether gemmtune has any kernels for GPUs of this capability, which must be 5.0 or later.
 func (c Capability) Supported() bool { return c.AtLeast(5, 0) }
 
-// HasTensorCores reports whether the capability's tensor cores multiply a type.
+// HasTensorCores reports whether GPUs of this capability have tensor cores that multiply type t.
 func (c Capability) HasTensorCores(t gemm.Type) bool {
 	switch t {
 	case gemm.F16:
@@ -52,9 +54,10 @@ func (c Capability) HasTensorCores(t gemm.Type) bool {
 	}
 }
 
-// SharedBytes returns the most shared memory that a block may have, as NVIDIA documents it.
-// For a capability that is not known, it assumes the least of any since Ampere.
-// An engine does not use this: it asks the driver.
+// SharedBytes returns the most shared memory that a thread block can use, as NVIDIA documents it. For an unknown
+// capability after 8.0, it returns the smallest limit of any GPU since Ampere.
+//
+// An engine does not rely on this table. It asks the driver for the real limit.
 func (c Capability) SharedBytes() int {
 	const kiB = 1 << 10
 	switch c {
