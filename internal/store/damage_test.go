@@ -89,28 +89,32 @@ func TestWhatIsNoPlausibleFileIsRefusedUnread(t *testing.T) {
 	testkit.Is(t, err, cache.ErrTooLarge)
 }
 
-// worn returns a file with branches, overflow pages and free ones, and what it holds.
+// worn returns the bytes and records of a file that has branch pages, overflow pages and free pages.
 func worn(t *testing.T, name string) ([]byte, []record) {
 	path, random := filepath.Join(t.TempDir(), name), rand.NewChaCha8([32]byte{})
-	c := open(t, path)
+	db := open(t, path)
 	for m := range 24 {
 		d, noise := decision(1+m%20), make([]byte, 1500+m/23*20000)
 		_, _ = random.Read(noise)
 		text, _ := json.Marshal(noise)
-		if d.Entrants[0].Params = string(text); strings.HasSuffix(name, ".jsonl") {
+		d.Entrants[0].Params = string(text)
+		if strings.HasSuffix(name, ".jsonl") {
 			d = decision(1 + m%4)
 		}
-		ok(t, c.Put(t.Context(), d))
+		ok(t, db.Put(t.Context(), d))
 	}
 	data, err := os.ReadFile(path)
 	ok(t, err)
-	return data, c.table.Load().records
+	return data, db.table.Load().records
 }
 
-// wantWholeOrRefused returns whether the file was read.
+// wantWholeOrRefused checks that reading data either gives exactly the wanted records, or refuses the file as
+// damaged or foreign. It reports whether the read succeeded.
 func wantWholeOrRefused(t *testing.T, data []byte, want []record, what string, at int) bool {
 	got, err := read(bytes.NewReader(data), int64(len(data)))
-	if err != nil && !errors.Is(err, cache.ErrCorrupt) && !errors.Is(err, cache.ErrForeign) || err == nil && !cmp.Equal(got.records, want, cmp.AllowUnexported(record{}), cmp.Comparer(bytes.Equal)) {
+	refused := errors.Is(err, cache.ErrCorrupt) || errors.Is(err, cache.ErrForeign)
+	whole := err == nil && cmp.Equal(got.records, want, cmp.AllowUnexported(record{}), cmp.Comparer(bytes.Equal))
+	if !refused && !whole {
 		t.Fatalf("%s at %d: %v", what, at, err)
 	}
 	return err == nil
@@ -128,17 +132,20 @@ func TestACutAnywhereIsAnErrorOrLosesNothing(t *testing.T) {
 func TestAFlippedBitIsAnErrorOrLosesNothing(t *testing.T) {
 	eachForm(t, func(t *testing.T, name string) {
 		data, want := worn(t, name)
-		random, path, written := rand.New(rand.NewPCG(1, 2)), filepath.Join(t.TempDir(), name), 0
+		random := rand.New(rand.NewPCG(1, 2))
+		path := filepath.Join(t.TempDir(), name)
+		written := 0
 		for trial := range 1500 {
 			at, bit := random.IntN(len(data)), byte(1)<<random.IntN(8)
 			if trial%3 > 0 && len(data) > pageBytes {
 				at = at/pageBytes*pageBytes + random.IntN(96) // where the structure is
 			}
 			data[at] ^= bit
-			// What passes must also be safe in bbolt's hands.
+			// A file that passes the read must also be safe for bbolt to write to.
 			if wantWholeOrRefused(t, data, want, "flipped", at) && trial%20 == 1 {
 				ok(t, os.WriteFile(path, data, 0o600))
-				if ok(t, open(t, path).Put(t.Context(), decision(99))); open(t, path).Len() != len(want)+1 {
+				ok(t, open(t, path).Put(t.Context(), decision(99)))
+				if open(t, path).Len() != len(want)+1 {
 					t.Fatalf("flipped at %d, a write lost decisions", at)
 				}
 				written++
@@ -204,9 +211,9 @@ func FuzzFile(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if read, err := read(bytes.NewReader(data), int64(len(data))); err == nil {
-			c := newDB("", read)
-			if decisions, err := c.All(); err == nil && len(c.Devices()) > len(decisions) {
-				t.Errorf("it has the models %q", c.Devices())
+			db := newDB("", read)
+			if decisions, err := db.All(); err == nil && len(db.Devices()) > len(decisions) {
+				t.Errorf("it has the models %q", db.Devices())
 			}
 		}
 	})

@@ -17,17 +17,18 @@ func TestAFullDiskHarmsNothingAndTheWriteIsKept(t *testing.T) {
 			return
 		}
 		path := filled(t, name, 3)
-		c := open(t, path)
+		db := open(t, path)
 		var limit syscall.Rlimit
 		ok(t, syscall.Getrlimit(syscall.RLIMIT_FSIZE, &limit))
 		ok(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &syscall.Rlimit{Cur: 500, Max: limit.Max}))
-		err := c.Put(t.Context(), decision(4))
+		err := db.Put(t.Context(), decision(4))
 		ok(t, syscall.Setrlimit(syscall.RLIMIT_FSIZE, &limit))
 		files, _ := os.ReadDir(filepath.Dir(path))
-		if kept := open(t, path).Len(); err == nil || kept != 3 || c.Len() != 4 || len(files) != 1 {
+		if kept := open(t, path).Len(); err == nil || kept != 3 || db.Len() != 4 || len(files) != 1 {
 			t.Errorf("got %v, with %d decisions in %v", err, kept, files)
 		}
-		if ok(t, c.Flush(t.Context())); open(t, path).Len() != 4 {
+		ok(t, db.Flush(t.Context()))
+		if open(t, path).Len() != 4 {
 			t.Error("the decision was lost")
 		}
 	})

@@ -13,58 +13,66 @@ import (
 	"github.com/gemmtune/gemmtune/cache"
 )
 
-// Select returns a database in memory with the decisions that a function keeps.
-func (c *DB) Select(keep func(cache.Decision) bool) (*DB, error) {
+// Select returns a new in-memory database that holds the decisions for which keep returns true.
+func (db *DB) Select(keep func(cache.Decision) bool) (*DB, error) {
 	var kept []record
-	for _, r := range c.table.Load().records {
-		if d, _, err := r.decode(); err != nil {
-			return nil, about(c.path, err)
-		} else if keep(d) {
+	for _, r := range db.table.Load().records {
+		d, _, err := r.decode()
+		if err != nil {
+			return nil, withPath(db.path, err)
+		}
+		if keep(d) {
 			kept = append(kept, r)
 		}
 	}
 	return newDB("", newTable(kept)), nil
 }
 
-// Map returns a database in memory with what a function makes of each decision, whose key it must keep.
-// Unlike the other edits, it drops any field of a later release.
-func (c *DB) Map(f func(cache.Decision) cache.Decision) (*DB, error) {
-	all, err := c.All()
+// Map returns a new in-memory database that holds f(d) for each decision d. The function must not change a
+// decision's key.
+//
+// Unlike [DB.Select] and [Merge], Map encodes each decision again, which drops any fields that a later release
+// has added.
+func (db *DB) Map(f func(cache.Decision) cache.Decision) (*DB, error) {
+	all, err := db.All()
 	if err != nil {
 		return nil, err
 	}
 	records := make([]record, len(all))
 	for i, d := range all {
-		if records[i], err = encode(f(d)); err != nil {
+		records[i], err = encode(f(d))
+		if err != nil {
 			return nil, err
 		}
 	}
 	return newDB("", newTable(records)), nil
 }
 
-// Merge returns a database in memory with all the decisions of others, whatever their order.
+// Merge returns a new in-memory database that holds the decisions of all the given databases. The result does
+// not depend on their order.
 //
-// Two decisions conflict only if they have the same key and families. Then it keeps the one that no budget
-// cut short, or a longer one did; then the one of greater effort; then the one with fewer entrants
-// excluded; then the newer; and last the one whose JSON sorts later.
+// Two decisions conflict only if they have the same key and the same family versions. Merge then prefers:
+//
+//  1. the race that finished, or else the race that had the longer budget;
+//  2. the greater effort;
+//  3. the race with fewer excluded entrants;
+//  4. the newer decision;
+//  5. the decision whose JSON sorts later.
 func Merge(databases ...*DB) (*DB, error) {
-	type rival struct {
-		record
-		standing standing
-	}
-	best := map[string]rival{}
-	for _, c := range databases {
-		for _, r := range c.table.Load().records {
+	best := map[string]rankedRecord{}
+	for _, db := range databases {
+		for _, r := range db.table.Load().records {
 			d, _, err := r.decode()
 			if err != nil {
-				return nil, about(c.path, err)
+				return nil, withPath(db.path, err)
 			}
-			next := rival{r, standingOf(d)}
-			if held, taken := best[r.id]; !taken || cmp.Or(next.standing.compare(held.standing), compareText(r, held.record)) > 0 {
+			next := rankRecord(r, d)
+			if current, conflict := best[r.id]; !conflict || next.compare(current) > 0 {
 				best[r.id] = next
 			}
 		}
 	}
+
 	var records []record
 	for _, id := range slices.Sorted(maps.Keys(best)) {
 		records = append(records, best[id].record)
@@ -72,51 +80,74 @@ func Merge(databases ...*DB) (*DB, error) {
 	return newDB("", newTable(records)), nil
 }
 
-// standing is how much a decision knows.
-type standing struct {
-	budget           time.Duration
-	effort, excluded int
-	date             time.Time
+// rankedRecord is a record together with the facts by which [Merge] resolves a conflict.
+type rankedRecord struct {
+	record
+	budget   time.Duration // the budget that cut the race short, or the longest Duration if the race finished
+	effort   int           // see Rank
+	excluded int           // the number of entrants that the user excluded
+	date     time.Time
 }
 
-func standingOf(d cache.Decision) standing {
-	s := standing{budget: cmp.Or(d.Method.CutShortAt, math.MaxInt64), effort: Rank(d.Method.Effort), date: d.Date}
+// rankRecord returns the ranking of r, whose decoded decision is d.
+func rankRecord(r record, d cache.Decision) rankedRecord {
+	ranked := rankedRecord{
+		record: r,
+		budget: cmp.Or(d.Method.CutShortAt, math.MaxInt64),
+		effort: Rank(d.Method.Effort),
+		date:   d.Date,
+	}
 	for _, e := range d.Entrants {
 		if e.Outcome == cache.Excluded && !e.Fatal {
-			s.excluded++
+			ranked.excluded++
 		}
 	}
-	return s
+	return ranked
 }
 
-func (s standing) compare(other standing) int {
-	return cmp.Or(cmp.Compare(s.budget, other.budget), s.effort-other.effort, other.excluded-s.excluded, s.date.Compare(other.date))
+// compare returns a positive number if Merge prefers r to other, and a negative number if it prefers other.
+func (r rankedRecord) compare(other rankedRecord) int {
+	return cmp.Or(
+		cmp.Compare(r.budget, other.budget),
+		cmp.Compare(r.effort, other.effort),
+		cmp.Compare(other.excluded, r.excluded), // fewer is better
+		r.date.Compare(other.date),
+		compareJSON(r.record, other.record),
+	)
 }
 
-// compareText orders two records that have been decoded before.
-func compareText(a, b record) int {
-	_, first, _ := a.decode()
-	_, second, _ := b.decode()
-	return cmp.Or(bytes.Compare(first, second), bytes.Compare(a.data, b.data))
+// compareJSON orders two records by their JSON, and then by their compressed bytes. Both records must be known to
+// decode without error.
+func compareJSON(a, b record) int {
+	_, aJSON, _ := a.decode()
+	_, bJSON, _ := b.decode()
+	return cmp.Or(bytes.Compare(aJSON, bJSON), bytes.Compare(a.data, b.data))
 }
 
-// Rewrite replaces a database, atomically and compactly, with what a function makes of it. One that does not
-// exist starts empty, and is created as for [New]. Other writers wait, and then write to the new file.
-// The function may be called more than once, and may return nil to change nothing.
+// Rewrite atomically replaces the database at path with a compact copy of the database that f returns.
+// If the file does not exist, f receives an empty database, and the file is created as described at [New].
+// Other writers wait for Rewrite, and then write to the new file.
+//
+// Rewrite may call f more than once. If f returns a nil database, the file is left unchanged.
 func Rewrite(ctx context.Context, path string, f func(old *DB) (*DB, error)) error {
-	var refusal error // which is not the file's fault
-	err := change(ctx, path, func(file *os.File, old *table) error {
+	var callerErr error // returned without the path, because the file did not cause it
+	err := withLockedFile(ctx, path, func(file *os.File, old *table) error {
 		var next *DB
-		if next, refusal = f(newDB(path, old)); refusal != nil || next == nil {
-			return refusal
+		next, callerErr = f(newDB(path, old))
+		if callerErr != nil || next == nil {
+			return callerErr
 		}
-		return replace(path, file, next.table.Load())
+		return replaceFile(path, file, next.table.Load())
 	})
-	return cmp.Or(refusal, about(path, err))
+	return cmp.Or(callerErr, withPath(path, err))
 }
 
-// Rank orders efforts. A later release's comes last, so that this one does not race over its decisions.
+// Rank returns a number that is higher for a more thorough effort. An unknown effort, which must come from a
+// later release, ranks highest, so that this release does not race again and replace such a decision.
 func Rank(effort string) int {
 	known := []string{"", "quick", "normal", "exhaustive"}
-	return slices.Index(append(known, effort), effort)
+	if rank := slices.Index(known, effort); rank >= 0 {
+		return rank
+	}
+	return len(known)
 }

@@ -18,9 +18,9 @@ import (
 	"github.com/gemmtune/gemmtune/cache"
 )
 
-func save(t testing.TB, c *DB, name string) (path string, data []byte) {
+func save(t testing.TB, db *DB, name string) (path string, data []byte) {
 	path = filepath.Join(t.TempDir(), name)
-	ok(t, Rewrite(t.Context(), path, func(*DB) (*DB, error) { return c, nil }))
+	ok(t, Rewrite(t.Context(), path, func(*DB) (*DB, error) { return db, nil }))
 	data, err := os.ReadFile(path)
 	ok(t, err)
 	return path, data
@@ -62,7 +62,9 @@ func TestAMergeGivesTheSameBytesInAnyOrderAndKeepsEveryDeviceAndVersion(t *testi
 		databases[i] = InMemory()
 		for range 20 {
 			d := decision(1 + random.IntN(4))
-			d.Device, d.Families["a"], d.Seconds = fmt.Sprint("GPU ", random.IntN(3)), fmt.Sprint(random.IntN(3)), random.Float64()
+			d.Device = fmt.Sprint("GPU ", random.IntN(3))
+			d.Families["a"] = fmt.Sprint(random.IntN(3))
+			d.Seconds = random.Float64()
 			ids[idOf(d)] = true
 			ok(t, databases[i].Put(t.Context(), d))
 		}
@@ -71,7 +73,8 @@ func TestAMergeGivesTheSameBytesInAnyOrderAndKeepsEveryDeviceAndVersion(t *testi
 		path, want := save(t, merge(t, databases...), name)
 		for range 5 {
 			random.Shuffle(len(databases), func(i, j int) { databases[i], databases[j] = databases[j], databases[i] })
-			if _, got := save(t, merge(t, databases[0], merge(t, databases[1:]...)), name); !bytes.Equal(got, want) || open(t, path).Len() != len(ids) {
+			merged := merge(t, databases[0], merge(t, databases[1:]...))
+			if _, got := save(t, merged, name); !bytes.Equal(got, want) || open(t, path).Len() != len(ids) {
 				t.Fatalf("the bytes differ, or it has %d of %d decisions", open(t, path).Len(), len(ids))
 			}
 		}
@@ -83,9 +86,9 @@ func TestAFieldOfALaterReleaseSurvivesTheTools(t *testing.T) {
 	_, text, decodeErr := r.decode()
 	r, packErr := pack(append([]byte(`{"later":1,`), text[1:]...))
 	ok(t, errors.Join(err, decodeErr, packErr))
-	c, err := merge(t, newDB("", newTable([]record{r}))).Select(func(cache.Decision) bool { return true })
+	db, err := merge(t, newDB("", newTable([]record{r}))).Select(func(cache.Decision) bool { return true })
 	ok(t, err)
-	path, _ := save(t, c, "test.db")
+	path, _ := save(t, db, "test.db")
 	if _, lines := save(t, open(t, path), "test.jsonl"); !bytes.Contains(lines, []byte(`"later":1`)) {
 		t.Errorf("got %s", lines)
 	}
@@ -120,7 +123,7 @@ func BenchmarkOpen(b *testing.B) {
 		rand.New(rand.NewPCG(7, 8)).Shuffle(count, func(i, j int) { records[i], records[j] = records[j], records[i] })
 		path := filepath.Join(b.TempDir(), "large.db")
 		for batch := range slices.Chunk(records, count/20) {
-			_, err := add(b.Context(), path, func(*table) []record { return batch })
+			_, err := addRecords(b.Context(), path, func(*table) []record { return batch })
 			ok(b, err)
 		}
 		b.Run(fmt.Sprint(count), func(b *testing.B) {

@@ -11,9 +11,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// tryLock takes the lock that bbolt takes, which it then gets at once through the same descriptor.
+// tryLock tries to lock file without blocking, and reports whether it succeeded. It takes the same flock as bbolt,
+// so bbolt then gets its own lock at once through the same descriptor.
 func tryLock(file *os.File, mode lockMode) (bool, error) {
-	how := map[lockMode]int{shared: unix.LOCK_SH, exclusive: unix.LOCK_EX}[mode]
+	how := unix.LOCK_SH
+	if mode == exclusive {
+		how = unix.LOCK_EX
+	}
 	err := unix.Flock(int(file.Fd()), how|unix.LOCK_NB)
 	if errors.Is(err, unix.EWOULDBLOCK) {
 		return false, nil
@@ -21,9 +25,11 @@ func tryLock(file *os.File, mode lockMode) (bool, error) {
 	return err == nil, err
 }
 
-// keepOwner gives a file another's group and owner, as far as this user may.
-func keepOwner(path string, like fs.FileInfo) {
-	if was, known := like.Sys().(*syscall.Stat_t); known {
-		_, _ = os.Chown(path, -1, int(was.Gid)), os.Chown(path, int(was.Uid), -1)
+// copyOwner gives the file at path the group and owner of another file, as far as this user is permitted to.
+func copyOwner(path string, from fs.FileInfo) {
+	if stat, ok := from.Sys().(*syscall.Stat_t); ok {
+		// These are separate calls, because a user may be allowed to change the group but not the owner.
+		_ = os.Chown(path, -1, int(stat.Gid))
+		_ = os.Chown(path, int(stat.Uid), -1)
 	}
 }

@@ -12,61 +12,84 @@ import (
 	"strings"
 )
 
-// Load reads a database, or each one in a folder as [LoadFS] does. The databases never use their files
-// again. With an error, it returns those that it could read.
+// Load reads the named database file. If the name is a folder, Load reads every database in it, as [LoadFS] does.
+//
+// The results are snapshots, which never read or write their files again. If some files cannot be read, Load
+// returns an error together with the databases that it could read.
 func Load(name string) ([]*DB, error) {
-	one := func(name string) (*DB, error) {
-		t, err := load(context.Background(), name)
-		return newDB(name, t), about(name, err)
-	}
 	if info, err := os.Stat(name); err == nil && info.IsDir() {
-		all, err := loadEach(os.DirFS(name), func(within string) (*DB, error) { return one(filepath.Join(name, within)) })
-		if len(all) == 0 && err == nil {
-			err = about(name, errors.New("the folder has no .db or .jsonl file"))
-		}
-		return all, err
+		return loadFolder(name)
 	}
-	c, err := one(name)
+	db, err := loadSnapshot(name)
 	if err != nil {
 		return nil, err
 	}
-	return []*DB{c}, nil
+	return []*DB{db}, nil
 }
 
-// LoadFS reads each file whose name ends in ".db" or ".jsonl", in the order of their paths, but for hidden
-// ones. With an error, it returns those that it could read.
+func loadFolder(folder string) ([]*DB, error) {
+	all, err := loadEach(os.DirFS(folder), func(name string) (*DB, error) {
+		return loadSnapshot(filepath.Join(folder, name))
+	})
+	if len(all) == 0 && err == nil {
+		err = withPath(folder, errors.New("the folder has no .db or .jsonl file"))
+	}
+	return all, err
+}
+
+func loadSnapshot(name string) (*DB, error) {
+	t, err := readPath(context.Background(), name)
+	return newDB(name, t), withPath(name, err)
+}
+
+// LoadFS reads every file whose name ends in ".db" or ".jsonl", in the order of their paths. It skips hidden
+// files and folders. If some files cannot be read, LoadFS returns an error together with the databases that it
+// could read.
 func LoadFS(files fs.FS) ([]*DB, error) {
 	return loadEach(files, func(name string) (*DB, error) {
-		t, err := loadFrom(files, name)
-		return newDB(name, t), about(name, err)
+		t, err := readFromFS(files, name)
+		return newDB(name, t), withPath(name, err)
 	})
 }
 
+// loadEach calls load for each database file in files. It returns the databases that loaded, and all the errors.
 func loadEach(files fs.FS, load func(name string) (*DB, error)) (all []*DB, err error) {
 	var errs []error
 	_ = fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
-		switch extension := strings.ToLower(path.Ext(name)); {
-		case err != nil:
-			errs = append(errs, about(name, err))
-		case name != "." && strings.HasPrefix(entry.Name(), "."):
-			if entry.IsDir() {
-				return fs.SkipDir
-			}
-		case !entry.IsDir() && (extension == ".db" || extension == ".jsonl"):
-			if c, err := load(name); err == nil {
-				all = append(all, c)
-			} else {
-				errs = append(errs, err)
-			}
+		if err != nil {
+			errs = append(errs, withPath(name, err))
+			return nil
+		}
+		hidden := name != "." && strings.HasPrefix(entry.Name(), ".")
+		if hidden && entry.IsDir() {
+			return fs.SkipDir
+		}
+		if hidden || entry.IsDir() || !hasDatabaseExtension(name) {
+			return nil
+		}
+
+		if db, err := load(name); err == nil {
+			all = append(all, db)
+		} else {
+			errs = append(errs, err)
 		}
 		return nil
 	})
 	return all, errors.Join(errs...)
 }
 
-func loadFrom(files fs.FS, name string) (*table, error) {
+func hasDatabaseExtension(name string) bool {
+	extension := strings.ToLower(path.Ext(name))
+	return extension == ".db" || extension == ".jsonl"
+}
+
+// readFromFS reads the named database from files.
+func readFromFS(files fs.FS, name string) (*table, error) {
 	info, err := fs.Stat(files, name)
-	if err := plausible(info, err); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	if err := checkFileInfo(info); err != nil {
 		return nil, err
 	}
 	file, err := files.Open(name)
@@ -74,9 +97,11 @@ func loadFrom(files fs.FS, name string) (*table, error) {
 		return nil, err
 	}
 	defer file.Close()
-	if random, isRandom := file.(io.ReaderAt); isRandom {
-		return read(random, info.Size())
+
+	if readerAt, ok := file.(io.ReaderAt); ok {
+		return read(readerAt, info.Size())
 	}
+	// Some files, such as those in a zip archive, can only be read sequentially.
 	data, err := io.ReadAll(io.LimitReader(file, info.Size()))
 	if err != nil {
 		return nil, err

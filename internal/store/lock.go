@@ -10,31 +10,42 @@ import (
 	"github.com/gemmtune/gemmtune/cache"
 )
 
+// lockMode selects a reader's or a writer's file lock.
 type lockMode bool
 
-const shared, exclusive lockMode = false, true
+const (
+	shared    lockMode = false
+	exclusive lockMode = true
+)
 
-// lockWait bounds the wait for other processes, each of which holds the file for milliseconds.
-var lockWait = 5 * time.Second
+// lockTimeout limits the wait for other processes, each of which normally holds the lock for milliseconds.
+// It is a variable so that tests can change it.
+var lockTimeout = 5 * time.Second
 
-const lockPoll = 5 * time.Millisecond
+// maxPollInterval is the upper bound of the random pause between attempts to take a lock.
+const maxPollInterval = 5 * time.Millisecond
 
-func patience(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, lockWait, fmt.Errorf("gave up after %v", lockWait))
+// withLockTimeout returns a context that also ends after lockTimeout.
+func withLockTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, lockTimeout, fmt.Errorf("gave up after %v", lockTimeout))
 }
 
-// lock holds a file until it is closed. It polls, because the system's wait cannot be cancelled.
+// lock locks file until the file is closed. It returns a [cache.ErrBusy] if ctx ends first. It polls, because a
+// blocking lock call cannot be cancelled.
 func lock(ctx context.Context, file *os.File, mode lockMode) error {
 	for {
-		if locked, err := tryLock(file, mode); err != nil {
-			return fmt.Errorf("locking it: %w", err)
-		} else if locked {
+		locked, err := tryLock(file, mode)
+		if err != nil {
+			return fmt.Errorf("locking the file: %w", err)
+		}
+		if locked {
 			return nil
 		}
+
 		select {
 		case <-ctx.Done():
 			return fmt.Errorf("%w: %w", cache.ErrBusy, context.Cause(ctx))
-		case <-time.After(rand.N(lockPoll)):
+		case <-time.After(rand.N(maxPollInterval)):
 		}
 	}
 }

@@ -16,7 +16,8 @@ import (
 	"github.com/gemmtune/gemmtune/cache"
 )
 
-// TestMain doubles as a writer of the decisions in a range of M, which prints each M once it is stored.
+// TestMain runs the tests, unless CACHE_TEST_WRITER names a database. The process then acts as a writer: it stores
+// the decisions for a range of M, and prints each M once its decision is stored.
 func TestMain(m *testing.M) {
 	path := os.Getenv("CACHE_TEST_WRITER")
 	if path == "" {
@@ -24,10 +25,10 @@ func TestMain(m *testing.M) {
 	}
 	first, _ := strconv.Atoi(os.Args[1])
 	count, _ := strconv.Atoi(os.Args[2])
-	lockWait = time.Minute // the machine may be crowded
-	c, err := Open(path)
+	lockTimeout = time.Minute // the machine may be crowded
+	db, err := Open(path)
 	for m := first; err == nil && m < first+count; m++ {
-		if err = c.Put(context.Background(), decision(m)); err == nil {
+		if err = db.Put(context.Background(), decision(m)); err == nil {
 			fmt.Println(m)
 		}
 	}
@@ -91,14 +92,15 @@ func TestAKillAtAnyMomentKeepsAllThatWasReported(t *testing.T) {
 			}
 			for lines := bufio.NewScanner(out); lines.Scan(); {
 				m, _ := strconv.Atoi(lines.Text())
-				if reported = append(reported, m); m%1000 == 1 && round%2 == 1 {
+				reported = append(reported, m)
+				if m%1000 == 1 && round%2 == 1 {
 					kill.Reset(delay)
 				}
 			}
 			_ = cmd.Wait()
-			c := open(t, path)
+			db := open(t, path)
 			for _, m := range reported {
-				if found, err := c.Get(decision(m).Key); len(found) != 1 {
+				if found, err := db.Get(decision(m).Key); len(found) != 1 {
 					t.Fatalf("round %d lost M = %d: %v", round, m, err)
 				}
 			}

@@ -13,35 +13,36 @@ import (
 	"github.com/gemmtune/gemmtune/cache"
 )
 
+// format is the version of the database format that this release reads and writes.
 const format = "1"
 
-var errFileTooLarge = fmt.Errorf("%w: a database may have %d bytes", cache.ErrTooLarge, maxFileBytes)
-
-// header is what a file says of itself, in either form.
+// header holds the format version and the number of decisions that a file declares. Both bbolt and JSON Lines
+// files have a header.
 type header struct{ format, count string }
 
 func (h header) checkFormat() error {
 	if h.format != format {
-		return fmt.Errorf("%w that this release can read: its format is %.20q, not %q, so it needs a later gemmtune", cache.ErrForeign, h.format, format)
+		return fmt.Errorf("%w that this release can read: its format is %.20q, not %q, so it needs a later gemmtune",
+			cache.ErrForeign, h.format, format)
 	}
 	return nil
 }
 
+// check verifies the format version, and that the header's count equals the number of records that were read.
 func (h header) check(records int) error {
 	if err := h.checkFormat(); err != nil {
 		return err
 	}
 	if h.count != strconv.Itoa(records) {
-		return corrupt("it holds %d decisions and should hold %.20q", records, h.count)
+		return corruptf("it holds %d decisions and should hold %.20q", records, h.count)
 	}
 	return nil
 }
 
-// plausible refuses what is not worth opening. Opening a FIFO would wait for ever.
-func plausible(info fs.FileInfo, err error) error {
+// checkFileInfo rejects a file whose type or size shows that it cannot be a database. Call it before opening the
+// file, because opening a FIFO would block for ever.
+func checkFileInfo(info fs.FileInfo) error {
 	switch {
-	case err != nil:
-		return err
 	case !info.Mode().IsRegular():
 		return fmt.Errorf("%w: it is not a regular file", cache.ErrForeign)
 	case info.Size() == 0:
@@ -52,62 +53,83 @@ func plausible(info fs.FileInfo, err error) error {
 	return nil
 }
 
-// read returns all of a database, or nothing.
+// read reads a whole database, in either bbolt or JSON Lines form. Damage anywhere makes the whole read fail.
 func read(file io.ReaderAt, size int64) (*table, error) {
-	if isLines(file) {
+	if isJSONLines(file) {
 		return readLines(io.NewSectionReader(file, 0, size))
 	}
 	return readBolt(file, size)
 }
 
+// readFile reads a whole database from an open file.
 func readFile(file *os.File) (*table, error) {
 	info, err := file.Stat()
-	if err := plausible(info, err); err != nil {
+	if err != nil {
+		return nil, err
+	}
+	if err := checkFileInfo(info); err != nil {
 		return nil, err
 	}
 	return read(file, info.Size())
 }
 
-// load takes no lock at first, so that readers neither starve writers nor wait for them. bbolt leaves a
-// commit's pages alone until the second after it, and a read that outlasts that fails its checks.
-func load(ctx context.Context, path string) (*table, error) {
+// readPath reads the database at path, which other processes may be writing.
+//
+// The first attempt takes no lock, so that readers neither starve writers nor wait for them. That is safe because
+// bbolt does not overwrite a commit's pages until the second commit after it, and a read which takes that long
+// fails its checks. Only after such a failure does readPath lock the file and read it again.
+func readPath(ctx context.Context, path string) (*table, error) {
 	file, err := openFile(path, os.O_RDONLY)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
 	t, err := readFile(file)
-	if isBad(err) {
-		ctx, cancel := patience(ctx)
-		defer cancel()
-		if err := lock(ctx, file, shared); errors.Is(err, cache.ErrBusy) {
-			return nil, err
-		}
-		t, err = readFile(file) // where there are no locks, there are no writers either
+	if !isContentError(err) {
+		return t, err
 	}
-	return t, err
+
+	ctx, cancel := withLockTimeout(ctx)
+	defer cancel()
+	// Ignore any error but a busy file: a file system that does not support locks has no writers either.
+	if err := lock(ctx, file, shared); errors.Is(err, cache.ErrBusy) {
+		return nil, err
+	}
+	return readFile(file)
 }
 
+// openFile opens an existing file, if it passes checkFileInfo.
 func openFile(path string, flag int) (*os.File, error) {
-	if err := plausible(os.Stat(path)); err != nil {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkFileInfo(info); err != nil {
 		return nil, err
 	}
 	return os.OpenFile(path, flag, 0)
 }
 
-// stamp tells whether a file has changed. The zero value says that it has.
-type stamp struct{ fs.FileInfo }
+// fileStamp records a file's identity, size and modification time, to detect a later change to the file.
+// The zero fileStamp matches no file.
+type fileStamp struct{ fs.FileInfo }
 
-// stampOf gives none for a file so new that another write could get the same time.
-func stampOf(path string) stamp {
-	const coarsestClock = 2 * time.Second
-	if info, err := os.Stat(path); err == nil && time.Since(info.ModTime()).Abs() > coarsestClock {
-		return stamp{info}
+// stampOf returns the stamp of the file at path. It returns the zero stamp if the file was modified so recently
+// that another write could get the same modification time.
+func stampOf(path string) fileStamp {
+	const coarsestTimestampResolution = 2 * time.Second
+	info, err := os.Stat(path)
+	if err != nil || time.Since(info.ModTime()).Abs() <= coarsestTimestampResolution {
+		return fileStamp{}
 	}
-	return stamp{}
+	return fileStamp{info}
 }
 
-func (s stamp) holds(path string) bool {
+// matches reports whether the file at path is unchanged since the stamp was taken.
+func (s fileStamp) matches(path string) bool {
 	now, err := os.Stat(path)
-	return s.FileInfo != nil && err == nil && os.SameFile(s.FileInfo, now) && now.Size() == s.Size() && now.ModTime().Equal(s.ModTime())
+	if s.FileInfo == nil || err != nil {
+		return false
+	}
+	return os.SameFile(s.FileInfo, now) && now.Size() == s.Size() && now.ModTime().Equal(s.ModTime())
 }

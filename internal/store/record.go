@@ -18,50 +18,68 @@ import (
 	"github.com/gemmtune/gemmtune/cache"
 )
 
-// record is a decision as a database keeps it. It is decoded only when it is needed, and copied as it is,
-// so that what a later release adds to it survives this one's tools.
+// record is the stored form of a decision. A record is decoded only when its decision is needed, and is otherwise
+// copied byte for byte, so that fields which a later release adds survive this release's tools.
 type record struct {
+	// id has the form "device|shape|variant|hash", where the hash covers the families' versions.
 	id string
-	// data is a checksum of the id and the rest, since bbolt has none, and then the JSON, deflated.
+	// data is a checksum followed by the decision's JSON, compressed with DEFLATE. The checksum covers the id and
+	// the compressed JSON, because bbolt does not checksum its keys or values.
 	data []byte
 }
 
-const checksumBytes = 4
+const (
+	checksumBytes    = 4 // at the start of record.data
+	idSeparators     = 3 // the number of | characters in record.id
+	versionHashBytes = 8 // the length of the hash in record.id, before hex encoding
+)
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
+// checksum returns the CRC-32C of id followed by body.
 func checksum(id string, body []byte) uint32 {
 	return crc32.Update(crc32.Checksum([]byte(id), castagnoli), castagnoli, body)
 }
 
-// prefixOf starts the id of each of a key's decisions.
+// prefixOf returns the prefix that the ids of all the decisions for k share.
 func prefixOf(k cache.Key) string { return k.Device + "|" + k.Shape.String() + "|" + k.Variant + "|" }
 
-// idOf tells apart the decisions that different versions of the families made for one key.
+// idOf returns the id of d's record. The id ends in a hash of the families' versions, so that one key can have a
+// decision for each set of versions.
 func idOf(d cache.Decision) string {
 	versions := sha256.New()
 	for _, name := range slices.Sorted(maps.Keys(d.Families)) {
 		fmt.Fprintf(versions, "%s\x00%s\x00", name, d.Families[name])
 	}
-	return fmt.Sprintf("%s%x", prefixOf(d.Key), versions.Sum(nil)[:8])
+	return fmt.Sprintf("%s%x", prefixOf(d.Key), versions.Sum(nil)[:versionHashBytes])
 }
 
+// validate checks the rules that every stored decision must meet, both when it is written and when it is read.
 func validate(d cache.Decision) error {
-	const maxName = 1 << 10
+	const maxNameBytes = 1 << 10
+	names := d.Device + d.Variant
 	switch {
-	case d.Device == "" || len(d.Device+d.Variant) > maxName || strings.Contains(d.Device+d.Variant, "|"):
-		return errors.New("its device is missing, or that or its variant is too long or has a |")
+	case d.Device == "":
+		return errors.New("its device model is missing")
+	case len(names) > maxNameBytes:
+		return fmt.Errorf("its device model and variant are too long: together they may have %d bytes", maxNameBytes)
+	case strings.Contains(names, "|"):
+		return errors.New("its device model or variant has a | in it")
 	case !d.Winner().Timed():
 		return errors.New("it has no timed winner")
 	}
+
 	for _, e := range d.Entrants {
-		if e.Family == "" || e.Samples < 0 || e.Spread < 0 || e.Micros < 0 || e.Timed() && e.Micros == 0 {
+		negative := e.Samples < 0 || e.Spread < 0 || e.Micros < 0
+		tookNoTime := e.Timed() && e.Micros == 0
+		if e.Family == "" || negative || tookNoTime {
 			return fmt.Errorf("the entrant %.80q has no family, or an impossible time", e.FullName())
 		}
 	}
 	return d.Shape.Validate()
 }
 
+// encode validates d and returns its record.
 func encode(d cache.Decision) (record, error) {
 	if err := validate(d); err != nil {
 		return record{}, fmt.Errorf("the decision cannot be stored: %w", err)
@@ -73,54 +91,77 @@ func encode(d cache.Decision) (record, error) {
 	return pack(text)
 }
 
-// A deflater takes a megabyte to make.
-var deflaters = sync.Pool{New: func() any { w, _ := flate.NewWriter(nil, flate.DefaultCompression); return w }}
+// deflaters holds *flate.Writer values for reuse, because creating a writer allocates about a megabyte.
+var deflaters = sync.Pool{New: func() any {
+	w, _ := flate.NewWriter(nil, flate.DefaultCompression) // fails only for an invalid level
+	return w
+}}
 
-// pack returns the record of a decision's JSON.
+// pack validates a decision's JSON, and returns a record that holds exactly that text.
 func pack(text []byte) (record, error) {
 	d, err := parse(text)
 	if err != nil {
 		return record{}, err
 	}
-	data, deflater := bytes.NewBuffer(make([]byte, checksumBytes)), deflaters.Get().(*flate.Writer)
+
+	data := bytes.NewBuffer(make([]byte, checksumBytes))
+	deflater := deflaters.Get().(*flate.Writer)
 	defer deflaters.Put(deflater)
 	deflater.Reset(data)
 	_, err = deflater.Write(text)
 	err = errors.Join(err, deflater.Close())
-	r := record{idOf(d), bytes.Clone(data.Bytes())}
-	binary.BigEndian.PutUint32(r.data, checksum(r.id, r.data[checksumBytes:]))
+
+	r := record{id: idOf(d), data: bytes.Clone(data.Bytes())}
+	binary.BigEndian.PutUint32(r.data, checksum(r.id, r.compressed()))
 	return r, err
 }
 
-func parse(text []byte) (d cache.Decision, err error) {
+// parse decodes and validates a decision's JSON.
+func parse(text []byte) (cache.Decision, error) {
 	if len(text) > maxRecordBytes {
-		return d, fmt.Errorf("%w: a decision has over %d bytes", cache.ErrTooLarge, maxRecordBytes)
+		return cache.Decision{}, fmt.Errorf("%w: a decision has over %d bytes", cache.ErrTooLarge, maxRecordBytes)
 	}
-	if err = json.Unmarshal(text, &d); err == nil {
-		err = validate(d)
+	var d cache.Decision
+	if err := json.Unmarshal(text, &d); err != nil {
+		return cache.Decision{}, corruptf("%v", err)
 	}
-	if err != nil {
-		return cache.Decision{}, corrupt("%v", err)
+	if err := validate(d); err != nil {
+		return cache.Decision{}, corruptf("%v", err)
 	}
 	return d, nil
 }
 
+// compressed returns the record's compressed JSON.
+func (r record) compressed() []byte { return r.data[checksumBytes:] }
+
+// verify checks the form of the record's id and its checksum, without decompressing the record.
 func (r record) verify() error {
-	if strings.Count(r.id, "|") != 3 || len(r.data) < checksumBytes || binary.BigEndian.Uint32(r.data) != checksum(r.id, r.data[checksumBytes:]) {
-		return corrupt("the record %.200q fails its checksum", r.id)
+	wellFormed := strings.Count(r.id, "|") == idSeparators && len(r.data) >= checksumBytes
+	if !wellFormed || binary.BigEndian.Uint32(r.data) != checksum(r.id, r.compressed()) {
+		return corruptf("the record %.200q fails its checksum", r.id)
 	}
 	return nil
 }
 
-// decode returns a verified record's decision, and its JSON.
+// decode returns the record's decision and the JSON that it was parsed from. The record must have passed verify.
 func (r record) decode() (d cache.Decision, text []byte, err error) {
-	if text, err = io.ReadAll(io.LimitReader(flate.NewReader(bytes.NewReader(r.data[checksumBytes:])), maxRecordBytes+1)); err != nil {
-		err = corrupt("%v", err)
-	} else if d, err = parse(text); err == nil && idOf(d) != r.id {
-		err = corrupt("it holds the decision for %q", idOf(d))
-	}
-	if err != nil {
+	fail := func(err error) (cache.Decision, []byte, error) {
 		return cache.Decision{}, nil, fmt.Errorf("the record %.200q: %w", r.id, err)
+	}
+
+	// Read one byte past the limit, so that parse can tell that the text is too long.
+	inflater := flate.NewReader(bytes.NewReader(r.compressed()))
+	text, err = io.ReadAll(io.LimitReader(inflater, maxRecordBytes+1))
+	if err != nil {
+		return fail(corruptf("%v", err))
+	}
+
+	d, err = parse(text)
+	if err != nil {
+		return fail(err)
+	}
+	if id := idOf(d); id != r.id {
+		return fail(corruptf("it holds the decision for %q", id))
 	}
 	return d, text, nil
 }

@@ -11,28 +11,37 @@ import (
 //go:embed shipped/*.jsonl
 var shipped embed.FS
 
-// Shipped returns the databases that are embedded in this module, for [LoadFS]. Each is for one model.
-// Reading one takes tens of milliseconds, so with a model, it returns only that one's.
-func Shipped(model string) fs.FS { return shippedFor{shipped, model} }
+// Shipped returns the databases that are embedded in this module, to be read with [LoadFS].
+//
+// Each database holds the decisions for one device model, and takes tens of milliseconds to read. So unless model
+// is empty, the result lists only that model's database.
+func Shipped(model string) fs.FS { return shippedFS{FS: shipped, model: model} }
 
-type shippedFor struct {
+// shippedFS is the embedded file system, with other models' files left out of its directory listings.
+type shippedFS struct {
 	embed.FS
 	model string
 }
 
-func (s shippedFor) ReadDir(name string) ([]fs.DirEntry, error) {
+func (s shippedFS) ReadDir(name string) ([]fs.DirEntry, error) {
 	entries, err := s.FS.ReadDir(name)
-	quoted, _ := json.Marshal(s.model) // a string always can be
-	return slices.DeleteFunc(entries, func(entry fs.DirEntry) bool {
-		return s.model != "" && !entry.IsDir() && !bytes.Contains(s.start(name+"/"+entry.Name()), quoted)
-	}), err
+	if s.model == "" {
+		return entries, err
+	}
+
+	quotedModel, _ := json.Marshal(s.model) // marshaling a string cannot fail
+	isForOtherModel := func(entry fs.DirEntry) bool {
+		return !entry.IsDir() && !bytes.Contains(s.firstBytes(name+"/"+entry.Name()), quotedModel)
+	}
+	return slices.DeleteFunc(entries, isForOtherModel), err
 }
 
-// start returns a file's header, and enough of its first decision to show the model.
-func (s shippedFor) start(name string) []byte {
-	text := make([]byte, 512)
+// firstBytes returns the start of a file: its header, and enough of its first decision to include the model.
+func (s shippedFS) firstBytes(name string) []byte {
+	const enough = 512
+	text := make([]byte, enough)
 	if file, err := s.Open(name); err == nil {
-		_, _ = file.Read(text) // an embedded file cannot fail
+		_, _ = file.Read(text) // reading an embedded file cannot fail
 		_ = file.Close()
 	}
 	return text

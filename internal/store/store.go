@@ -1,7 +1,7 @@
-// Package store keeps tuning decisions in databases: bbolt files, or JSON Lines.
+// Package store keeps tuning decisions in database files, which are in either bbolt or JSON Lines form.
 //
-// A [DB] serves from memory, and opens its file only for the moment of a read or a write.
-// Any number of processes can share one.
+// A [DB] answers lookups from memory, and keeps its file open only during a read or a write. Any number of
+// processes can therefore share one file.
 package store
 
 import (
@@ -20,203 +20,237 @@ import (
 	"github.com/gemmtune/gemmtune/gemm"
 )
 
-// DB is the decisions of one database. It is safe for concurrent use, and holds nothing that
-// needs closing.
+// DB holds the decisions of one database. It is safe for concurrent use, and does not need to be closed.
 type DB struct {
-	path       string
-	bound      bool // to the file, which it then follows and writes to
+	path string
+	// fileBacked is set if the DB refreshes from the file at path and writes to it. Otherwise the DB is a snapshot
+	// of the file, or has no file.
+	fileBacked bool
 	table      atomic.Pointer[table]
 	generation atomic.Int64
 
-	// disk is held around each use of the file, and guards what was seen in it last.
-	disk   *semaphore.Weighted
-	seen   stamp
-	damage error
+	// fileMu is a mutex whose wait can be cancelled. It is held during each use of the file, and guards lastStamp
+	// and lastErr.
+	fileMu    *semaphore.Weighted
+	lastStamp fileStamp // the file's stamp when Refresh last read it
+	lastErr   error     // what was wrong with the file's contents then, or nil
 
-	// mu is held to replace the table, and never around a use of the file.
+	// mu guards unsaved, and is held to replace table. It is never held during a use of the file.
 	mu      sync.Mutex
 	unsaved []proposal
 }
 
-// proposal is a record that is yet to be written. It gives way to one in its place that passes a test.
+// proposal is a record that has not been written to the file yet.
 type proposal struct {
 	record
-	yields func(cache.Decision) bool
+	// keepExisting, if not nil, reports whether a stored decision with the same id should be kept instead.
+	keepExisting func(cache.Decision) bool
 }
 
-// prevailing returns the records that do not give way to those of a table.
-func prevailing(proposals []proposal, t *table) (records []record) {
+// yieldsTo reports whether t holds a decision that should be kept instead of the proposal.
+func (p proposal) yieldsTo(t *table) bool {
+	i, found := search(t.records, p.id)
+	if !found || p.keepExisting == nil {
+		return false
+	}
+	existing, _, err := t.records[i].decode()
+	return err == nil && p.keepExisting(existing)
+}
+
+// acceptedRecords returns the records of the proposals that do not yield to a decision in t.
+func acceptedRecords(proposals []proposal, t *table) (records []record) {
 	for _, p := range proposals {
-		if i, taken := search(t.records, p.id); taken && p.yields != nil {
-			if held, _, err := t.records[i].decode(); err == nil && p.yields(held) {
-				continue
-			}
+		if !p.yieldsTo(t) {
+			records = append(records, p.record)
 		}
-		records = append(records, p.record)
 	}
 	return records
 }
 
+// newDB returns a DB that holds t and is not file-backed.
 func newDB(path string, t *table) *DB {
-	c := &DB{path: path, disk: semaphore.NewWeighted(1)}
-	c.table.Store(t)
-	return c
+	db := &DB{path: path, fileMu: semaphore.NewWeighted(1)}
+	db.table.Store(t)
+	return db
 }
 
 // InMemory returns an empty database with no file.
 func InMemory() *DB { return newDB("", newTable(nil)) }
 
-// New returns a database for a file that it has yet to read: see [DB.Refresh].
-// A file that does not exist is created by the first write, as JSON Lines if its name ends in ".jsonl".
+// New returns a database that is backed by the file at path. New does not read the file; [DB.Refresh] does.
+//
+// If the file does not exist, the first write creates it: as JSON Lines if its name ends in ".jsonl", and
+// otherwise as a bbolt file.
 func New(path string) (*DB, error) {
 	if path == "" {
 		return nil, errors.New("the database's path is empty")
 	}
-	absolute, err := filepath.Abs(path) // the process may change directory
+	absolute, err := filepath.Abs(path) // the process may change its working directory later
 	if err != nil {
-		return nil, about(path, err)
+		return nil, withPath(path, err)
 	}
-	c := newDB(absolute, newTable(nil))
-	c.bound = true
-	return c, nil
+	db := newDB(absolute, newTable(nil))
+	db.fileBacked = true
+	return db, nil
 }
 
-// Open is [New] and then [DB.Refresh].
+// Open calls [New], and then reads the file with [DB.Refresh].
 func Open(path string) (*DB, error) {
-	c, err := New(path)
-	if err == nil {
-		err = c.Refresh(context.Background())
-	}
+	db, err := New(path)
 	if err != nil {
 		return nil, err
 	}
-	return c, nil
+	if err := db.Refresh(context.Background()); err != nil {
+		return nil, err
+	}
+	return db, nil
 }
 
-// Path returns the database's file, or "" if it has none.
-func (c *DB) Path() string { return c.path }
+// Path returns the path of the database's file, or "" if it has no file.
+func (db *DB) Path() string { return db.path }
 
 // Len returns the number of decisions in memory.
-func (c *DB) Len() int { return len(c.table.Load().records) }
+func (db *DB) Len() int { return len(db.table.Load().records) }
 
-// Generation grows whenever the decisions in memory may have changed.
-func (c *DB) Generation() int64 { return c.generation.Load() }
+// Generation returns a counter that increases whenever the decisions in memory may have changed.
+func (db *DB) Generation() int64 { return db.generation.Load() }
 
-// Get returns a key's decisions from memory, the newest first. There is one for each set of
-// families that has raced. With an error, it returns those that it could read.
-func (c *DB) Get(k cache.Key) ([]cache.Decision, error) {
-	all, err := c.decode(c.table.Load().under(prefixOf(k)))
+// Get returns the decisions in memory for k, newest first. A key has one decision for each set of family versions
+// that has raced. If some decisions cannot be decoded, Get returns the others together with an error.
+func (db *DB) Get(k cache.Key) ([]cache.Decision, error) {
+	records := db.table.Load().under(prefixOf(k))
+	all, err := db.decodeAll(records)
 	slices.SortStableFunc(all, func(a, b cache.Decision) int { return b.Date.Compare(a.Date) })
 	return all, err
 }
 
-// All returns every decision in memory, in a fixed order. With an error, it returns those that it could read.
-func (c *DB) All() ([]cache.Decision, error) { return c.decode(c.table.Load().records) }
+// All returns every decision in memory, in a fixed order. If some decisions cannot be decoded, All returns the
+// others together with an error.
+func (db *DB) All() ([]cache.Decision, error) { return db.decodeAll(db.table.Load().records) }
 
-func (c *DB) decode(records []record) (all []cache.Decision, first error) {
+// decodeAll returns the decisions of the records that can be decoded, and the first error among the others.
+func (db *DB) decodeAll(records []record) (all []cache.Decision, firstErr error) {
 	for _, r := range records {
-		if d, _, err := r.decode(); err == nil {
+		d, _, err := r.decode()
+		if err == nil {
 			all = append(all, d)
-		} else if first == nil {
-			first = about(c.path, err)
+		} else if firstErr == nil {
+			firstErr = withPath(db.path, err)
 		}
 	}
-	return all, first
+	return all, firstErr
 }
 
-// Kin returns the shapes that have decisions for a key's device and variant, and are of its [Kind].
-func (c *DB) Kin(k cache.Key) []gemm.Shape {
+// Kin returns the shapes that have a decision for k's device and variant, and have the same [Kind] as k's shape.
+func (db *DB) Kin(k cache.Key) []gemm.Shape {
 	k.Shape = Kind(k.Shape)
-	return slices.Clone(c.table.Load().kin()[k])
+	return slices.Clone(db.table.Load().kin()[k])
 }
 
-// Devices returns the models that have decisions.
-func (c *DB) Devices() (models []string) {
-	t := c.table.Load()
+// Devices returns the device models for which the database has decisions.
+func (db *DB) Devices() (models []string) {
+	t := db.table.Load()
+	// Records are sorted by id, which starts with the model, so each model's records are adjacent.
 	for rest := t.records; len(rest) > 0; {
 		model, _, _ := strings.Cut(rest[0].id, "|")
-		models, rest = append(models, model), rest[len(t.under(model+"|")):]
+		models = append(models, model)
+		count := len(t.under(model + "|"))
+		rest = rest[count:]
 	}
 	return models
 }
 
-// Refresh reads the file again if it has changed. After an error, the database still serves what it had.
-func (c *DB) Refresh(ctx context.Context) error {
-	return c.onDisk(ctx, func() error {
-		if c.seen.holds(c.path) {
-			return c.damage
+// Refresh reads the file again if it has changed. A missing file is not an error. After an error, the database
+// keeps the decisions that it already had.
+func (db *DB) Refresh(ctx context.Context) error {
+	return db.useFile(ctx, func() error {
+		if db.lastStamp.matches(db.path) {
+			return db.lastErr
 		}
-		seen := stampOf(c.path)
-		t, err := load(ctx, c.path)
+
+		stamp := stampOf(db.path)
+		t, err := readPath(ctx, db.path)
 		switch {
 		case errors.Is(err, fs.ErrNotExist):
 			return nil
 		case err == nil:
-			c.adopt(t, nil)
-		case !isBad(err):
-			return err
+			db.setContents(t, 0)
+		case !isContentError(err):
+			return err // the failure may be temporary, so do not remember it
 		}
-		c.seen, c.damage = seen, err
+		db.lastStamp = stamp
+		db.lastErr = err
 		return err
 	})
 }
 
-// adopt serves what the file holds, now that some records have been saved in it.
-func (c *DB) adopt(t *table, saved []proposal) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.unsaved = c.unsaved[len(saved):]
-	c.table.Store(t.with(prevailing(c.unsaved, t)...))
-	c.generation.Add(1)
+// setContents replaces the decisions in memory with t, the file's contents, plus any proposals that are still
+// unsaved. The argument saved counts the proposals at the front of db.unsaved that have just been written.
+func (db *DB) setContents(t *table, saved int) {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	db.unsaved = db.unsaved[saved:]
+	pending := acceptedRecords(db.unsaved, t)
+	db.table.Store(t.with(pending...))
+	db.generation.Add(1)
 }
 
-// Put replaces the decision of the same key and families, and writes it to the file. If the write fails,
-// the decision is still served from memory, and the next Put or Flush tries again.
-func (c *DB) Put(ctx context.Context, d cache.Decision) error { return c.Propose(ctx, d, nil) }
+// Put adds d to the database and writes it to the file. It replaces any decision with the same key and family
+// versions. If the write fails, d is still served from memory, and the next Put or Flush retries the write.
+func (db *DB) Put(ctx context.Context, d cache.Decision) error { return db.Propose(ctx, d, nil) }
 
-// Propose is [DB.Put], but leaves a decision in the file that passes a test, and then serves that one.
-// The file is locked meanwhile, so writers who propose at once all end with the same decision.
-func (c *DB) Propose(ctx context.Context, d cache.Decision, yields func(held cache.Decision) bool) error {
+// Propose is like [DB.Put], unless the file holds a decision that d would replace, and keepExisting returns true
+// for it. That decision then stays in the file, and the database serves it instead of d.
+//
+// The file is locked during the check and the write, so concurrent writers all end up with the same decision.
+func (db *DB) Propose(ctx context.Context, d cache.Decision, keepExisting func(existing cache.Decision) bool) error {
 	r, err := encode(d)
 	if err != nil {
 		return err
 	}
-	c.mu.Lock()
-	if c.table.Store(c.table.Load().with(r)); c.bound {
-		c.unsaved = append(c.unsaved, proposal{r, yields})
+
+	db.mu.Lock()
+	db.table.Store(db.table.Load().with(r))
+	if db.fileBacked {
+		db.unsaved = append(db.unsaved, proposal{record: r, keepExisting: keepExisting})
 	}
-	c.generation.Add(1)
-	c.mu.Unlock()
-	return c.Flush(ctx)
+	db.generation.Add(1)
+	db.mu.Unlock()
+
+	return db.Flush(ctx)
 }
 
-// Flush writes the decisions that [DB.Put] could not. If it returns nil, all are on disk.
-func (c *DB) Flush(ctx context.Context) error {
-	return c.onDisk(ctx, func() error {
-		c.mu.Lock()
-		batch := slices.Clone(c.unsaved)
-		c.mu.Unlock()
+// Flush writes any decisions that [DB.Put] or [DB.Propose] could not write. If Flush returns nil, none of those
+// decisions remains unsaved.
+func (db *DB) Flush(ctx context.Context) error {
+	return db.useFile(ctx, func() error {
+		db.mu.Lock()
+		batch := slices.Clone(db.unsaved)
+		db.mu.Unlock()
 		if len(batch) == 0 {
 			return nil
 		}
-		t, err := add(ctx, c.path, func(old *table) []record { return prevailing(batch, old) })
-		if err == nil {
-			c.adopt(t, batch)
+
+		t, err := addRecords(ctx, db.path, func(old *table) []record { return acceptedRecords(batch, old) })
+		if err != nil {
+			return err
 		}
-		return err
+		db.setContents(t, len(batch))
+		return nil
 	})
 }
 
-// onDisk calls f, if there is a file. The context ends only waits: a free file is always used.
-func (c *DB) onDisk(ctx context.Context, f func() error) error {
-	if !c.bound {
+// useFile calls f with fileMu held, and adds the path to any error. It does nothing if the DB is not file-backed.
+// The context cancels only a wait: if fileMu is free, f is called even when ctx has already ended.
+func (db *DB) useFile(ctx context.Context, f func() error) error {
+	if !db.fileBacked {
 		return nil
 	}
-	if !c.disk.TryAcquire(1) {
-		if err := c.disk.Acquire(ctx, 1); err != nil {
-			return about(c.path, err)
+	if !db.fileMu.TryAcquire(1) {
+		if err := db.fileMu.Acquire(ctx, 1); err != nil {
+			return withPath(db.path, err)
 		}
 	}
-	defer c.disk.Release(1)
-	return about(c.path, f())
+	defer db.fileMu.Release(1)
+	return withPath(db.path, f())
 }

@@ -36,35 +36,35 @@ func decision(m int) cache.Decision {
 }
 
 func Example() {
-	c := InMemory()
+	db := InMemory()
 	key := cache.Key{Device: "a GPU", Shape: gemm.Shape{M: 1, N: 2, K: 3, Type: gemm.BF16}}
 	winner := cache.Entrant{Family: "simt", Name: "32x32", Outcome: cache.Finalist, Micros: 2, Samples: 15}
-	if err := c.Put(context.Background(), cache.Decision{Key: key, Entrants: []cache.Entrant{winner}}); err != nil {
+	if err := db.Put(context.Background(), cache.Decision{Key: key, Entrants: []cache.Entrant{winner}}); err != nil {
 		panic(err)
 	}
-	found, err := c.Get(key)
+	found, err := db.Get(key)
 	fmt.Println(found[0].Winner().FullName(), err)
 	// Output: simt/32x32 <nil>
 }
 
 func open(t testing.TB, path string) *DB {
 	t.Helper()
-	c, err := Open(path)
+	db, err := Open(path)
 	ok(t, err)
-	return c
+	return db
 }
 
 func holding(t testing.TB, decisions ...cache.Decision) *DB {
-	c := InMemory()
+	db := InMemory()
 	for _, d := range decisions {
-		ok(t, c.Put(t.Context(), d))
+		ok(t, db.Put(t.Context(), d))
 	}
-	return c
+	return db
 }
 
-func all(t *testing.T, c *DB) []cache.Decision {
+func all(t *testing.T, db *DB) []cache.Decision {
 	t.Helper()
-	decisions, err := c.All()
+	decisions, err := db.All()
 	ok(t, err)
 	return decisions
 }
@@ -72,9 +72,9 @@ func all(t *testing.T, c *DB) []cache.Decision {
 // filled returns a new database with decisions for M from 1 to n.
 func filled(t *testing.T, name string, n int) string {
 	path := filepath.Join(t.TempDir(), "new", name)
-	c := open(t, path)
+	db := open(t, path)
 	for m := range n {
-		ok(t, c.Put(t.Context(), decision(m+1)))
+		ok(t, db.Put(t.Context(), decision(m+1)))
 	}
 	return path
 }
@@ -91,11 +91,11 @@ func TestADecisionSurvivesWholeAndIsReplacedInPlace(t *testing.T) {
 		want.Entrants[0].Micros = 9
 		ok(t, open(t, path).Put(t.Context(), want))
 
-		c := open(t, path)
-		if got := all(t, c); !cmp.Equal(got, []cache.Decision{decision(1), want}) {
+		db := open(t, path)
+		if got := all(t, db); !cmp.Equal(got, []cache.Decision{decision(1), want}) {
 			t.Errorf("got %+v", got)
 		}
-		if found, _ := c.Get(cache.Key{Device: "Another GPU/sm90/132", Shape: want.Shape}); len(found) > 0 {
+		if found, _ := db.Get(cache.Key{Device: "Another GPU/sm90/132", Shape: want.Shape}); len(found) > 0 {
 			t.Error("another model's decision was served")
 		}
 	})
@@ -103,12 +103,14 @@ func TestADecisionSurvivesWholeAndIsReplacedInPlace(t *testing.T) {
 
 func TestAKeyHasADecisionForEachSetOfVersions(t *testing.T) {
 	old, upgraded, elsewhere := decision(1), decision(1), decision(7)
-	upgraded.Families["a"], upgraded.Date, elsewhere.Device = "2", old.Date.Add(time.Hour), "Test GPU 2/sm90/114"
-	c := holding(t, old, upgraded, decision(10), elsewhere)
-	if got, err := c.Get(old.Key); !cmp.Equal(got, []cache.Decision{upgraded, old}) {
+	upgraded.Families["a"] = "2"
+	upgraded.Date = old.Date.Add(time.Hour)
+	elsewhere.Device = "Test GPU 2/sm90/114"
+	db := holding(t, old, upgraded, decision(10), elsewhere)
+	if got, err := db.Get(old.Key); !cmp.Equal(got, []cache.Decision{upgraded, old}) {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	if kin, models := c.Kin(old.Key), c.Devices(); len(kin) != 2 || !cmp.Equal(models, []string{elsewhere.Device, old.Device}) {
+	if kin, models := db.Kin(old.Key), db.Devices(); len(kin) != 2 || !cmp.Equal(models, []string{elsewhere.Device, old.Device}) {
 		t.Errorf("got the shapes %v and the models %q", kin, models)
 	}
 }
@@ -120,9 +122,9 @@ func TestWhatCouldNotBeReadBackIsNotStored(t *testing.T) {
 		"impossible time": func(d *cache.Decision) { d.Entrants[0].Micros = -1 },
 		"too large":       func(d *cache.Decision) { d.Entrants[0].Params = strings.Repeat("x", maxRecordBytes) },
 	} {
-		d, c := decision(1), InMemory()
+		d, db := decision(1), InMemory()
 		spoil(&d)
-		if err := c.Put(t.Context(), d); err == nil || !strings.Contains(err.Error(), says) || c.Len() > 0 {
+		if err := db.Put(t.Context(), d); err == nil || !strings.Contains(err.Error(), says) || db.Len() > 0 {
 			t.Errorf("got %v, want %q", err, says)
 		}
 	}
@@ -130,8 +132,8 @@ func TestWhatCouldNotBeReadBackIsNotStored(t *testing.T) {
 
 func TestReadingCreatesNothing(t *testing.T) {
 	dir := t.TempDir()
-	c := open(t, filepath.Join(dir, "sub", "test.db"))
-	ok(t, errors.Join(c.Refresh(t.Context()), c.Flush(t.Context())))
+	db := open(t, filepath.Join(dir, "sub", "test.db"))
+	ok(t, errors.Join(db.Refresh(t.Context()), db.Flush(t.Context())))
 	if made, _ := os.ReadDir(dir); len(made) > 0 {
 		t.Errorf("found %v", made)
 	}
@@ -143,28 +145,30 @@ func TestRefreshFindsOtherWritersDecisionsHoweverOldTheFileWas(t *testing.T) {
 	reader := open(t, path)
 	for m := 2; m < 5; m++ {
 		ok(t, open(t, path).Put(t.Context(), decision(m)))
-		if ok(t, reader.Refresh(t.Context())); reader.Len() != m {
+		ok(t, reader.Refresh(t.Context()))
+		if reader.Len() != m {
 			t.Errorf("it has %d of %d", reader.Len(), m)
 		}
 	}
 }
 
 func TestALockedFileIsReadAtOnceAndItsWriteIsKept(t *testing.T) {
-	defer func(was time.Duration) { lockWait = was }(lockWait)
-	lockWait = 100 * time.Millisecond
+	defer func(was time.Duration) { lockTimeout = was }(lockTimeout)
+	lockTimeout = 100 * time.Millisecond
 	path := filled(t, "test.db", 1)
 	holder, err := openFile(path, os.O_RDWR)
 	ok(t, errors.Join(err, lock(t.Context(), holder, exclusive)))
-	c := open(t, path)
-	testkit.Is(t, c.Put(t.Context(), decision(2)), cache.ErrBusy, path)
-	lockWait = time.Hour
+	db := open(t, path)
+	testkit.Is(t, db.Put(t.Context(), decision(2)), cache.ErrBusy, path)
+	lockTimeout = time.Hour
 	cancelled, cancel := context.WithCancel(t.Context())
 	cancel()
-	testkit.Is(t, c.Flush(cancelled), context.Canceled)
-	if ok(t, c.Refresh(t.Context())); c.Len() != 2 {
+	testkit.Is(t, db.Flush(cancelled), context.Canceled)
+	ok(t, db.Refresh(t.Context()))
+	if db.Len() != 2 {
 		t.Error("the unsaved decision is not served")
 	}
-	ok(t, errors.Join(holder.Close(), c.Flush(t.Context())))
+	ok(t, errors.Join(holder.Close(), db.Flush(t.Context())))
 	if got := all(t, open(t, path)); len(got) != 2 {
 		t.Errorf("got %v", got)
 	}
@@ -190,7 +194,9 @@ func TestAFolderOrAFileSystemGivesItsGoodDatabasesAndNamesTheRest(t *testing.T) 
 		"zip":    func() ([]*DB, error) { return LoadFS(unzipped) },
 	} {
 		got, err := load()
-		if testkit.Is(t, err, cache.ErrForeign, "cut.db"); len(got) != 2 || got[0].Len() != 1 || got[1].Len() != 2 || strings.Contains(err.Error(), "hidden") {
+		testkit.Is(t, err, cache.ErrForeign, "cut.db")
+		gotBoth := len(got) == 2 && got[0].Len() == 1 && got[1].Len() == 2
+		if !gotBoth || strings.Contains(err.Error(), "hidden") {
 			t.Errorf("%s: got %v, %v", name, got, err)
 		}
 	}
@@ -212,13 +218,13 @@ func TestALinkToAMissingFileCreatesIt(t *testing.T) {
 func TestAProposalGivesWayOnlyToWhatPassesItsTest(t *testing.T) {
 	eachForm(t, func(t *testing.T, name string) {
 		path := filled(t, name, 2)
-		c := open(t, path)
+		db := open(t, path)
 		late := []cache.Decision{decision(1), decision(2), decision(3)}
 		for i := range late {
 			late[i].Seconds = 9
-			ok(t, c.Propose(t.Context(), late[i], func(held cache.Decision) bool { return held.Shape.M != 2 }))
+			ok(t, db.Propose(t.Context(), late[i], func(held cache.Decision) bool { return held.Shape.M != 2 }))
 		}
-		for _, got := range []*DB{c, open(t, path)} {
+		for _, got := range []*DB{db, open(t, path)} {
 			if diff := cmp.Diff([]cache.Decision{decision(1), late[1], late[2]}, all(t, got)); diff != "" {
 				t.Error(diff)
 			}

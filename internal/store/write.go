@@ -13,42 +13,49 @@ import (
 	"github.com/gemmtune/gemmtune/cache"
 )
 
-// errMoved says that a path came to name another file while it was being changed.
-var errMoved = errors.New("another process keeps replacing it")
+// errReplaced means that another process created or replaced the file during a write, which must start again.
+// A caller sees this error only if that keeps happening until the lock timeout.
+var errReplaced = errors.New("another process keeps replacing the file")
 
-// change calls f with a database's locked file and all that it holds, or with nil and nothing if there is none.
-// It starts again if f returns errMoved.
-func change(ctx context.Context, path string, f func(*os.File, *table) error) error {
-	ctx, cancel := patience(ctx)
+// withLockedFile locks the database at path, reads it, and calls f with the file and its contents. If the file
+// does not exist, f receives a nil file and an empty table. If f returns errReplaced, withLockedFile starts again.
+func withLockedFile(ctx context.Context, path string, f func(*os.File, *table) error) error {
+	ctx, cancel := withLockTimeout(ctx)
 	defer cancel()
 	for {
-		if err := changeOnce(ctx, path, f); !errors.Is(err, errMoved) {
+		err := tryWithLockedFile(ctx, path, f)
+		if !errors.Is(err, errReplaced) {
 			return err
-		} else if ctx.Err() != nil {
+		}
+		if ctx.Err() != nil {
 			return fmt.Errorf("%w: %w", cache.ErrBusy, err)
 		}
 	}
 }
 
-func changeOnce(ctx context.Context, path string, f func(*os.File, *table) error) error {
+// tryWithLockedFile makes one attempt for withLockedFile.
+func tryWithLockedFile(ctx context.Context, path string, f func(*os.File, *table) error) error {
 	file, err := openFile(path, os.O_RDWR)
 	if errors.Is(err, fs.ErrNotExist) {
 		return f(nil, newTable(nil))
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
 	defer file.Close()
 	if err := lock(ctx, file, exclusive); err != nil {
 		return err
 	}
-	// Whoever had the lock may have renamed a new file over this one.
+
+	// The previous holder of the lock may have renamed a new file over the file that was opened.
 	locked, err := file.Stat()
 	if err != nil {
 		return err
 	}
-	if now, err := os.Stat(path); err != nil || !os.SameFile(locked, now) {
-		return errMoved
+	if current, err := os.Stat(path); err != nil || !os.SameFile(locked, current) {
+		return errReplaced
 	}
+
 	t, err := readFile(file)
 	if err != nil {
 		return err
@@ -56,13 +63,15 @@ func changeOnce(ctx context.Context, path string, f func(*os.File, *table) error
 	return f(file, t)
 }
 
-// add writes, in one transaction, the records that a function chooses in the light of those there are.
-// It returns all that the database then holds.
-func add(ctx context.Context, path string, choose func(*table) []record) (all *table, err error) {
-	err = change(ctx, path, func(file *os.File, old *table) error {
+// addRecords calls choose with the current contents of the database at path, and writes the records that choose
+// returns in one transaction. It returns the database's contents after the write.
+func addRecords(ctx context.Context, path string, choose func(*table) []record) (all *table, err error) {
+	err = withLockedFile(ctx, path, func(file *os.File, old *table) error {
 		records := choose(old)
-		if all = old.with(records...); file == nil || isLines(file) {
-			return replace(path, file, all)
+		all = old.with(records...)
+		// Only an existing bbolt file can be updated in place.
+		if file == nil || isJSONLines(file) {
+			return replaceFile(path, file, all)
 		}
 		_, err := updateBolt(file, records, len(all.records))
 		return err
@@ -70,23 +79,27 @@ func add(ctx context.Context, path string, choose func(*table) []record) (all *t
 	return all, err
 }
 
-// replace builds a database aside, and moves it over a locked file or into the place of none. No process
-// sees half of one, and of two that create it at once, one starts again.
-func replace(path string, old *os.File, t *table) error {
+// replaceFile writes t to a temporary file and then moves that file to path, so that no process ever sees a
+// partial database. The old file must be locked, or be nil if path does not exist yet. If two processes create
+// the database at once, one of them gets errReplaced.
+func replaceFile(path string, old *os.File, t *table) error {
 	write := writeBolt
-	if old == nil && strings.EqualFold(filepath.Ext(path), ".jsonl") || old != nil && isLines(old) {
+	if wantsJSONLines(path, old) {
 		write = writeLines
 	}
+
 	path = linkTarget(path)
-	if err := os.MkdirAll(filepath.Dir(path), 0o777); err != nil {
+	folder := filepath.Dir(path)
+	if err := os.MkdirAll(folder, 0o777); err != nil {
 		return err
 	}
-	dir, err := os.MkdirTemp(filepath.Dir(path), ".gemmtune-")
+	tempFolder, err := os.MkdirTemp(folder, ".gemmtune-")
 	if err != nil {
 		return err
 	}
-	defer os.RemoveAll(dir)
-	draft, err := os.Create(filepath.Join(dir, "draft"))
+	defer os.RemoveAll(tempFolder)
+
+	draft, err := os.Create(filepath.Join(tempFolder, "draft"))
 	if err != nil {
 		return err
 	}
@@ -94,39 +107,68 @@ func replace(path string, old *os.File, t *table) error {
 	if err := write(draft, t); err != nil {
 		return err
 	}
-	if err := install(draft.Name(), path, old); err != nil {
+
+	if old == nil {
+		err = linkNew(draft.Name(), path)
+	} else {
+		err = renameOver(draft.Name(), path, old)
+	}
+	if err != nil {
 		return err
 	}
-	if folder, err := os.Open(filepath.Dir(path)); err == nil {
-		_, _ = folder.Sync(), folder.Close() // not every system can sync a folder
+	syncFolder(folder)
+	return nil
+}
+
+// wantsJSONLines reports whether the database at path should be written as JSON Lines. An existing file keeps its
+// form, and a new file's extension decides its form.
+func wantsJSONLines(path string, old *os.File) bool {
+	if old != nil {
+		return isJSONLines(old)
+	}
+	return strings.EqualFold(filepath.Ext(path), ".jsonl")
+}
+
+// linkNew creates path as a hard link to draft. Unlike a rename, a link fails if another process has created the
+// path first.
+func linkNew(draft, path string) error {
+	err := os.Link(draft, path)
+	if errors.Is(err, fs.ErrExist) {
+		return errReplaced
+	}
+	if err != nil {
+		return fmt.Errorf("creating a database needs a file system with hard links: %w", err)
 	}
 	return nil
 }
 
-func install(draft, path string, old *os.File) error {
-	if old == nil {
-		if err := os.Link(draft, path); errors.Is(err, fs.ErrExist) {
-			return errMoved
-		} else if err != nil {
-			return fmt.Errorf("creating it takes a file system with hard links: %w", err)
-		}
-		return nil
-	}
+// renameOver gives draft the owner and permissions of old, the file at path, and renames draft to path.
+func renameOver(draft, path string, old *os.File) error {
 	info, err := old.Stat()
 	if err != nil {
 		return err
 	}
-	if runtime.GOOS == "windows" { // which renames nothing over an open file
-		_ = old.Close()
+	if runtime.GOOS == "windows" {
+		_ = old.Close() // Windows cannot rename over an open file
 	}
-	keepOwner(draft, info)
+
+	copyOwner(draft, info)
 	if err := os.Chmod(draft, info.Mode()); err != nil {
 		return err
 	}
 	return os.Rename(draft, path)
 }
 
-// linkTarget follows symbolic links to a file that need not exist, which [filepath.EvalSymlinks] cannot.
+// syncFolder makes a new directory entry durable. It ignores errors, because not every system can sync a folder.
+func syncFolder(path string) {
+	if folder, err := os.Open(path); err == nil {
+		_ = folder.Sync()
+		_ = folder.Close()
+	}
+}
+
+// linkTarget follows symbolic links from path, and returns their final target. Unlike [filepath.EvalSymlinks], it
+// works when the target does not exist yet.
 func linkTarget(path string) string {
 	const maxLinks = 40
 	for range maxLinks {
@@ -135,7 +177,7 @@ func linkTarget(path string) string {
 			break
 		}
 		if !filepath.IsAbs(target) {
-			dir, _ := filepath.EvalSymlinks(filepath.Dir(path)) // it exists, since the link does
+			dir, _ := filepath.EvalSymlinks(filepath.Dir(path)) // the folder exists, since the link does
 			target = filepath.Join(dir, target)
 		}
 		path = target

@@ -1,7 +1,7 @@
-// Package pages reads a bbolt file without trusting it.
+// Package pages reads a bbolt file that may be damaged, and checks the file's structure as it goes.
 //
-// bbolt believes its pages. A damaged one can make it fault, loop for ever or lose records in silence,
-// and it reads only real files. This reader checks every bound, and takes any [io.ReaderAt].
+// bbolt trusts the pages that it reads. A damaged page can make bbolt crash, loop for ever or silently lose
+// records, and bbolt can only read a real file. This reader checks every bound, and accepts any [io.ReaderAt].
 package pages
 
 import (
@@ -9,203 +9,243 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/fnv"
 	"io"
 	"math"
-	"math/bits"
 	"slices"
 
 	"github.com/gemmtune/gemmtune/cache"
 )
 
-// ErrForeign and [cache.ErrCorrupt] are the errors of a file's contents. Any other is the reader's or the visitor's.
+// ErrForeign is returned for a file that is not a bbolt file.
 var ErrForeign = errors.New("it has no bbolt header")
 
-// As version 2 of bbolt's format fixes them.
+// These constants describe a page in version 2 of bbolt's file format. A page has a header, then an array of
+// fixed-size elements, and then the keys and values that the elements point to.
 const (
-	magic, version           = 0xED0CDAED, 2
-	branch, leaf, freeList   = 0x01, 0x02, 0x10
-	isBucket                 = 0x01
-	headerBytes, metaBytes   = 16, 80
-	elementBytes, rootBytes  = 16, 16
-	minPage, maxPage         = 1 << 10, 1 << 20
-	metaPages                = 2
-	noFreeList, longFreeList = math.MaxUint64, math.MaxUint16
+	// The header starts with the page's 64-bit ID.
+	headerBytes    = 16
+	kindOffset     = 8  // uint16
+	countOffset    = 10 // uint16: the number of elements
+	overflowOffset = 12 // uint32: the number of following pages that continue this page
+
+	branchPage   = 0x01
+	leafPage     = 0x02
+	freeListPage = 0x10
+
+	elementBytes = 16
+	// bucketFlag marks a leaf element whose value is a nested bucket.
+	bucketFlag = 0x01
+	// bucketHeaderBytes is the size of the header that starts a bucket's value. Its first field is the ID of the
+	// bucket's root page.
+	bucketHeaderBytes = 16
+
+	pageIDBytes = 8
+	// longFreeList, as a free list's element count, means that the real count takes the place of the first ID.
+	longFreeList = math.MaxUint16
 )
 
-// maxDepth is far more levels of branches and buckets than a real file has.
+// maxDepth limits the nesting of branch pages and buckets. It is far more than a real file has.
 const maxDepth = 64
 
-var order = binary.LittleEndian
+var le = binary.LittleEndian
 
-func damaged(format string, args ...any) error {
+// corruptf returns a [cache.ErrCorrupt] with a formatted explanation.
+func corruptf(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", cache.ErrCorrupt, fmt.Sprintf(format, args...))
 }
 
-// Visitor is given each record in key order, with its bucket's path. The slices are valid until it returns.
+// Visitor is called for each record in key order, with the path of the record's bucket, such as "/decisions".
+// The key and value are valid only until the Visitor returns.
 type Visitor func(bucket string, key, value []byte) error
 
-// Walk visits a file's records. If it returns nil, both meta pages are sound, the keys are in order, and
-// each page is in use or free exactly once: bbolt can be let loose on the file.
+// Walk calls visit for every record in a bbolt file. If Walk returns nil, the file is safe for bbolt to open: both
+// meta pages are valid, the keys are in order, and every page is either used once or listed as free once.
+//
+// A problem with the file's contents is reported as [ErrForeign] or [cache.ErrCorrupt]. Any other error comes from
+// file or from visit.
 func Walk(file io.ReaderAt, size int64, visit Visitor) error {
 	m, err := newestMeta(file, size)
 	if err != nil {
 		return err
 	}
-	if m.pages < metaPages || m.pages > uint64(size)/m.pageBytes {
-		return damaged("it has %d bytes, too few for its %d pages of %d", size, m.pages, m.pageBytes)
+	if m.pageCount < metaPages || m.pageCount > uint64(size)/m.pageBytes {
+		return corruptf("it has %d bytes, too few for its %d pages of %d", size, m.pageCount, m.pageBytes)
 	}
-	w := &walker{file: file, meta: m, visit: visit, claimed: make([]bool, m.pages)}
-	w.claimed[0], w.claimed[1] = true, true
-	if err := w.descend(&tree{}, m.root, nil, 0); err != nil || m.freeList == noFreeList {
+
+	w := &walker{file: file, meta: m, visit: visit, seen: make([]bool, m.pageCount)}
+	for id := range metaPages {
+		w.seen[id] = true
+	}
+	if err := w.walkPageID(&bucketState{}, m.root, nil, 0); err != nil {
 		return err
 	}
-	if err := w.claimFree(); err != nil {
+
+	if m.freeList == noFreeList {
+		return nil
+	}
+	if err := w.markFreePages(); err != nil {
 		return err
 	}
-	if lost := slices.Index(w.claimed, false); lost >= 0 {
-		return damaged("page %d is neither in use nor free", lost)
+	if lost := slices.Index(w.seen, false); lost >= 0 {
+		return corruptf("page %d is neither in use nor free", lost)
 	}
 	return nil
 }
 
-type meta struct{ pageBytes, root, freeList, pages, transaction uint64 }
-
-// newestMeta wants both to be sound. With one, bbolt would serve the commit before the last.
-func newestMeta(file io.ReaderAt, size int64) (newest meta, err error) {
-	for i := range metaPages {
-		b, at := make([]byte, metaBytes), int64(newest.pageBytes)
-		n, err := file.ReadAt(b, at)
-		switch sum := fnv.New64a(); {
-		case err != nil && !errors.Is(err, io.EOF):
-			return meta{}, err
-		case i == 0 && (order.Uint32(b[16:]) != magic || order.Uint32(b[20:]) != version):
-			return meta{}, ErrForeign
-		case n < metaBytes:
-			return meta{}, damaged("it ends in its header, after %d bytes", size)
-		default:
-			if sum.Write(b[headerBytes:72]); sum.Sum64() != order.Uint64(b[72:]) {
-				return meta{}, damaged("meta page %d fails its checksum", i)
-			}
-		}
-		m := meta{uint64(order.Uint32(b[24:])), order.Uint64(b[32:]), order.Uint64(b[48:]), order.Uint64(b[56:]), order.Uint64(b[64:])}
-		if m.pageBytes < minPage || m.pageBytes > maxPage || bits.OnesCount64(m.pageBytes) != 1 || i > 0 && m.pageBytes != newest.pageBytes {
-			return meta{}, damaged("meta page %d has pages of %d bytes", i, m.pageBytes)
-		}
-		if i == 0 || m.transaction > newest.transaction {
-			newest = m
-		}
-	}
-	return newest, nil
-}
-
-// page is one with its overflow, and at least a header.
+// page holds the bytes of a page and its overflow pages. It has at least headerBytes.
 type page []byte
 
-func (p page) kind() uint16 { return order.Uint16(p[8:]) }
-func (p page) count() int   { return int(order.Uint16(p[10:])) }
+func (p page) id() uint64       { return le.Uint64(p) }
+func (p page) kind() uint16     { return le.Uint16(p[kindOffset:]) }
+func (p page) count() int       { return int(le.Uint16(p[countOffset:])) }
+func (p page) overflow() uint64 { return uint64(le.Uint32(p[overflowOffset:])) }
 
+// element is one entry of a branch or leaf page. Its offset and sizes have not been checked.
+type element struct {
+	keyOffset  uint64 // from the start of the page
+	keyBytes   uint64
+	valueBytes uint64 // leaf only; the value follows the key
+	isBucket   bool   // leaf only
+	child      uint64 // branch only: the ID of the page that starts with this key
+}
+
+// element decodes element i of a branch or leaf page. The page must be long enough to contain it.
+func (p page) element(i int) element {
+	offset := uint64(headerBytes + i*elementBytes)
+	b := p[offset:]
+	word := func(n int) uint64 { return uint64(le.Uint32(b[4*n:])) }
+
+	// In the file, a key's position is relative to its element.
+	if p.kind() == branchPage {
+		return element{keyOffset: offset + word(0), keyBytes: word(1), child: le.Uint64(b[8:])}
+	}
+	return element{isBucket: word(0)&bucketFlag != 0, keyOffset: offset + word(1), keyBytes: word(2), valueBytes: word(3)}
+}
+
+// walker holds the state of one call to Walk.
 type walker struct {
 	meta
 	file    io.ReaderAt
 	visit   Visitor
-	claimed []bool
-	buffers [maxDepth][]byte
+	seen    []bool           // for each page ID, whether the page has been found in use or free
+	buffers [maxDepth][]byte // a page buffer for each depth, so that reading a child keeps its parent intact
 }
 
-// tree is a bucket, as far as it has been walked.
-type tree struct {
-	path string
-	last []byte
+// bucketState tracks the walk through one bucket.
+type bucketState struct {
+	path    string
+	lastKey []byte // the latest leaf key, which every later key must exceed
 }
 
-func (w *walker) claim(id uint64) error {
-	if id >= w.pages || w.claimed[id] {
-		return damaged("page %d is used twice, or is past the end", id)
+// markSeen records that a page is in use or free. Refusing to see a page twice also rules out cycles.
+func (w *walker) markSeen(id uint64) error {
+	if id >= w.pageCount || w.seen[id] {
+		return corruptf("page %d is used twice, or is past the end", id)
 	}
-	w.claimed[id] = true
+	w.seen[id] = true
 	return nil
 }
 
-func (w *walker) read(id uint64, depth int) (page, error) {
-	p := w.buffers[depth][:0]
-	for next, last := id, id; next <= last; next++ {
-		if err := w.claim(next); err != nil {
+// readPage reads a page and its overflow pages into the buffer for depth, and marks them all as seen.
+func (w *walker) readPage(id uint64, depth int) (page, error) {
+	pageBytes := int(w.pageBytes)
+	p := page(w.buffers[depth][:0])
+	last := id // until the header has been read
+	for next := id; next <= last; next++ {
+		if err := w.markSeen(next); err != nil {
 			return nil, err
 		}
-		p = slices.Grow(p, int(w.pageBytes))[:len(p)+int(w.pageBytes)]
-		if n, err := w.file.ReadAt(p[len(p)-int(w.pageBytes):], int64(next*w.pageBytes)); n < int(w.pageBytes) {
+
+		start := len(p)
+		p = slices.Grow(p, pageBytes)[:start+pageBytes]
+		if n, err := w.file.ReadAt(p[start:], int64(next*w.pageBytes)); n < pageBytes {
 			return nil, fmt.Errorf("reading page %d: %w", next, err)
 		}
-		if order.Uint64(p) != id {
-			return nil, damaged("page %d has another's number", id)
+
+		if p.id() != id {
+			return nil, corruptf("page %d has another page's number", id)
 		}
-		last = id + uint64(order.Uint32(p[12:]))
+		last = id + p.overflow()
 	}
 	w.buffers[depth] = p
 	return p, nil
 }
 
-func (w *walker) claimFree() error {
-	p, err := w.read(w.freeList, 0)
+// markFreePages reads the free list, and marks each page in it as seen.
+func (w *walker) markFreePages() error {
+	p, err := w.readPage(w.freeList, 0)
 	if err != nil {
 		return err
 	}
-	count, ids := uint64(p.count()), p[headerBytes:]
+
+	count := uint64(p.count())
+	ids := p[headerBytes:]
 	if count == longFreeList {
-		count, ids = order.Uint64(ids), ids[8:]
+		count = le.Uint64(ids)
+		ids = ids[pageIDBytes:]
 	}
-	if p.kind() != freeList || count > uint64(len(ids)/8) {
-		return damaged("page %d is no list of free pages", w.freeList)
+	if p.kind() != freeListPage || count > uint64(len(ids)/pageIDBytes) {
+		return corruptf("page %d is not a valid list of free pages", w.freeList)
 	}
+
 	for i := range count {
-		if err := w.claim(order.Uint64(ids[8*i:])); err != nil {
+		if err := w.markSeen(le.Uint64(ids[pageIDBytes*i:])); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// descend walks a page whose first key must be the one given, unless that is nil.
-func (w *walker) descend(t *tree, id uint64, first []byte, depth int) error {
+// walkPageID reads the page with the given ID, and calls walkPage on it.
+func (w *walker) walkPageID(bucket *bucketState, id uint64, firstKey []byte, depth int) error {
 	if depth >= maxDepth {
-		return damaged("its pages nest too deeply")
+		return corruptf("its pages nest too deeply")
 	}
-	p, err := w.read(id, depth)
+	p, err := w.readPage(id, depth)
 	if err != nil {
 		return err
 	}
-	return w.walk(t, p, first, depth)
+	return w.walkPage(bucket, p, firstKey, depth)
 }
 
-func (w *walker) walk(t *tree, p page, first []byte, depth int) error {
-	end := uint64(headerBytes + p.count()*elementBytes) // of what the elements so far take
-	if p.kind() != leaf && p.kind() != branch || end > uint64(len(p)) || p.count() == 0 && (first != nil || p.kind() == branch) {
-		return damaged("page %d has a bad header", order.Uint64(p))
+// walkPage checks a branch or leaf page, and visits every record under it. The page must start with firstKey, the
+// key that its parent has for it. For a bucket's root page, firstKey is nil.
+func (w *walker) walkPage(bucket *bucketState, p page, firstKey []byte, depth int) error {
+	// end is where the page's contents so far end. Each key must start at or after it.
+	end := uint64(headerBytes + p.count()*elementBytes)
+	knownKind := p.kind() == leafPage || p.kind() == branchPage
+	isRootLeaf := p.kind() == leafPage && firstKey == nil
+	wronglyEmpty := p.count() == 0 && !isRootLeaf
+	if !knownKind || wronglyEmpty || end > uint64(len(p)) {
+		return corruptf("page %d has a bad header", p.id())
 	}
+
 	for i := range p.count() {
-		at := headerBytes + i*elementBytes
-		field := func(n int) uint64 { return uint64(order.Uint32(p[at+4*n:])) }
-		start, keyBytes, valueBytes := uint64(at)+field(0), field(1), uint64(0)
-		if p.kind() == leaf {
-			start, keyBytes, valueBytes = uint64(at)+field(1), field(2), field(3)
+		e := p.element(i)
+		valueOffset := e.keyOffset + e.keyBytes
+		if e.keyOffset < end || e.keyBytes == 0 || valueOffset+e.valueBytes > uint64(len(p)) {
+			return corruptf("an element of page %d is out of bounds", p.id())
 		}
-		if start < end || keyBytes == 0 || start+keyBytes+valueBytes > uint64(len(p)) {
-			return damaged("an element of page %d is out of bounds", order.Uint64(p))
+		end = valueOffset + e.valueBytes
+		key := p[e.keyOffset:valueOffset]
+		value := p[valueOffset:end]
+
+		differsFromParent := i == 0 && firstKey != nil && !bytes.Equal(key, firstKey)
+		if bytes.Compare(key, bucket.lastKey) <= 0 || differsFromParent {
+			return corruptf("the keys of page %d are out of order", p.id())
 		}
-		end = start + keyBytes + valueBytes
-		key, value := p[start:][:keyBytes], p[start+keyBytes:end]
-		if bytes.Compare(key, t.last) <= 0 || i == 0 && first != nil && !bytes.Equal(key, first) {
-			return damaged("the keys of page %d are out of order", order.Uint64(p))
+		if p.kind() == leafPage {
+			bucket.lastKey = append(bucket.lastKey[:0], key...)
 		}
+
 		var err error
 		switch {
-		case p.kind() == branch:
-			err = w.descend(t, order.Uint64(p[at+8:]), key, depth+1)
-		case field(0)&isBucket != 0:
-			t.last, err = append(t.last[:0], key...), w.bucket(t.path+"/"+string(key), value, depth+1)
+		case p.kind() == branchPage:
+			err = w.walkPageID(bucket, e.child, key, depth+1)
+		case e.isBucket:
+			err = w.walkBucket(bucket.path+"/"+string(key), value, depth+1)
 		default:
-			t.last, err = append(t.last[:0], key...), w.visit(t.path, key, value)
+			err = w.visit(bucket.path, key, value)
 		}
 		if err != nil {
 			return err
@@ -214,13 +254,18 @@ func (w *walker) walk(t *tree, p page, first []byte, depth int) error {
 	return nil
 }
 
-// bucket walks one whose root is a page of its own or, if it is small, follows in the value.
-func (w *walker) bucket(path string, value []byte, depth int) error {
-	switch t := (&tree{path: path}); {
-	case len(value) >= rootBytes && order.Uint64(value) != 0:
-		return w.descend(t, order.Uint64(value), nil, depth)
-	case len(value) >= rootBytes+headerBytes && page(value[rootBytes:]).kind() == leaf && depth < maxDepth:
-		return w.walk(t, page(value[rootBytes:]), nil, depth)
+// walkBucket walks a nested bucket, given the bucket's value in its parent. The value names the bucket's root
+// page. A small bucket has the root ID zero instead, and its only page follows inline in the value.
+func (w *walker) walkBucket(path string, value []byte, depth int) error {
+	if len(value) >= bucketHeaderBytes {
+		bucket := &bucketState{path: path}
+		if root := le.Uint64(value); root != 0 {
+			return w.walkPageID(bucket, root, nil, depth)
+		}
+		inline := page(value[bucketHeaderBytes:])
+		if len(inline) >= headerBytes && inline.kind() == leafPage && depth < maxDepth {
+			return w.walkPage(bucket, inline, nil, depth)
+		}
 	}
-	return damaged("the bucket %.80q has no root", path)
+	return corruptf("the bucket %.80q has no root", path)
 }
