@@ -1,4 +1,4 @@
-// The last error is a thread's own, which Go has no way to say.
+// Each thread has its own last error. This file is in C because Go has no thread-local variables.
 #include <stdio.h>
 
 #include "gemmtune.h"

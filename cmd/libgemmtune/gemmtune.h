@@ -2,8 +2,12 @@
  *
  *   go build -buildmode=c-shared -o libgemmtune.so ./cmd/libgemmtune
  *
- * Every function may be called from any thread. Memory and streams stay the caller's, and are those
- * of the GPU's primary context, which the CUDA runtime uses. */
+ * A program opens an engine, wraps its CUDA stream, dispatches a shape to get a plan, and then runs
+ * the plan as often as it likes.
+ *
+ * Every function may be called from any thread. The caller keeps ownership of its memory and
+ * streams. They must belong to the GPU's primary context, which is the context that the CUDA
+ * runtime uses. */
 #ifndef GEMMTUNE_H
 #define GEMMTUNE_H
 
@@ -16,79 +20,95 @@ extern "C" {
 
 /* Later versions only add functions, statuses, and fields at the end of gemmtune_options. */
 #define GEMMTUNE_VERSION 1
+
+/* Returns the GEMMTUNE_VERSION with which the library was built. */
 int gemmtune_version(void);
 
+/* The result of a call. After a failure, gemmtune_last_error has the details. */
 typedef enum {
   GEMMTUNE_OK = 0,
-  GEMMTUNE_FAILED = 1,  /* for any cause that has no status of its own */
-  GEMMTUNE_INVALID = 2, /* a handle, an option, a shape or an operand; nothing was enqueued */
-  GEMMTUNE_MISS = 3,    /* the policy is "fail", and the shape has not been tuned */
+  GEMMTUNE_FAILED = 1,  /* any failure that has no status of its own */
+  GEMMTUNE_INVALID = 2, /* a bad handle, option, shape or operand; nothing was enqueued */
+  GEMMTUNE_MISS = 3,    /* the shape has not been tuned, and on_miss is "fail" */
   GEMMTUNE_OUT_OF_MEMORY = 4,
-  GEMMTUNE_LOST = 5 /* a kernel's fault has killed the GPU's context */
+  GEMMTUNE_LOST = 5 /* a kernel fault has made the GPU's context unusable */
 } gemmtune_status;
 
-/* Returns why this thread's last failed call failed. It is never null, and lasts until the next. */
+/* Returns the error message of the calling thread's most recent failed call. The result is never
+ * null, and is valid until another call fails on the same thread. */
 const char* gemmtune_last_error(void);
 
-/* An engine, a stream or a plan. Zero is none, and a closed handle is never given out again. */
+/* A handle refers to an engine, a stream or a plan. Zero is never a valid handle, and the value of
+ * a closed handle is never reused. */
 typedef uint64_t gemmtune_handle;
 
-/* A field that is null or zero takes its default, from the GEMMTUNE_ variables if they are set. */
+/* The options of an engine. A field that is null or zero takes its value from the corresponding
+ * GEMMTUNE_ environment variable if that is set, and otherwise has its default. */
 typedef struct {
-  size_t size;         /* sizeof(gemmtune_options) */
+  size_t size;         /* must be sizeof(gemmtune_options) */
   const char* device;  /* "cuda:N", or "host" for the CPU */
-  const char* db;      /* the database's file, or ":memory:" */
-  const char* effort;  /* "quick", "normal" or "exhaustive" */
-  const char* on_miss; /* "tune", "untimed" or "fail" */
-  int64_t no_borrow;   /* gives each shape only a decision of its own */
+  const char* db;      /* the path of the tuning database, or ":memory:" */
+  const char* effort;  /* how thoroughly to tune: "quick", "normal" or "exhaustive" */
+  const char* on_miss; /* what to do for an untuned shape: "tune", "untimed" or "fail" */
+  int64_t no_borrow;   /* if not zero, a shape never uses a similar shape's tuning */
 } gemmtune_options;
 
-/* The options may be null. */
+/* Opens an engine, and stores its handle in *engine. Null options select all the defaults. */
 gemmtune_status gemmtune_open(const gemmtune_options* options, gemmtune_handle* engine);
 
-/* Gives what the engine has gone on without, a line each: a database that it could not read, or a
- * family of kernels that it could not load. The text is "" if there is none, and lasts until the
- * engine is closed. */
+/* Stores in *text one line for each thing that the engine is running without: a database that it
+ * could not read, or a family of kernels that it could not load. The text is "" if nothing is
+ * missing, and is valid until the engine is closed. */
 gemmtune_status gemmtune_warnings(gemmtune_handle engine, const char** text);
 
-/* Wraps a cudaStream_t, cast to an integer, which is zero for the default stream and on the host.
- * The handle holds the stream's workspace, so keep it, and close it before the stream is destroyed.
- */
+/* Wraps a cudaStream_t, cast to an integer, and stores a handle to it in *stream. Pass zero for the
+ * default stream, and on the host device. Keep and reuse the handle, because it holds the stream's
+ * workspace. Close the handle before you destroy the CUDA stream. */
 gemmtune_status gemmtune_borrow_stream(gemmtune_handle engine, uintptr_t cuda_stream,
                                        gemmtune_handle* stream);
 
-/* Looks up or tunes a row-major shape, such as "16x4096x4096:bf16:nt:epilogue=bias".
- * Each call makes a new handle, so keep the plan, or close it. */
+/* Looks up or tunes a shape, and stores a handle to its plan in *plan. The shape is a row-major
+ * GEMM, written as in "16x4096x4096:bf16:nt:epilogue=bias". Each call creates a new handle, so keep
+ * the plan for reuse, or close it. */
 gemmtune_status gemmtune_dispatch(gemmtune_handle engine, const char* shape, gemmtune_handle* plan);
 
+/* A range of the caller's memory: GPU memory for a GPU, or host memory for the host device. */
 typedef struct {
   void* data;
   size_t bytes;
 } gemmtune_buffer;
 
-/* C = act(alpha·op(A)·op(B) + beta·C + bias). Alpha has no default: set it to 1 for a plain
- * product. Without a workspace, the stream's is used. */
+/* The operands of C = act(alpha·op(A)·op(B) + beta·C + bias). Alpha has no default, so set it to 1
+ * for a plain product. If workspace is left zero, the stream's own workspace is used. */
 typedef struct {
   gemmtune_buffer a, b, c, bias, workspace;
   float alpha, beta;
 } gemmtune_operands;
 
-/* Checks the operands and enqueues the GEMM. It works under graph capture, and waits for the GPU
- * only if the workspace must grow and memory has run out. On the host, C is ready on return. */
+/* Checks the operands and enqueues the GEMM. It may be called during stream capture. It waits for
+ * the GPU only if the workspace must grow and memory has run out. On the host device, the result is
+ * complete when the call returns. */
 gemmtune_status gemmtune_run(gemmtune_handle plan, gemmtune_handle stream,
                              const gemmtune_operands* operands);
 
-/* The strings last until the plan is closed. A time that was not measured is zero. */
+/* The description of a plan. Its strings are valid until the plan is closed.
+ *
+ * The winner is the candidate that the plan runs, and the source says where that choice came from,
+ * such as "tuned" or "cached". The times us and default_us are microseconds per launch, for the
+ * winner and for the candidate that would run without tuning. A time that was not measured is zero.
+ */
 typedef struct {
   const char *shape, *winner, *source;
-  const char* unsettled; /* why the choice was not stored, or "" */
+  const char* unsettled; /* why the choice was not stored in the database, or "" */
   double us, default_us;
   size_t workspace_bytes;
 } gemmtune_description;
 
+/* Stores the description of a plan in *description. */
 gemmtune_status gemmtune_describe(gemmtune_handle plan, gemmtune_description* description);
 
-/* Closing a stream waits for its work. Closing an engine closes its streams and plans too. */
+/* Closes an engine, a stream or a plan. Closing a stream waits for its work. Closing an engine also
+ * closes its streams and plans. */
 gemmtune_status gemmtune_close(gemmtune_handle handle);
 
 #ifdef __cplusplus

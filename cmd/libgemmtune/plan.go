@@ -1,0 +1,121 @@
+package main
+
+/*
+#include <stdlib.h>
+#include "gemmtune.h"
+
+// Go cannot spell const, but the exported functions' signatures must agree with the header's.
+typedef const char const_char;
+typedef const gemmtune_operands const_operands;
+*/
+import "C"
+
+import (
+	"unsafe"
+
+	"github.com/gemmtune/gemmtune/autotune"
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/gemm"
+)
+
+// plan is the value behind a plan handle.
+type plan struct {
+	*autotune.Plan
+	description C.gemmtune_description // its strings are in C memory, which free releases
+}
+
+//export gemmtune_dispatch
+func gemmtune_dispatch(handle C.gemmtune_handle, key *C.const_char, out *C.gemmtune_handle) C.gemmtune_status {
+	return createHandle(out, func() (*entry, error) {
+		e, err := lookUp[*engine](uint64(handle), "engine")
+		if err != nil {
+			return nil, err
+		}
+		shape, err := gemm.Parse(C.GoString(key))
+		if err != nil {
+			return nil, err
+		}
+		dispatched, err := e.Dispatch(shape)
+		if err != nil {
+			return nil, err
+		}
+
+		p := &plan{Plan: dispatched, description: describe(dispatched)}
+		return &entry{value: p, engine: uint64(handle), close: p.free}, nil
+	})
+}
+
+// describe returns the C description of a plan. The caller must free its strings.
+func describe(p *autotune.Plan) C.gemmtune_description {
+	unsettled := ""
+	if err := p.Unsettled(); err != nil {
+		unsettled = err.Error()
+	}
+	d := C.gemmtune_description{
+		shape:           C.CString(p.Shape().String()),
+		winner:          C.CString(p.Winner()),
+		source:          C.CString(string(p.Source())),
+		unsettled:       C.CString(unsettled),
+		workspace_bytes: C.size_t(p.Workspace()),
+	}
+
+	// The times in a borrowed decision were measured on another shape, so they are left out.
+	if decision := p.Decision(); decision.Shape == p.Shape() {
+		d.us = C.double(p.Entrant().Micros)
+		d.default_us = C.double(decision.Default().Micros)
+	}
+	return d
+}
+
+func (p *plan) free() error {
+	d := p.description
+	for _, text := range []*C.char{d.shape, d.winner, d.source, d.unsettled} {
+		C.free(unsafe.Pointer(text))
+	}
+	return nil
+}
+
+//export gemmtune_describe
+func gemmtune_describe(handle C.gemmtune_handle, out *C.gemmtune_description) C.gemmtune_status {
+	return statusOf(func() error {
+		p, err := lookUp[*plan](uint64(handle), "plan")
+		if err != nil {
+			return err
+		}
+		if out == nil {
+			return errNull
+		}
+		*out = p.description
+		return nil
+	})
+}
+
+//export gemmtune_run
+func gemmtune_run(planHandle, streamHandle C.gemmtune_handle, o *C.const_operands) C.gemmtune_status {
+	return statusOf(func() error {
+		p, err := lookUp[*plan](uint64(planHandle), "plan")
+		if err != nil {
+			return err
+		}
+		s, err := lookUp[stream](uint64(streamHandle), "stream")
+		if err != nil {
+			return err
+		}
+		if o == nil {
+			return errNull
+		}
+
+		operands := device.Operands{
+			A:         s.borrow(&o.a),
+			B:         s.borrow(&o.b),
+			C:         s.borrow(&o.c),
+			Bias:      s.borrow(&o.bias),
+			Workspace: s.borrow(&o.workspace),
+		}
+		err = p.Run(s.Stream, operands.Scaled(float32(o.alpha), float32(o.beta)))
+		if err != nil {
+			s.Forget(err) // the stream queued the error for its next Sync, but the C interface has no Sync
+		}
+		return err
+	})
+}
