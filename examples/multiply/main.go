@@ -35,20 +35,16 @@ func run() error {
 		return err
 	}
 
-	for i, got := range y {
-		var want float64
-		for p := range inputs {
-			want += float64(x[i/outputs*inputs+p] * weights[i%outputs*inputs+p])
-		}
-		if right := math.Abs(float64(got)-want) <= math.Abs(want)/256; !right { // BF16's rounding
-			return fmt.Errorf("element %d is %g, and should be %g", i, got, want)
-		}
+	if err := check(y, x, weights); err != nil {
+		return err
 	}
 	fmt.Printf("%v: all %d elements are right, by %s (%s)\n", shape, len(y), plan.Winner(), plan.Source())
 	return nil
 }
 
+// multiply runs the plan on the device, and returns x times the transpose of weights.
 func multiply(plan *autotune.Plan, x, weights []float32) ([]float32, error) {
+	// The plan came from autotune.Dispatch, which uses the shared engine.
 	engine, err := autotune.Shared()
 	if err != nil {
 		return nil, err
@@ -59,27 +55,50 @@ func multiply(plan *autotune.Plan, x, weights []float32) ([]float32, error) {
 	}
 	defer stream.Close()
 
-	var operands device.Operands
-	if operands.A, err = device.UploadFloats(stream, gemm.BF16, x); err != nil {
+	a, err := device.UploadFloats(stream, gemm.BF16, x)
+	if err != nil {
 		return nil, err
 	}
-	defer stream.Free(operands.A)
-	if operands.B, err = device.UploadFloats(stream, gemm.BF16, weights); err != nil {
-		return nil, err
-	}
-	defer stream.Free(operands.B)
-	if operands.C, err = stream.Alloc(plan.Shape().C().Bytes()); err != nil {
-		return nil, err
-	}
-	defer stream.Free(operands.C)
+	defer stream.Free(a)
 
-	if err := plan.Run(stream, operands); err != nil {
+	b, err := device.UploadFloats(stream, gemm.BF16, weights)
+	if err != nil {
 		return nil, err
 	}
-	return device.DownloadFloats(stream, gemm.BF16, operands.C)
+	defer stream.Free(b)
+
+	c, err := stream.Alloc(plan.Shape().C().Bytes())
+	if err != nil {
+		return nil, err
+	}
+	defer stream.Free(c)
+
+	if err := plan.Run(stream, device.Operands{A: a, B: b, C: c}); err != nil {
+		return nil, err
+	}
+	return device.DownloadFloats(stream, gemm.BF16, c)
 }
 
-// random returns multiples of 1/8 from -1 to 1. BF16 holds them exactly, and FP32 their products' sums.
+// check compares y with the same product computed on the CPU.
+func check(y, x, weights []float32) error {
+	const tolerance = 1.0 / 256 // the relative error of rounding the result to BF16
+	for i, got := range y {
+		token, output := i/outputs, i%outputs
+		var want float64
+		for k := range inputs {
+			want += float64(x[token*inputs+k] * weights[output*inputs+k])
+		}
+
+		right := math.Abs(float64(got)-want) <= tolerance*math.Abs(want) // false if got is NaN
+		if !right {
+			return fmt.Errorf("element %d is %g, and should be %g", i, got, want)
+		}
+	}
+	return nil
+}
+
+// random returns n random multiples of 1/8 from -1 to 1. These values are exact in BF16, and the sums of their
+// products are exact in FP32.
 func random(n int) []float32 {
 	values := make([]float32, n)
 	for i := range values {

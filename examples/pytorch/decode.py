@@ -44,7 +44,7 @@ class Block(nn.Module):
         qk, v = heads[:, : -c.kv_heads], heads[:, -c.kv_heads :]
         qk = torch.addcmul(qk * self.cos, qk.roll(qk.shape[-1] // 2, -1), self.sin)
         self.keys[:, :, -1], self.values[:, :, -1] = qk[:, c.heads :], v
-        # The heads that share keys attend together, as if they were a sequence.
+        # Grouped-query attention: the heads that share a KV head are passed as one sequence.
         q = qk[:, : c.heads].unflatten(1, (c.kv_heads, -1))
         x = x + self.out(
             functional.scaled_dot_product_attention(q, self.keys, self.values).flatten(1)
@@ -54,7 +54,7 @@ class Block(nn.Module):
 
 
 def llama(c: Config, batch: int) -> nn.Module:
-    """Returns a model from each sequence's latest token to the next one's logits."""
+    """Returns a model that maps each sequence's latest token to the logits of its next token."""
     return nn.Sequential(
         nn.Embedding(c.vocabulary, c.width),
         *(Block(c, batch) for _ in range(c.layers)),
@@ -64,7 +64,8 @@ def llama(c: Config, batch: int) -> nn.Module:
 
 
 def capture(model: nn.Module, tokens: Tensor) -> tuple[torch.cuda.CUDAGraph, Tensor]:
-    model(tokens)  # which tunes
+    """Returns a CUDA graph of one decode step, and the tensor that receives its logits."""
+    model(tokens)  # tunes any new shapes, which is not possible during a capture
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         return graph, model(tokens)
@@ -73,7 +74,7 @@ def capture(model: nn.Module, tokens: Tensor) -> tuple[torch.cuda.CUDAGraph, Ten
 def worst_layer(model: nn.Module, tokens: Tensor) -> float:
     """Returns the largest ‖error‖/‖result‖ of a linear layer in one step, against FP64.
 
-    The logits would not show it: attention over random keys adds too little to them.
+    The logits alone could hide a wrong layer: attention over random keys barely affects them.
     """
     errors = []
 
@@ -89,7 +90,7 @@ def worst_layer(model: nn.Module, tokens: Tensor) -> float:
 
 
 def compare(tuner: Tuner, c: Config, batch: int) -> bool:
-    """Prints the speeds, and reports whether the layers and logits are as right as BF16 can be."""
+    """Prints the speeds, and reports whether the layers and logits are within BF16 rounding."""
     with tuner.device:
         model, tokens = llama(c, batch), torch.randint(c.vocabulary, (batch,))
     stock_graph, stock_logits = capture(model, tokens)

@@ -33,13 +33,16 @@ def operands(row: dict[str, str], device: torch.device) -> tuple[Tensor, Tensor]
 
 
 def errors(a: Tensor, b: Tensor, matmuls: list[Matmul]) -> list[float]:
-    """Returns each one's ‖error‖/‖result‖ against FP64."""
+    """Returns ‖error‖/‖result‖ for each of the matmul functions, against an FP64 product."""
     exact = a.double() @ b.double()
     return [float(torch.dist(f(a, b).double(), exact) / exact.norm()) for f in matmuls]
 
 
 def times(row: dict[str, str], device: torch.device, matmuls: list[Matmul]) -> list[float]:
-    """Returns each one's seconds, on operands that rotate through three times the L2 cache."""
+    """Returns the seconds per call of each of the matmul functions.
+
+    To keep the L2 cache cold, calls cycle through copies of the operands, up to 3 times its size.
+    """
     copies = [operands(row, device)]
     room = 3 * torch.cuda.get_device_properties(device).L2_cache_size
     copies += [

@@ -1,12 +1,15 @@
-"""gemmtune.h through ctypes. $GEMMTUNE_LIBRARY names the library, or else the loader finds it."""
+"""A ctypes binding of gemmtune.h.
+
+$GEMMTUNE_LIBRARY gives the library's path. If it is not set, the loader looks for libgemmtune.so.
+"""
 
 import ctypes
 import functools
 import os
 from ctypes import POINTER, c_char_p, c_double, c_float, c_int64, c_size_t, c_uint64, c_void_p
 
-VERSION = 1
-MISS = 3
+VERSION = 1  # the GEMMTUNE_VERSION that this binding needs
+MISS = 3  # the status GEMMTUNE_MISS
 
 
 class Error(RuntimeError):
@@ -26,7 +29,7 @@ class Options(ctypes.Structure):
 
 
 class Operands(ctypes.Structure):
-    # The buffers are laid out flat, which ctypes fills several times faster.
+    # Each gemmtune_buffer is flattened into two fields, which ctypes fills several times faster.
     _fields_ = (
         *(
             field
@@ -76,14 +79,14 @@ def load() -> ctypes.CDLL:
 
 
 def create(name: str, *arguments: object) -> int:
-    """Calls a function whose last argument receives a handle, and returns that."""
+    """Calls gemmtune_<name>, whose last argument receives a new handle, and returns the handle."""
     handle = c_uint64()
     getattr(load(), f"gemmtune_{name}")(*arguments, handle)
     return handle.value
 
 
 def warnings_of(engine: int) -> str:
-    """Returns what an engine has gone on without, such as cuBLASLt or a database."""
+    """Returns a line for each thing that an engine could not load, such as cuBLASLt."""
     text = c_char_p()
     load().gemmtune_warnings(engine, text)
     return (text.value or b"").decode(errors="replace").strip()

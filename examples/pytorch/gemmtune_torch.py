@@ -2,7 +2,7 @@
 
 tuner = Tuner("cuda")
 tuner.swap(model)  # each nn.Linear now runs tuned kernels, forwards and backwards
-print(tuner.fallbacks)  # what went to PyTorch's own instead, and why
+print(tuner.fallbacks)  # counts the calls that fell back to PyTorch's kernels, by reason
 """
 
 import ctypes
@@ -20,12 +20,14 @@ TYPES = {torch.bfloat16: "bf16", torch.float16: "f16", torch.float32: "f32"}
 
 
 class Unsupported(Exception):
-    """Why a product goes to PyTorch's kernel."""
+    """Raised when a product must fall back to PyTorch's kernel. The message is the reason."""
 
 
 class Plan(NamedTuple):
+    """A gemmtune plan, with the sizes of the buffers that it runs on."""
+
     handle: int
-    size: tuple[int, ...]  # of the output
+    size: tuple[int, ...]  # the output tensor's size
     a_bytes: int
     b_bytes: int
     c_bytes: int
@@ -49,6 +51,7 @@ def extent(t: Tensor) -> int:
 
 
 def cuts_to_tf32(t: Tensor) -> bool:
+    """Reports whether PyTorch's settings allow this tensor to be multiplied in TF32."""
     return (
         t.dtype == torch.float32
         and t.is_cuda
@@ -67,7 +70,7 @@ def transforming() -> bool:
 
 
 def shape_key(a: Tensor, b: Tensor, bias: Tensor | None) -> str:
-    """Returns gemmtune's name for a @ b + bias."""
+    """Returns the shape string that gemmtune_dispatch takes for a @ b + bias."""
     if a.dim() not in (2, 3) or b.dim() != a.dim() or a.shape[:-2] != b.shape[:-2]:
         raise Unsupported("dimensions")
     (m, k), (depth, n) = a.shape[-2:], b.shape[-2:]
@@ -91,7 +94,8 @@ def shape_key(a: Tensor, b: Tensor, bias: Tensor | None) -> str:
 class Tuner:
     """An engine for one device. A new shape is tuned when it is first met, which takes a moment.
 
-    With exact=False, a size may take a near one's decision, which suits sizes that keep changing.
+    With exact=False, a shape may borrow the decision of a similar shape instead of being tuned.
+    That suits sizes that keep changing.
     """
 
     def __init__(self, device: torch.device | str = "cuda", *, exact: bool = True) -> None:
@@ -118,7 +122,7 @@ class Tuner:
         gemmtune_c.load().gemmtune_close(self._engine)
 
     def matmul(self, a: Tensor, b: Tensor) -> Tensor:
-        """Returns torch.matmul(a, b). Only PyTorch's own kernel records gradients for it."""
+        """Returns torch.matmul(a, b). If a gradient is needed, it falls back to PyTorch."""
         a, b = self._autocast(a), self._autocast(b)
         try:
             if torch.is_grad_enabled() and (a.requires_grad or b.requires_grad):
@@ -154,7 +158,7 @@ class Tuner:
         return len(layers)
 
     def descriptions(self) -> list[str]:
-        """Returns, for each shape that has been met, what runs it and where that came from."""
+        """Returns a line for each shape seen so far, with its winner and the decision's source."""
         lines, d = [], gemmtune_c.Description()
         for plan in self._plans.values():
             gemmtune_c.load().gemmtune_describe(plan.handle, d)
@@ -202,7 +206,7 @@ class Tuner:
         if self._on_gpu:
             if torch.cuda.is_current_stream_capturing():
                 raise Unsupported("a new shape during graph capture")
-            # A race needs an idle GPU, and room for its scratch.
+            # Tuning needs an idle GPU, and free memory for its scratch buffers.
             torch.cuda.synchronize(self.device)
             torch.cuda.empty_cache()
         try:
@@ -235,7 +239,7 @@ class _Linear(torch.autograd.Function):
     def backward(ctx: Any, dy: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = ctx.saved_tensors
         _, needs_x, needs_weight, needs_bias = ctx.needs_input_grad
-        dy = dy.contiguous()  # the gradient of a sum has no strides
+        dy = dy.contiguous()  # the gradient of a sum is broadcast, so its strides are zero
         return (
             None,
             ctx.tuner.matmul(dy, weight) if needs_x else None,
@@ -245,7 +249,7 @@ class _Linear(torch.autograd.Function):
 
 
 class TunedLinear(nn.Linear):
-    """What Tuner.swap makes of an nn.Linear."""
+    """An nn.Linear that runs through a Tuner. Tuner.swap gives a layer this class."""
 
     tuner: Tuner
 

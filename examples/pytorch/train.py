@@ -63,7 +63,7 @@ class GPT(nn.Module):
 
 
 class Trainer:
-    """Trains its own copy of a model with AdamW, in BF16 over FP32 weights unless it is exact."""
+    """Trains a copy of a model with AdamW, under BF16 autocast unless exact is set."""
 
     def __init__(self, model: GPT, data: Tensor, tuner: Tuner | None, exact: bool = False) -> None:
         self.model, self.data, self.exact, self.steps = copy.deepcopy(model), data, exact, 0
@@ -72,7 +72,7 @@ class Trainer:
         self.optimizer = torch.optim.AdamW(self.model.parameters(), lr=1e-4, fused=True)
 
     def step(self) -> Tensor:
-        """Returns the loss and the gradient's norm, without waiting for them."""
+        """Enqueues one step, and returns its loss and gradient norm without waiting for the GPU."""
         with torch.autocast(self.data.device.type, torch.bfloat16, enabled=not self.exact):
             loss = self.model(self.data[self.steps % len(self.data)])
         loss.backward()
@@ -84,7 +84,7 @@ class Trainer:
 
 
 def start(c: Config, batch: int, steps: int, device: torch.device) -> tuple[GPT, Tensor]:
-    """Returns a new model, and tokens that follow Zipf's law, which it can learn."""
+    """Returns a new model, and training tokens drawn from a Zipf distribution that it can learn."""
     torch.manual_seed(0)
     with device:
         odds = 1 / torch.arange(1, c.vocabulary + 1)
@@ -93,9 +93,9 @@ def start(c: Config, batch: int, steps: int, device: torch.device) -> tuple[GPT,
 
 
 def agree(tuner: Tuner, c: Config, batch: int, steps: int) -> bool:
-    """Reports whether swapping moves a run by no more than twice what BF16 itself does.
+    """Reports whether the tuned kernels change a training run by at most twice as much as BF16.
 
-    That is measured against a run in FP32, with TF32 products on a GPU.
+    The effect of BF16 is measured against a run in FP32, which uses TF32 products on a GPU.
     """
     model, data = start(c, batch, steps, tuner.device)
 
@@ -118,7 +118,7 @@ def compare_speed(tuner: Tuner, c: Config, batch: int, rounds: int) -> None:
     model, data = start(c, batch, 8, tuner.device)
     trainers = [Trainer(model, data, None), Trainer(model, data, tuner)]
     for trainer in trainers:
-        trainer.step()  # which tunes, and makes the optimizer's state
+        trainer.step()  # warm-up: tunes the shapes, and creates the optimizer's state
     seconds = alternate([t.step for t in trainers], rounds, calls=4)
     stock, swapped = (batch * c.sequence / s for s in seconds)
     print(

@@ -1,7 +1,7 @@
-// Command server does what an inference server does. It takes every decision from read-only databases,
-// prepares its shapes before any request, and replays each decode step as a graph.
+// Command server shows how an inference server uses gemmtune. It takes every decision from read-only databases,
+// prepares its shapes before any request, and replays each decode step as a CUDA graph.
 //
-// On a GPU whose decisions are shipped, it runs as it is. On any other device, tune first:
+// On a GPU for which the library ships decisions, it needs no arguments. On any other device, tune first:
 //
 //	tune run --shape 16x4096x4096:nt --db tuning.db
 //	go run ./examples/server tuning.db
@@ -24,7 +24,7 @@ import (
 const batch, steps = 16, 100
 
 func main() {
-	width := flag.Int("width", 4096, "of the model")
+	width := flag.Int("width", 4096, "width of the model's layers")
 	flag.Parse()
 	if err := serve(flag.Args(), *width); err != nil {
 		log.Fatal(err)
@@ -32,15 +32,20 @@ func main() {
 }
 
 func serve(databases []string, width int) (err error) {
-	// It never times and never writes, and a shape that was not tuned stops it now, not in a request.
-	engine, err := autotune.Open(autotune.Options{DB: autotune.InMemory, ReadOnly: databases, Frozen: true, OnMiss: autotune.Fail})
+	engine, err := autotune.Open(autotune.Options{
+		DB:       autotune.InMemory,
+		ReadOnly: databases,
+		Frozen:   true,          // never time a kernel or write a database
+		OnMiss:   autotune.Fail, // an untuned shape stops the server at start-up, not during a request
+	})
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, engine.Close()) }() // which frees the stream and its buffers
+	defer func() { err = errors.Join(err, engine.Close()) }() // also frees the stream and its buffers
 	if err := engine.DatabaseError(); err != nil {
 		return err
 	}
+
 	stream, err := engine.Device().NewStream()
 	if err != nil {
 		return err
@@ -50,25 +55,21 @@ func serve(databases []string, width int) (err error) {
 	if err != nil {
 		return err
 	}
+	plan := plans[0]
 
 	// The model has two layers. Each rotates its input by one place, so the result is easy to check.
-	rotation, start := make([]float32, width*width), make([]float32, batch*width)
-	for row := range width {
-		rotation[row*width+(row+1)%width] = 1
-	}
-	for i := range start {
-		start[i] = float32(i % 251)
-	}
-	weights, weightsErr := device.UploadFloats(stream, gemm.BF16, rotation)
+	start := initialState(width)
+	weights, weightsErr := device.UploadFloats(stream, gemm.BF16, rotationMatrix(width))
 	state, stateErr := device.UploadFloats(stream, gemm.BF16, start)
 	hidden, hiddenErr := stream.Alloc(layer.C().Bytes())
 	if err := errors.Join(weightsErr, stateErr, hiddenErr); err != nil {
 		return err
 	}
+
 	step := func() error {
 		return errors.Join(
-			plans[0].Run(stream, device.Operands{A: state, B: weights, C: hidden}),
-			plans[0].Run(stream, device.Operands{A: hidden, B: weights, C: state}),
+			plan.Run(stream, device.Operands{A: state, B: weights, C: hidden}),
+			plan.Run(stream, device.Operands{A: hidden, B: weights, C: state}),
 		)
 	}
 	if gpu, hasGraphs := engine.Device().(*cuda.Device); hasGraphs {
@@ -89,11 +90,40 @@ func serve(databases []string, width int) (err error) {
 	if err != nil {
 		return err
 	}
-	for row, turn := 0, 2*steps%width; row < batch; row++ {
-		if was := start[row*width:][:width]; !slices.Equal(got[row*width:][:width], slices.Concat(was[turn:], was[:turn])) {
+	if err := checkRotated(got, start, width, 2*steps); err != nil {
+		return err
+	}
+	fmt.Printf("%d steps are right, by %s (%s), after %d races\n", steps, plan.Winner(), plan.Source(), engine.Stats().Races)
+	return nil
+}
+
+// rotationMatrix returns the weights of a layer that rotates each row of its input left by one place.
+func rotationMatrix(width int) []float32 {
+	weights := make([]float32, width*width)
+	for row := range width {
+		weights[row*width+(row+1)%width] = 1
+	}
+	return weights
+}
+
+// initialState returns a row of input for each sequence in the batch.
+func initialState(width int) []float32 {
+	state := make([]float32, batch*width)
+	for i := range state {
+		state[i] = float32(i % 251) // integers this small are exact in BF16
+	}
+	return state
+}
+
+// checkRotated checks that each row of got is the same row of start, rotated left by the given number of places.
+func checkRotated(got, start []float32, width, places int) error {
+	shift := places % width
+	for row := range batch {
+		before := start[row*width:][:width]
+		after := got[row*width:][:width]
+		if !slices.Equal(after, slices.Concat(before[shift:], before[:shift])) {
 			return fmt.Errorf("sequence %d is wrong", row)
 		}
 	}
-	fmt.Printf("%d steps are right, by %s (%s), after %d races\n", steps, plans[0].Winner(), plans[0].Source(), engine.Stats().Races)
 	return nil
 }

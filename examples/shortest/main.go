@@ -1,4 +1,4 @@
-// Command shortest multiplies a matrix by its transpose.
+// Command shortest is the shortest whole program: it multiplies a 2x2 matrix by its transpose.
 package main
 
 import (
@@ -13,7 +13,7 @@ func main() {
 	stream := must(engine.Device().NewStream())
 	x, y := must(device.UploadFloats(stream, gemm.BF16, []float32{1, 2, 3, 4})), must(stream.Alloc(8))
 	plan := must(engine.Dispatch(gemm.Shape{M: 2, N: 2, K: 2, Type: gemm.BF16, TransB: true}))
-	_ = plan.Run(stream, device.Operands{A: x, B: x, C: y})        // the download reports any error
+	_ = plan.Run(stream, device.Operands{A: x, B: x, C: y})        // DownloadFloats reports any error
 	fmt.Println(must(device.DownloadFloats(stream, gemm.BF16, y))) // [5 11 11 25]
 }
 
