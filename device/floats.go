@@ -2,6 +2,7 @@ package device
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/element"
@@ -9,6 +10,9 @@ import (
 
 // UploadFloats returns a new buffer that holds the values, rounded to a type.
 func UploadFloats(stream *Stream, t gemm.Type, values []float32) (Buffer, error) {
+	if err := checkType(t); err != nil {
+		return Buffer{}, err
+	}
 	data := make([]byte, len(values)*t.Size())
 	for i, x := range values {
 		element.Store(t, data, i, x)
@@ -25,6 +29,9 @@ func UploadFloats(stream *Stream, t gemm.Type, values []float32) (Buffer, error)
 
 // DownloadFloats waits for the stream, and returns the elements of a buffer of that type.
 func DownloadFloats(stream *Stream, t gemm.Type, src Buffer) ([]float32, error) {
+	if err := checkType(t); err != nil {
+		return nil, err
+	}
 	data := make([]byte, max(src.Len(), 0))
 	if err := stream.Download(data, src); err != nil {
 		return nil, err
@@ -34,4 +41,11 @@ func DownloadFloats(stream *Stream, t gemm.Type, src Buffer) ([]float32, error) 
 		values[i] = element.Load(t, data, i)
 	}
 	return values, nil
+}
+
+func checkType(t gemm.Type) error {
+	if _, known := element.Lookup(t); !known {
+		return fmt.Errorf("%w: %v is not an element type", ErrInvalidOperand, t)
+	}
+	return nil
 }

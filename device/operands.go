@@ -10,8 +10,8 @@ type Operands struct {
 	A, B, C Buffer
 	// Bias is given exactly when the shape's epilogue has one.
 	Bias Buffer
-	// Workspace, if given, is used in place of the stream's. It is aligned to [Alignment], and no other
-	// work uses it at the same time.
+	// Workspace, if given, is used in place of the stream's workspace. It must be aligned to [Alignment],
+	// and no other work may use it at the same time.
 	Workspace Buffer
 
 	scaled      bool
@@ -19,7 +19,7 @@ type Operands struct {
 }
 
 // Scaled returns the operands for C = alpha·A·B + beta·C.
-// As in BLAS, C is not read if beta is zero, nor A and B if alpha is.
+// As in BLAS, C is not read if beta is zero, and A and B are not read if alpha is zero.
 func (o Operands) Scaled(alpha, beta float32) Operands {
 	o.scaled, o.alpha, o.beta = true, alpha, beta
 	return o
@@ -36,7 +36,8 @@ func (o Operands) Alpha() float32 {
 // Beta returns the factor of C's old value.
 func (o Operands) Beta() float32 { return o.beta }
 
-// Alignment returns the largest power of two, up to [Alignment], that divides every address.
+// Alignment returns the largest power of two, up to [Alignment], that divides every matrix's address.
 func (o Operands) Alignment() int {
-	return 1 << bits.TrailingZeros(uint(o.A.Addr()|o.B.Addr()|o.C.Addr()|o.Bias.Addr()|Alignment))
+	addresses := o.A.Addr() | o.B.Addr() | o.C.Addr() | o.Bias.Addr()
+	return 1 << bits.TrailingZeros(uint(addresses|Alignment))
 }

@@ -20,16 +20,13 @@ func (s Shape) String() string {
 	if s.Out != s.Type.Stored() {
 		fmt.Fprintf(&key, ":out=%v", s.Out)
 	}
-	for _, name := range countNames {
-		without := s
-		*without.count(name) = 0
-		if without.Canonical() == s {
-			continue
-		}
-		if n := *s.count(name); n == Broadcast {
+	for _, name := range intFieldNames {
+		switch value := *s.intField(name); {
+		case s.hasDefault(name):
+		case value == Broadcast:
 			fmt.Fprintf(&key, ":%s=%s", name, broadcastWord)
-		} else {
-			fmt.Fprintf(&key, ":%s=%d", name, n)
+		default:
+			fmt.Fprintf(&key, ":%s=%d", name, value)
 		}
 	}
 	if s.Epilogue != None {
@@ -38,14 +35,27 @@ func (s Shape) String() string {
 	return key.String()
 }
 
+// hasDefault reports whether a canonical shape would be the same with one of its integer fields left out.
+func (s Shape) hasDefault(name string) bool {
+	without := s
+	*without.intField(name) = 0
+	return without.Canonical() == s
+}
+
 // Transposes returns "nn", "nt", "tn" or "tt": a letter for A and one for B.
 func (s Shape) Transposes() string {
-	letter := map[bool]string{false: "n", true: "t"}
-	return letter[s.TransA] + letter[s.TransB]
+	return transposeLetter(s.TransA) + transposeLetter(s.TransB)
+}
+
+func transposeLetter(transposed bool) string {
+	if transposed {
+		return "t"
+	}
+	return "n"
 }
 
 // Parse is the inverse of [Shape.String], and returns a valid shape.
-// All after MxNxK is optional and may come in any order; the type defaults to BF16.
+// The parts after MxNxK are optional, and may come in any order. The type defaults to BF16.
 func Parse(key string) (Shape, error) {
 	parts := strings.Split(strings.ToLower(key), ":")
 	s := Shape{Type: BF16}
@@ -54,10 +64,11 @@ func Parse(key string) (Shape, error) {
 		return Shape{}, invalid("%q does not start with MxNxK", key)
 	}
 	for i, size := range []*int{&s.M, &s.N, &s.K} {
-		var err error
-		if *size, err = parseCount("MNK"[i:i+1], sizes[i]); err != nil {
+		value, err := parseCount("MNK"[i:i+1], sizes[i])
+		if err != nil {
 			return Shape{}, err
 		}
+		*size = value
 	}
 	given := map[string]bool{}
 	for _, part := range parts[1:] {
@@ -79,7 +90,7 @@ func Parse(key string) (Shape, error) {
 // parsePart sets the field that a part of a key gives, and returns its name.
 func (s *Shape) parsePart(part string) (name string, err error) {
 	name, value, named := strings.Cut(part, "=")
-	switch count := s.count(name); {
+	switch field := s.intField(name); {
 	case len(part) == 2 && strings.Trim(part, "nt") == "":
 		s.TransA, s.TransB = part[0] == 't', part[1] == 't'
 		return "the transposes", nil
@@ -90,13 +101,14 @@ func (s *Shape) parsePart(part string) (name string, err error) {
 		s.Out, err = ParseType(value)
 	case name == "epilogue":
 		s.Epilogue, err = ParseEpilogue(value)
-	case count == nil:
-		err = invalid("%q is none of out, epilogue, %s", name, strings.Join(countNames, ", "))
-	case value == broadcastWord && (count == &s.StrideA || count == &s.StrideB):
-		*count = Broadcast
+	case field == nil:
+		err = invalid("%q is none of out, epilogue, %s", name, strings.Join(intFieldNames, ", "))
+	case value == broadcastWord && (field == &s.StrideA || field == &s.StrideB):
+		*field = Broadcast
 	default:
-		// Zero is refused: it means the default in a Shape, but broadcast or nothing elsewhere.
-		if *count, err = parseCount(name, value); err == nil && *count == 0 {
+		// Zero is refused as ambiguous: it means the default in a Shape, but a broadcast in cuBLAS.
+		*field, err = parseCount(name, value)
+		if err == nil && *field == 0 {
 			err = invalid("%s is 0: leave it out for the default", name)
 		}
 	}
@@ -113,12 +125,13 @@ func parseCount(name, text string) (int, error) {
 
 const broadcastWord = "broadcast"
 
-// countNames are the optional integers of a key, in their order.
-var countNames = []string{"batch", "lda", "ldb", "ldc", "stride_a", "stride_b", "stride_c"}
+// intFieldNames are the names of a key's optional integers, in their order in the key.
+var intFieldNames = []string{"batch", "lda", "ldb", "ldc", "stride_a", "stride_b", "stride_c"}
 
-func (s *Shape) count(name string) *int {
+// intField returns the field that has one of those names, or nil.
+func (s *Shape) intField(name string) *int {
 	for i, field := range []*int{&s.Batch, &s.LDA, &s.LDB, &s.LDC, &s.StrideA, &s.StrideB, &s.StrideC} {
-		if countNames[i] == name {
+		if intFieldNames[i] == name {
 			return field
 		}
 	}

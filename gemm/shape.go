@@ -28,22 +28,23 @@ const Broadcast = -1
 type Shape struct {
 	M, N, K int
 
-	// Type is that of A and B.
+	// Type is the element type of A and B.
 	Type Type
-	// Out is the type of C and the bias: Type as stored, which is the default, or F32.
+	// Out is the element type of C and the bias. It is either F32 or the default, which is Type as stored.
 	Out Type
 
 	// TransA says that A is stored K×M, and TransB that B is stored N×K, as a linear layer's
 	// weights are.
 	TransA, TransB bool
 
-	// LDA, LDB and LDC are the elements from one stored row to the next. Zero means packed.
+	// LDA, LDB and LDC are the leading dimensions: the elements from one stored row to the next.
+	// Zero means that the rows are packed.
 	LDA, LDB, LDC int
 
 	// Batch is the number of products. Zero means one.
 	Batch int
 	// StrideA, StrideB and StrideC are the elements from one matrix of a batch to the next.
-	// Zero means that each follows the last; the inputs may also be [Broadcast].
+	// Zero means that the matrices are packed. StrideA and StrideB may also be [Broadcast].
 	StrideA, StrideB, StrideC int
 
 	Epilogue Epilogue
@@ -77,7 +78,9 @@ func (s Shape) layout(t Type, rows, cols int, transposed bool, ld, stride int) L
 	switch {
 	case stride == 0 || l.Batch == 1:
 		l.Stride = rows * l.LD
-	case stride != Broadcast:
+	case stride == Broadcast:
+		l.Stride = 0
+	default:
 		l.Stride = stride
 	}
 	return l
@@ -109,7 +112,7 @@ type Layout struct {
 	LD, Stride        int // Stride is zero for a broadcast operand
 }
 
-// Span returns the elements from the first to the last, with the padding between them.
+// Span returns the number of elements from the operand's first to its last, padding included.
 func (l Layout) Span() int {
 	if l.Rows == 0 || l.Cols == 0 {
 		return 0
@@ -118,9 +121,9 @@ func (l Layout) Span() int {
 }
 
 // Bytes returns the least size of a buffer that holds the operand.
-func (l Layout) Bytes() int { return l.Span() * l.Type.Size() }
+func (l Layout) Bytes() int { return (l.Span()*l.Type.Bits() + 7) / 8 }
 
-// strideField returns Stride as a Shape spells it.
+// strideField returns Stride as a Shape holds it, where a broadcast is [Broadcast] and not zero.
 func (l Layout) strideField() int {
 	if l.Stride == 0 && l.Rows*l.LD != 0 {
 		return Broadcast

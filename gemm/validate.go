@@ -31,6 +31,7 @@ func (s Shape) Validate() error {
 	case !s.Epilogue.valid():
 		return invalid("Epilogue is %v, which is no epilogue", s.Epilogue)
 	}
+
 	if err := s.A().validate("A"); err != nil {
 		return err
 	}
@@ -51,7 +52,7 @@ func (l Layout) validate(name string) error {
 	if l.LD < l.Cols {
 		return invalid("LD%s is %d, but a stored row of %s has %d elements", name, l.LD, name, l.Cols)
 	}
-	// In floating point, because the integers may have wrapped.
+	// The sizes are multiplied in floating point, because integers could overflow.
 	matrix := float64(l.Rows) * float64(l.LD)
 	if matrix > maxElements || float64(l.Batch-1)*float64(l.Stride)+matrix > maxElements {
 		return invalid("%s, a batch of %d with %d rows of %d, spans over 2^48 elements", name, l.Batch, l.Rows, l.LD)
@@ -59,8 +60,8 @@ func (l Layout) validate(name string) error {
 	return nil
 }
 
-// disjoint reports whether the matrices of a batch follow one another, or lie side by side within
-// each row as the heads of an attention layer do.
+// disjoint reports whether the matrices of a batch cannot overlap. They must either follow one another,
+// or lie side by side within each row, as the heads of an attention layer do.
 func (l Layout) disjoint() bool {
 	if l.Batch == 1 || l.Span() == 0 {
 		return true

@@ -1,51 +1,96 @@
-// Package element reads and writes matrix elements in host memory.
+// Package element is the table of element types: their sizes, conversions and tolerances.
+//
+// Package gemm is built on this table, so the functions here cannot name gemm.Type. They take any type
+// that is a uint8 underneath, which in practice is always gemm.Type.
 package element
 
 import (
-	"encoding/binary"
-	"math"
-
-	"github.com/x448/float16"
-
-	"github.com/gemmtune/gemmtune/gemm"
+	"fmt"
+	"iter"
 )
 
-// Load returns element i of data.
-func Load(t gemm.Type, data []byte, i int) float32 {
-	switch t {
-	case gemm.BF16:
-		return math.Float32frombits(uint32(binary.LittleEndian.Uint16(data[2*i:])) << 16)
-	case gemm.F16:
-		return float16.Frombits(binary.LittleEndian.Uint16(data[2*i:])).Float32()
-	default:
-		return math.Float32frombits(binary.LittleEndian.Uint32(data[4*i:]))
-	}
+// Type is one row of the table.
+type Type struct {
+	// Name is the type's spelling in keys, in CSV files and in the names of kernels.
+	Name string
+	// Bits is the size of an element in memory.
+	Bits int
+	// StoredAs is the type that memory holds. That is another type for one that only selects a way of
+	// multiplying, as TF32 does.
+	StoredAs uint8
+	// KernelCode is the type's value in the enum Element of matrix.cuh.
+	KernelCode int64
+	// CUDAType is the type's value in NVIDIA's cudaDataType_t.
+	CUDAType  uintptr
+	Tolerance Tolerance
+
+	load  func(data []byte, i int) float32
+	store func(data []byte, i int, x float32)
 }
 
-// Store sets element i of data to the nearest value of its type, ties to even.
-func Store(t gemm.Type, data []byte, i int, x float32) {
-	switch t {
-	case gemm.BF16:
-		binary.LittleEndian.PutUint16(data[2*i:], bfloat16(x))
-	case gemm.F16:
-		binary.LittleEndian.PutUint16(data[2*i:], float16.Fromfloat32(x).Bits())
-	default:
-		binary.LittleEndian.PutUint32(data[4*i:], math.Float32bits(x))
-	}
+// Tolerance is the error that a type adds to a GEMM, beyond that of plain FP32 arithmetic.
+type Tolerance struct {
+	// Rounding is the relative error of rounding an FP32 result to the type.
+	Rounding float64
+	// TensorCores says that tensor cores may multiply the type. They truncate as they accumulate.
+	TensorCores bool
+	// InputRelative and InputAbsolute are the error of a result of about 1, for a type whose inputs may
+	// lose precision before they are multiplied.
+	InputRelative, InputAbsolute float64
 }
 
-// Round returns x as the type would hold it.
-func Round(t gemm.Type, x float32) float32 {
-	var held [4]byte
-	Store(t, held[:], 0, x)
-	return Load(t, held[:], 0)
+// The values of gemm.Type, which index the table. Zero means "not given" there.
+const (
+	BF16 = iota + 1
+	F16
+	F32
+	TF32
+)
+
+var table = [...]Type{
+	BF16: {
+		Name: "bf16", Bits: 16, StoredAs: BF16, KernelCode: 0, CUDAType: 14, load: loadBF16, store: storeBF16,
+		Tolerance: Tolerance{Rounding: 0x1p-8, TensorCores: true},
+	},
+	F16: {
+		Name: "f16", Bits: 16, StoredAs: F16, KernelCode: 1, CUDAType: 2, load: loadF16, store: storeF16,
+		Tolerance: Tolerance{Rounding: 0x1p-11, TensorCores: true},
+	},
+	F32: {
+		Name: "f32", Bits: 32, StoredAs: F32, KernelCode: 2, CUDAType: 0, load: loadF32, store: storeF32,
+	},
+	TF32: {
+		Name: "tf32", Bits: 32, StoredAs: F32, KernelCode: 2, CUDAType: 0, load: loadF32, store: storeF32,
+		// Each input may lose all but 10 bits of its mantissa.
+		Tolerance: Tolerance{TensorCores: true, InputRelative: 0x1p-9, InputAbsolute: 0x1p-6},
+	},
 }
 
-func bfloat16(x float32) uint16 {
-	bits := math.Float32bits(x)
-	if math.IsNaN(float64(x)) {
-		const quiet = 0x40 // a NaN whose payload is all in the low half would become infinite
-		return uint16(bits>>16) | quiet
+// Lookup returns a type's row, if the table has one.
+func Lookup[T ~uint8](t T) (row *Type, known bool) {
+	if t == 0 || int(t) >= len(table) {
+		return nil, false
 	}
-	return uint16((bits + 0x7fff + bits>>16&1) >> 16)
+	return &table[t], true
+}
+
+// Of returns the row of a type that has been validated. It panics for an unknown type, which must never
+// pass for a known one.
+func Of[T ~uint8](t T) *Type {
+	row, known := Lookup(t)
+	if !known {
+		panic(fmt.Sprintf("element: %d is not an element type", uint8(t)))
+	}
+	return row
+}
+
+// All yields every type and its row, in the table's order.
+func All[T ~uint8]() iter.Seq2[T, *Type] {
+	return func(yield func(T, *Type) bool) {
+		for t := 1; t < len(table); t++ {
+			if !yield(T(t), &table[t]) {
+				return
+			}
+		}
+	}
 }
