@@ -7,9 +7,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/gemm"
-	"github.com/gemmtune/gemmtune/internal/candidates/roster"
+	"github.com/gemmtune/gemmtune/internal/candidates/registry"
 	"github.com/gemmtune/gemmtune/internal/host"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
@@ -21,8 +22,8 @@ func BenchmarkHit(b *testing.B) {
 	for m := range count {
 		plan, err := e.DispatchUntimed(withM(small, 1+m))
 		ok(b, err)
-		plan.source = Cached
-		e.slots.find(plan.shape).plan.Store(plan)
+		plan.provisional = false
+		e.plans.find(plan.Shape()).plan.Store(plan)
 		plain[withM(small, 1+m)] = plan
 	}
 	for name, find := range map[string]func(gemm.Shape) *Plan{
@@ -46,23 +47,30 @@ func BenchmarkHit(b *testing.B) {
 // The host device's kernel does nothing, so there all of it is.
 func BenchmarkRun(b *testing.B) {
 	b.Run("host", func(b *testing.B) {
-		plan, _ := rivals(b, Options{}, candidates.Kernel{})
-		plan.routes[0].kernel.Store(new(failing(nil)))
-		benchmarkRun(b, plan)
+		nothing := candidates.Single("nothing", "1", func(gemm.Shape) (candidates.Kernel, error) { return failing(nil), nil })
+		e := open(b, host.Open(), Options{Families: []candidates.Family{nothing}})
+		d := cache.Decision{Key: cache.Key{Shape: small.Canonical()}, Entrants: []cache.Entrant{{Family: "nothing", Samples: 1}}}
+		plan, err := e.resolver.FromDecision(d)
+		ok(b, err)
+		benchmarkRun(b, e, newPlan(plan))
 	})
 	for _, family := range []string{"cublaslt", "cutlass", "skinny"} {
 		b.Run(family, func(b *testing.B) {
-			others := slices.DeleteFunc(roster.Names(), func(name string) bool { return name == family })
-			plan, err := open(b, testkit.OpenGPU(b), Options{Exclude: others}).DispatchUntimed(small)
+			others := slices.DeleteFunc(registry.Names(), func(name string) bool { return name == family })
+			e := open(b, testkit.OpenGPU(b), Options{Exclude: others})
+			plan, err := e.DispatchUntimed(small)
 			ok(b, err)
-			benchmarkRun(b, plan)
+			benchmarkRun(b, e, plan)
 		})
 	}
 }
 
-func benchmarkRun(b *testing.B, plan *Plan) {
+func benchmarkRun(b *testing.B, e *Engine, plan *Plan) {
 	const burst = 100 // too few to fill the driver's queue
-	stream, kernel := testkit.Stream(b, plan.engine.Device()), plan.routes[0].kernel.Load()
+	kernel, err := e.tuner.Catalog.Build(plan.Shape(), plan.Entrant())
+	ok(b, err)
+	defer kernel.Release()
+	stream := testkit.Stream(b, e.Device())
 	o, workspace := testkit.NewProblem(small).Upload(b, stream, 0, 1, 0), testkit.Alloc(b, stream, kernel.Workspace)
 	var spent [2]time.Duration
 	for b.Loop() {

@@ -97,9 +97,10 @@ func TestWithNoHomeDecisionsAreKeptInMemory(t *testing.T) {
 
 func TestTheVersionsKnownWithNoDeviceAreItsOwn(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
-		got, err := lookup.Versions(dev.Info().Model)
-		if want := open(t, dev, Options{CuBLASLt: Off}).Features().Families; err != nil || !maps.Equal(got, want) {
-			t.Errorf("got %v, %v, want %v", got, err, want)
+		described, err := lookup.FamiliesOf(dev.Info().Model, nil)
+		ok(t, err)
+		if got, want := described.Versions(), open(t, dev, Options{CuBLASLt: Off}).Features().Families; !maps.Equal(got, want) {
+			t.Errorf("got %v, want %v", got, want)
 		}
 	})
 }
@@ -130,12 +131,12 @@ func TestAnExportServesANewProcessWithNoRaceAndTheSameBits(t *testing.T) {
 		for _, shape := range shapes {
 			d := settled(t, e, shape).Decision()
 			d.Method.Effort = Normal.String()
-			ok(t, e.cache.Put(t.Context(), d))
+			ok(t, e.databases.Own.Put(t.Context(), d))
 		}
 		want := outputs(t, e, shapes) + "{Hits:6 Misses:0 Races:0 RaceTime:0s} from shipped\n"
 		for _, name := range []string{"export.db", "export.jsonl"} {
 			export := filepath.Join(dir, name)
-			ok(t, errors.Join(store.Rewrite(t.Context(), export, func(*store.DB) (*store.DB, error) { return e.cache, nil }), os.Chmod(export, 0o444)))
+			ok(t, errors.Join(store.Rewrite(t.Context(), export, func(*store.DB) (*store.DB, error) { return e.databases.Own, nil }), os.Chmod(export, 0o444)))
 			child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
 			child.Env = append(os.Environ(), "GEMMTUNE_FROZEN=1", "GEMMTUNE_ON_MISS=fail", "GEMMTUNE_READ_ONLY="+export,
 				"GEMMTUNE_DEVICE="+dev.Info().Address, "GEMMTUNE_DB="+filepath.Join(dir, "own.db"))

@@ -4,183 +4,111 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync/atomic"
 
 	"github.com/gemmtune/gemmtune/gemm"
-	"github.com/gemmtune/gemmtune/internal/extent"
+	"github.com/gemmtune/gemmtune/internal/plan"
+	"github.com/gemmtune/gemmtune/internal/race"
+	"github.com/gemmtune/gemmtune/internal/resolver"
 )
-
-// slot is a shape's plan, once there is one. Whoever races for it holds the lock.
-type slot struct {
-	shape  gemm.Shape // canonical
-	plan   atomic.Pointer[Plan]
-	making lock
-
-	// untimed stands in until then, for callers who cannot wait.
-	untimed atomic.Pointer[Plan]
-}
-
-// request is what a caller asks of a plan.
-type request int
-
-const (
-	anyPlan     request = iota
-	ownPlan             // one that is not borrowed
-	settledPlan         // one that another try could not better
-)
-
-func (want request) isMetBy(p *Plan, policy Policy) bool {
-	switch {
-	case p == nil, want == settledPlan && p.misses():
-		return false
-	case want != anyPlan && policy == TuneNow:
-		return p.decision.Shape == p.shape || p.shape.Empty()
-	}
-	return true
-}
-
-// slotOf returns the slot that all the spellings of a shape share.
-func (e *Engine) slotOf(shape gemm.Shape) (*slot, error) {
-	s := e.slots.find(shape)
-	if s == nil {
-		if err := shape.Validate(); err != nil {
-			return nil, err
-		}
-		s = &slot{shape: shape.Canonical(), making: newLock()}
-		if shape.Empty() {
-			s.plan.Store(&Plan{engine: e, origin: origin{shape: s.shape, source: Untuned}, launchers: &launchers{}, extents: extent.Of(s.shape)})
-		}
-		s = e.slots.add(shape, e.slots.add(s.shape, s))
-	}
-	if e.calls.Closed() {
-		return nil, errClosed
-	}
-	return s, nil
-}
 
 // Dispatch returns the plan for a shape: from memory, from a database, or else as [Options.OnMiss] says.
-// A race runs on scratch memory of its own, and holds up only the callers who need one too.
+// A race runs on scratch memory of its own, and delays only the callers who need a race too.
 func (e *Engine) Dispatch(shape gemm.Shape) (*Plan, error) {
 	return e.DispatchContext(context.Background(), shape)
 }
 
 // DispatchContext is [Engine.Dispatch], but gives up within about one launch when the context ends.
-// Nothing is stored then, and any other caller who waits for the shape takes the race over.
+// Nothing is stored then, and any other caller who is waiting for the shape takes the race over.
 func (e *Engine) DispatchContext(ctx context.Context, shape gemm.Shape) (*Plan, error) {
-	if plan := e.hit(&shape); plan != nil {
-		return plan, nil
-	}
-	return e.dispatch(ctx, shape, anyPlan)
-}
-
-// hit is the short way to a plan that is in memory, or returns nil. The long way copies the shape many times.
-func (e *Engine) hit(shape *gemm.Shape) *Plan {
-	if s := e.slots.find(*shape); s != nil && !e.calls.Closed() {
-		if plan := s.plan.Load(); plan != nil && !plan.misses() {
-			e.hits.add()
-			return plan
-		}
-	}
-	return nil
-}
-
-// dispatch is [Engine.plan], and counts the hit or the miss.
-func (e *Engine) dispatch(ctx context.Context, shape gemm.Shape, want request) (*Plan, error) {
-	plan, raced, err := e.plan(ctx, shape, want)
-	e.count(shape, plan, raced, err)
-	return plan, err
-}
-
-func (e *Engine) count(shape gemm.Shape, plan *Plan, raced bool, err error) {
-	switch {
-	case err == nil && !raced && !plan.misses():
+	if p := e.plans.hit(&shape); p != nil && !e.calls.Closed() {
 		e.hits.add()
-	case err == nil || raced || errors.Is(err, ErrMiss):
-		e.miss(shape.Canonical())
+		return p, nil
 	}
+	return e.dispatch(ctx, shape, request{})
 }
 
-// plan makes one, unless the shape has one that will do, and says whether that took a race.
-func (e *Engine) plan(ctx context.Context, shape gemm.Shape, want request) (plan *Plan, raced bool, err error) {
-	s, err := e.slotOf(shape)
-	if err != nil {
-		return nil, false, err
-	}
-	old := s.plan.Load()
-	if want.isMetBy(old, e.options.OnMiss) {
-		return old, false, nil
-	}
-	err = e.during(ctx, func(ctx context.Context) (err error) {
-		raced, err = e.replace(ctx, s, old, want)
-		return err
-	})
-	if err != nil {
-		return nil, raced, fmt.Errorf("dispatching %v: %w", s.shape, withContextError(ctx, err))
-	}
-	return s.plan.Load(), raced, nil
+// request is what a caller asks for besides a shape. The zero value takes any plan.
+type request struct {
+	// own refuses a plan that is borrowed from another shape.
+	own bool
+	// retry refuses a provisional plan that is in memory already, so that the engine tries for a better one.
+	retry       bool
+	supervision race.Supervision
 }
 
-// DispatchUntimed is [Engine.Dispatch] for a caller who cannot wait. It never races, waits for a race
-// or opens a database, though a shape's first miss is added to any [Options.MissFile].
-// Where the policy is [TuneNow], it acts as if that were [Untimed].
-func (e *Engine) DispatchUntimed(shape gemm.Shape) (*Plan, error) {
-	plan, err := e.planUntimed(shape)
-	e.count(shape, plan, false, err)
-	return plan, err
-}
-
-func (e *Engine) planUntimed(shape gemm.Shape) (plan *Plan, err error) {
-	s, err := e.slotOf(shape)
+// dispatch returns a shape's plan from memory, or else makes one, and counts the hit or the miss.
+func (e *Engine) dispatch(ctx context.Context, shape gemm.Shape, req request) (*Plan, error) {
+	slot, err := e.plans.slotOf(shape)
 	if err != nil {
 		return nil, err
 	}
-	if plan = s.plan.Load(); plan != nil {
-		return plan, nil
+	if e.calls.Closed() {
+		return nil, plan.ErrEngineClosed
 	}
-	// What has been stored or read since may serve it.
-	generation, old := e.cache.Generation(), s.untimed.Load()
-	if old != nil && (!old.misses() || old.generation == generation) {
-		return old, nil
+	cached := slot.plan.Load()
+	if req.accepts(cached) {
+		e.count(slot.shape, cached, false, nil)
+		return cached, nil
 	}
-	if !e.calls.Enter() {
-		return nil, errClosed
+
+	var made *Plan
+	var raced bool
+	err = e.whileOpen(ctx, func(ctx context.Context) (err error) {
+		made, raced, err = e.fill(ctx, slot, cached, req)
+		return err
+	})
+	e.count(slot.shape, made, raced, err)
+	if err != nil {
+		return nil, fmt.Errorf("dispatching %v: %w", slot.shape, err)
 	}
-	defer e.calls.Leave()
-	found := e.find(s.shape, true)
-	if plan = e.recall(s.shape, found, nil); plan == nil {
-		if plan, err = e.makeDo(s.shape, found); err != nil {
-			return nil, fmt.Errorf("dispatching %v: %w", s.shape, err)
-		}
-	}
-	place := &s.untimed
-	if plan.generation = generation; plan.source == Cached || plan.source == Shipped {
-		place, old = &s.plan, nil
-	}
-	place.CompareAndSwap(old, plan)
-	return place.Load(), nil
+	return made, nil
 }
 
-// withContextError makes sure that an error caused by a context's end wraps [context.Context.Err],
-// whatever cause the context was given.
-func withContextError(ctx context.Context, err error) error {
-	if ctx.Err() != nil && !errors.Is(err, ctx.Err()) {
-		return fmt.Errorf("%w: %w", ctx.Err(), err)
+// fill replaces the plan that a request has refused, which is nil in an empty slot. One caller at a time does so,
+// and the others share its result. Raced says that the caller had to wait for a race.
+func (e *Engine) fill(ctx context.Context, slot *slot, refused *Plan, req request) (_ *Plan, raced bool, err error) {
+	if slot.filling.Acquire(ctx, 1) != nil {
+		return nil, false, context.Cause(ctx)
 	}
-	return err
+	defer slot.filling.Release(1)
+
+	req.retry = false // a plan that was made while this caller waited is as new as a retry would be
+	if current := slot.plan.Load(); current != refused && req.accepts(current) {
+		return current, current.Source() == Tuned, nil
+	}
+	made, raced, err := e.resolveOrTune(ctx, slot.shape, req)
+	if err != nil {
+		return nil, raced, err
+	}
+	p := newPlan(made)
+	slot.plan.Store(p)
+	return p, raced, nil
 }
 
-// replace gives a slot a new plan, unless another caller has done so since it held the old one.
-func (e *Engine) replace(ctx context.Context, s *slot, old *Plan, want request) (raced bool, err error) {
-	if err := s.making.acquire(ctx); err != nil {
-		return false, err
+// resolveOrTune asks the resolver for a plan from the decisions that exist, and passes a miss on to the tuner.
+func (e *Engine) resolveOrTune(ctx context.Context, shape gemm.Shape, req request) (_ *plan.Plan, raced bool, err error) {
+	query := resolver.Request{Shape: shape, MayBorrow: !req.own, MayRefresh: true, MayTune: e.options.OnMiss == TuneNow}
+	resolved, err := e.resolver.Resolve(ctx, query)
+	needsRace := errors.Is(err, resolver.ErrNeedsRace)
+	if !needsRace && !errors.Is(err, resolver.ErrNeedsCheck) {
+		return resolved, false, err
 	}
-	defer s.making.release()
-	if now := s.plan.Load(); now != old && min(want, ownPlan).isMetBy(now, e.options.OnMiss) {
-		return now.source == Tuned, nil
+
+	tuned, err := e.tuner.Tune(ctx, query, req.supervision)
+	if tuned.Lender != nil {
+		e.plans.add(newPlan(tuned.Lender))
 	}
-	plan, raced, err := e.makePlan(ctx, s.shape, want)
-	if err == nil {
-		s.plan.Store(plan)
+	return tuned.Plan, needsRace || tuned.Raced, err
+}
+
+// accepts reports whether a plan that is in memory, or nil, meets the request.
+func (req request) accepts(p *Plan) bool {
+	switch {
+	case p == nil:
+		return false
+	case req.retry && p.provisional:
+		return false
+	default:
+		return !req.own || !p.isBorrowed()
 	}
-	return raced, err
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/gemmtune/gemmtune/internal/race"
 )
 
-// Effort is how carefully a race measures. A decision serves requests of its effort or less.
+// Effort is how carefully a race measures. A decision serves an engine of the same effort or a lower one.
 type Effort int
 
 // The efforts, in increasing order.
@@ -21,7 +21,9 @@ var efforts = map[Effort]struct {
 	name  string
 	rules race.Rules
 }{
-	Quick: {"quick", race.Rules{Field: 4, Finalists: 2, Rounds: 5, Final: 50 * time.Millisecond, Sample: 200 * time.Microsecond}},
+	Quick: {"quick", race.Rules{
+		Field: 4, Finalists: 2, Rounds: 5, Final: 50 * time.Millisecond, Sample: 200 * time.Microsecond,
+	}},
 	Normal: {"normal", race.Rules{
 		Finalists: 5, Rounds: 15, Final: 500 * time.Millisecond, Sample: 500 * time.Microsecond, Breadth: 36, Search: 300 * time.Millisecond,
 	}},

@@ -18,7 +18,9 @@ import (
 	"github.com/gemmtune/gemmtune/cuda"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
-	"github.com/gemmtune/gemmtune/internal/candidates/roster"
+	"github.com/gemmtune/gemmtune/internal/candidates/cpu"
+	"github.com/gemmtune/gemmtune/internal/candidates/family"
+	"github.com/gemmtune/gemmtune/internal/candidates/registry"
 	"github.com/gemmtune/gemmtune/internal/host"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
@@ -28,9 +30,10 @@ func TestAHitLaunchesNothingAndRunsTheSameKernel(t *testing.T) {
 		options := Options{DB: tempDB(t)}
 		first := dispatch(t, open(t, dev, options), small)
 		later := open(t, dev, options)
+		idle := later.Device().Memory().Stats()
 		second := dispatch(t, later, small)
-		if second.Source() != Cached || second.Entrant() != first.Entrant() || later.rig != nil {
-			t.Errorf("got %+v from %s, want %+v with no instruments loaded", second.Entrant(), second.Source(), first.Entrant())
+		if second.Source() != Cached || second.Entrant() != first.Entrant() || later.Device().Memory().Stats() != idle {
+			t.Errorf("got %+v from %s, want %+v with no memory used", second.Entrant(), second.Source(), first.Entrant())
 		}
 		multiply(t, second, 0, 1, 0)
 	})
@@ -38,9 +41,7 @@ func TestAHitLaunchesNothingAndRunsTheSameKernel(t *testing.T) {
 
 func TestADecisionHoldsUntilARaceCouldFindMore(t *testing.T) {
 	mine := func(version string) []candidates.Family {
-		return []candidates.Family{candidates.Single("mine", version, func(gemm.Shape) (candidates.Kernel, error) {
-			return candidates.Kernel{}, candidates.ErrUnsupported
-		})}
+		return []candidates.Family{onlyForM(small.M, version, new(int))}
 	}
 	for name, test := range map[string]struct {
 		then, now Options
@@ -83,8 +84,8 @@ func TestProgramsThatShareADatabaseKeepTheirOwnDecisions(t *testing.T) {
 
 func TestAnExcludedWinnerGivesWayToTheNextFastest(t *testing.T) {
 	e := open(t, host.Open(), Options{Exclude: []string{"dot"}})
-	ok(t, e.cache.Put(t.Context(), cache.Decision{
-		Key: e.key(small.Canonical()), Families: map[string]string{"cpu": "1"}, Method: cache.Method{Effort: "normal"},
+	ok(t, e.databases.Own.Put(t.Context(), cache.Decision{
+		Key: hostDecision(small).Key, Families: map[string]string{"cpu": "1"}, Method: cache.Method{Effort: "normal"},
 		Entrants: []cache.Entrant{
 			{Family: "cpu", Name: "dot", Outcome: cache.Finalist, Micros: 1, Samples: 15},
 			{Family: "cpu", Name: "gonum", Outcome: cache.Finalist, Micros: 10, Samples: 15, Default: true},
@@ -112,7 +113,7 @@ func TestARaceThatAFamilyMissedForLackOfMemoryIsNotStored(t *testing.T) {
 func TestACallersWinnerIsRemembered(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		right, launches := correct(t, dev, small), 0
-		options := Options{DB: tempDB(t), Exclude: roster.Names(), Families: []candidates.Family{
+		options := Options{DB: tempDB(t), Exclude: registry.Names(), Families: []candidates.Family{
 			candidate("slow", right, delay(t, dev, 2*time.Millisecond)),
 			candidate("fast", right, func(*device.Stream, device.Operands) error { launches++; return nil }),
 		}}
@@ -256,12 +257,13 @@ func TestADatabaseThatCannotBeWrittenLosesNothing(t *testing.T) {
 }
 
 func TestCloseReportsEachFailureOnce(t *testing.T) {
+	other := errors.New("another")
+	changeProvider(t, &cpu.Spec, func(p *family.Provider) error {
+		p.Close = func() error { return errors.Join(device.ErrLost, device.ErrLost, other, device.ErrLost) }
+		return nil
+	})
 	e, err := Open(Options{Device: "host", DB: InMemory})
 	ok(t, err)
-	other := errors.New("another")
-	for _, failure := range []error{device.ErrLost, other, device.ErrLost, device.ErrLost} {
-		e.backend.closers = append(e.backend.closers, func() error { return failure })
-	}
 	err = e.Close()
 	testkit.Is(t, err, other)
 	testkit.Is(t, err, device.ErrLost)
@@ -273,7 +275,7 @@ func TestCloseReportsEachFailureOnce(t *testing.T) {
 func TestCloseEndsARaceAndEveryPlan(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		right, slow, racing := correct(t, dev, small), delay(t, dev, 20*time.Millisecond), make(chan struct{}, 1)
-		e := open(t, dev, Options{Effort: Exhaustive, Exclude: roster.Names(), Families: []candidates.Family{
+		e := open(t, dev, Options{Effort: Exhaustive, Exclude: registry.Names(), Families: []candidates.Family{
 			candidate("mine", right, slow, func(*device.Stream, device.Operands) error {
 				select {
 				case racing <- struct{}{}:

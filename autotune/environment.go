@@ -24,15 +24,22 @@ func DefaultDB() (string, error) {
 	return filepath.Join(dir, "gemmtune", "decisions.db"), nil
 }
 
+// fillFromEnvironment gives each option that is not set the value of its environment variable.
 func (o *Options) fillFromEnvironment() (err error) {
 	o.Device = cmp.Or(o.Device, os.Getenv("GEMMTUNE_DEVICE"), "cuda:0")
 	o.CuBLASLt = cmp.Or(o.CuBLASLt, os.Getenv("GEMMTUNE_CUBLASLT"))
 	o.OnMiss = cmp.Or(o.OnMiss, Policy(os.Getenv("GEMMTUNE_ON_MISS")))
 	o.MissFile = cmp.Or(o.MissFile, os.Getenv("GEMMTUNE_MISS_FILE"))
 	if o.ReadOnly == nil {
-		o.ReadOnly = slices.DeleteFunc(filepath.SplitList(os.Getenv("GEMMTUNE_READ_ONLY")), func(path string) bool { return path == "" })
+		paths := filepath.SplitList(os.Getenv("GEMMTUNE_READ_ONLY"))
+		o.ReadOnly = slices.DeleteFunc(paths, func(path string) bool { return path == "" })
 	}
-	for name, option := range map[string]*bool{"GEMMTUNE_NO_SHIPPED": &o.NoShipped, "GEMMTUNE_FROZEN": &o.Frozen, "GEMMTUNE_NO_BORROW": &o.NoBorrow} {
+	switches := map[string]*bool{
+		"GEMMTUNE_NO_SHIPPED": &o.NoShipped,
+		"GEMMTUNE_FROZEN":     &o.Frozen,
+		"GEMMTUNE_NO_BORROW":  &o.NoBorrow,
+	}
+	for name, option := range switches {
 		set, err := strconv.ParseBool(cmp.Or(os.Getenv(name), "0"))
 		if err != nil {
 			return invalidOptions("%s is %q, which is neither 0 nor 1", name, os.Getenv(name))
@@ -55,9 +62,12 @@ func (o *Options) fillFromEnvironment() (err error) {
 	return err
 }
 
+// logLevels are the values of $GEMMTUNE_LOG.
+var logLevels = map[string]zerolog.Level{Off: zerolog.Disabled, "warn": zerolog.WarnLevel, "debug": zerolog.DebugLevel}
+
 func loggerFromEnvironment() (*zerolog.Logger, error) {
 	name := cmp.Or(os.Getenv("GEMMTUNE_LOG"), Off)
-	level, known := map[string]zerolog.Level{Off: zerolog.Disabled, "warn": zerolog.WarnLevel, "debug": zerolog.DebugLevel}[name]
+	level, known := logLevels[name]
 	if !known {
 		return nil, invalidOptions("GEMMTUNE_LOG is %q, which is none of off, warn and debug", name)
 	}

@@ -6,32 +6,34 @@ import (
 	"strings"
 
 	"github.com/gemmtune/gemmtune/internal/cublaslt"
+	"github.com/gemmtune/gemmtune/internal/resolver"
+	"github.com/gemmtune/gemmtune/internal/tuner"
 )
 
-// Errors of this package. Those of packages gemm, device, cuda and cache pass through it.
+// Errors of this package. Its functions also return those of packages gemm, device, cuda and cache.
 var (
 	// ErrInvalidOptions is returned by [Open] for options that make no sense.
 	ErrInvalidOptions = errors.New("invalid options")
-	// ErrNoCuBLASLt is returned by [Open] if that library is required, or is not where it was said to be.
+	// ErrNoCuBLASLt is returned by [Open] if that library is required but missing, or is not where the options say.
 	ErrNoCuBLASLt = cublaslt.ErrNotFound
 	// ErrNoCandidate is returned for a shape whose every candidate was excluded, failed or was wrong.
-	ErrNoCandidate = errors.New("no candidate can run the shape")
+	ErrNoCandidate = resolver.ErrNoCandidate
 	// ErrMiss is returned under the policy [Fail], for a shape that no decision serves.
-	ErrMiss = errors.New("the shape has not been tuned")
-	// ErrNoisy is a reason that [Plan.Unsettled] gives: other work disturbed the race.
-	ErrNoisy = errors.New("the device was too busy to time")
-	// ErrBudget is a reason that [Plan.Unsettled] gives: the budget ended before anything was timed.
-	ErrBudget = errors.New("the time budget ran out")
+	ErrMiss = resolver.ErrMiss
+	// ErrNoisy is returned by [Plan.Unsettled] if other work on the device disturbed the race.
+	ErrNoisy = tuner.ErrNoisy
+	// ErrBudget is returned by [Plan.Unsettled] if the budget ended before anything was timed.
+	ErrBudget = tuner.ErrBudget
 )
 
-// terse is a joined error that says each of its lines once.
-type terse struct{ error }
+// uniqueLines wraps a joined error, and leaves repeated lines out of its message.
+type uniqueLines struct{ error }
 
-func (t terse) Unwrap() error { return t.error }
+func (u uniqueLines) Unwrap() error { return u.error }
 
-func (t terse) Error() string {
+func (u uniqueLines) Error() string {
 	var lines []string
-	for line := range strings.SplitSeq(t.error.Error(), "\n") {
+	for line := range strings.SplitSeq(u.error.Error(), "\n") {
 		if !slices.Contains(lines, line) {
 			lines = append(lines, line)
 		}

@@ -9,12 +9,14 @@ import (
 	"testing"
 
 	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/cuda"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
-	"github.com/gemmtune/gemmtune/internal/candidates/native"
+	"github.com/gemmtune/gemmtune/internal/candidates/catalog"
+	"github.com/gemmtune/gemmtune/internal/candidates/family"
+	"github.com/gemmtune/gemmtune/internal/candidates/simt"
 	"github.com/gemmtune/gemmtune/internal/cublaslt"
-	"github.com/gemmtune/gemmtune/internal/race"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
 
@@ -38,17 +40,25 @@ func TestRealignedPiecesMatchFP64(t *testing.T) {
 }
 
 func TestMisalignedOperandsAreRealignedBeforeTheFallbackIsTried(t *testing.T) {
-	plan := dispatch(t, open(t, openModernGPU(t), Options{Effort: Quick}), gemm.Shape{M: 136, N: 264, K: 520, Type: gemm.BF16, Epilogue: gemm.Bias})
-	plan.routes, plan.fallback.Launch = plan.routes[len(plan.routes)-1:], failing(errors.New("the fallback ran")).Launch
-	for skew := 2; skew < 16; skew += 2 {
-		multiply(t, plan, skew, 1, 1)
+	changeProvider(t, &simt.Spec, func(p *family.Provider) error {
+		p.Build = func(gemm.Shape, candidates.Candidate) (candidates.Kernel, error) {
+			return failing(errors.New("the fallback ran")), nil
+		}
+		return nil
+	})
+	// An untimed plan has no finalists that could take the operands.
+	for _, o := range []Options{{OnMiss: Untimed}, {OnMiss: Untimed, CuBLASLt: Off}} {
+		plan := dispatch(t, open(t, openModernGPU(t), o), gemm.Shape{M: 136, N: 264, K: 520, Type: gemm.BF16, Epilogue: gemm.Bias})
+		for skew := 2; skew < 16; skew += 2 {
+			multiply(t, plan, skew, 1, 1)
+		}
 	}
 }
 
 func TestExcludingACandidateExcludesItsRealignedForms(t *testing.T) {
 	wrapped := cache.Entrant{Family: "realign", Name: "starts_1x128x64+cutlass:sm90_x_pdl"}
 	for pattern, excludes := range map[string]bool{"cutlass": true, "sm90_*": true, "*_pdl": true, "realign/*": true, "cublaslt": false} {
-		if got := (Options{Exclude: []string{pattern}}).excludedBy(wrapped) != ""; got != excludes {
+		if got := (&catalog.Catalog{Exclude: []string{pattern}}).Excludes(wrapped); got != excludes {
 			t.Errorf("%s excludes it: %t", pattern, got)
 		}
 	}
@@ -76,24 +86,24 @@ func TestPDLKernelsWaitInADependentChain(t *testing.T) {
 	rotation := upload(width*width, func(i int) int { return map[bool]int{true: 1}[i%width == (i/width+turn)%width] })
 	hold, chained := testkit.SpinKernel(t, e.Device().(*cuda.Device)), map[string]bool{}
 
-	var overlapped []race.Entrant
-	for _, entrant := range e.entrants(shape) {
+	var overlapped []cache.Entrant
+	for _, entrant := range e.tuner.Catalog.Offers(shape) {
 		if entrant.Outcome == "" {
-			kernel, err := entrant.Build()
+			kernel, err := e.tuner.Catalog.Build(shape, entrant.Entrant)
 			ok(t, errors.Join(err, kernel.Release()))
 			for _, c := range kernel.Overlapped {
-				overlapped = append(overlapped, entrant.Sibling(c))
+				overlapped = append(overlapped, cache.Entrant{Family: entrant.Family, Name: c.Name, Params: c.Params})
 			}
 		}
 	}
 	for _, entrant := range overlapped {
-		kernel, err := entrant.Build()
+		kernel, err := e.tuner.Catalog.Build(shape, entrant)
 		ok(t, err)
 		o := device.Operands{A: upload(shape.M*width, start), B: rotation, C: testkit.Alloc(t, stream, shape.C().Bytes())}
-		ok(t, launch(&kernel, stream, o)) // to load it
+		ok(t, launch(kernel, stream, o)) // to load it
 		release := testkit.Hold(t, hold, stream)
 		for range links {
-			ok(t, launch(&kernel, stream, o))
+			ok(t, launch(kernel, stream, o))
 			o.A, o.C = o.C, o.A
 		}
 		release()
@@ -116,7 +126,7 @@ func TestACheckReachesBeyondTheHeuristicsList(t *testing.T) {
 	openCuBLASLt(t, gpu)
 	e, shape := open(t, gpu, Options{}), gemm.Shape{M: 2312, N: 2568, K: 1032, Type: gemm.BF16, TransB: true}.Canonical()
 	var offered []string
-	for _, entrant := range e.entrants(shape) {
+	for _, entrant := range e.tuner.Catalog.Offers(shape) {
 		offered = append(offered, entrant.FullName())
 	}
 	verdicts, err := e.Check(t.Context(), shape)
@@ -154,7 +164,7 @@ func TestTheDefaultOfAThinShapeKeepsTheFirstChoicesTileAndIsRight(t *testing.T) 
 		shape.Type, shape.TransB = gemm.BF16, true
 		matmul, err := handle.NewMatmul(shape)
 		ok(t, err)
-		algos, err := matmul.Heuristic(native.Workspace, cublaslt.ReduceComputeType)
+		algos, err := matmul.Heuristic(cublaslt.Workspace, cublaslt.ReduceComputeType)
 		ok(t, errors.Join(err, matmul.Close()))
 		first, err := handle.Config(&algos[0])
 		ok(t, err)
@@ -176,7 +186,8 @@ func TestTheDefaultOfAThinShapeKeepsTheFirstChoicesTileAndIsRight(t *testing.T) 
 
 func TestASearchMakesNoClusterOfOverTwoBlocks(t *testing.T) {
 	gpu := openModernGPU(t)
-	family, seen := native.New(openCuBLASLt(t, gpu), gpu.Properties(), native.Workspace), 0
+	openCuBLASLt(t, gpu)
+	family, seen := open(t, gpu, Options{}).families.Member("cublaslt"), 0
 	for _, shape := range []gemm.Shape{{M: 46400, N: 46400, K: 8, Type: gemm.BF16}, {M: 384, N: 3072, K: 8192, Type: gemm.BF16, TransB: true}} {
 		offers, err := family.Offer(shape.Canonical())
 		ok(t, err)

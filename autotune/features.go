@@ -7,26 +7,31 @@ import (
 
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/candidates/cublaslt"
+	"github.com/gemmtune/gemmtune/internal/candidates/cutlass"
 	"github.com/gemmtune/gemmtune/internal/kernels"
 	"github.com/gemmtune/gemmtune/sm"
 )
 
-// Features is what an engine found on its machine. Every valid shape runs whatever they are.
+// Features is what an engine found on its machine. Every valid shape runs, whatever the features are.
 type Features struct {
 	// Capability is the GPU's compute capability, or zero on the host.
 	Capability sm.Capability
-	// Tier is the CUTLASS kernels in use, or [sm.Fallback] if none could be loaded.
+	// Tier is the set of CUTLASS kernels in use, or [sm.Fallback] if none could be loaded.
 	Tier sm.Tier
 	// Families holds the version of each family of candidates that races.
 	Families map[string]string
-	// Missing says why each other family of the GPU does not.
+	// Missing says why each of the other built-in families could not be loaded.
 	Missing map[string]error
 }
 
 // Features returns what the engine found on its machine.
 func (e *Engine) Features() Features {
-	b := e.backend
-	return Features{Capability: b.capability, Tier: b.tier, Families: b.versions(), Missing: maps.Clone(b.missing)}
+	f := Features{Capability: e.families.Target.Capability, Families: e.families.Versions(), Missing: maps.Clone(e.families.Missing)}
+	if e.families.Member(cutlass.Spec.Name) != nil {
+		f.Tier = f.Capability.Tier()
+	}
+	return f
 }
 
 // Accelerates reports whether the engine has kernels that multiply a type on tensor cores.
@@ -37,8 +42,8 @@ func (f Features) Accelerates(t gemm.Type) bool { return f.Require(t) == nil }
 // It is for a program that would rather stop than run many times slower.
 func (f Features) Require(types ...gemm.Type) error {
 	for _, t := range types {
-		_, hasLibrary := f.Families["cublaslt"]
-		hasKernel := slices.ContainsFunc(kernels.Variants(f.Tier), func(v kernels.Variant) bool { return v.Type == t })
+		_, hasLibrary := f.Families[cublaslt.Spec.Name]
+		hasKernel := slices.ContainsFunc(kernels.Instances(f.Tier), func(k kernels.Instance) bool { return k.Type == t })
 		switch {
 		case f.Capability == sm.Capability{}:
 			return fmt.Errorf("%w: the host has no tensor cores", device.ErrUnsupported)

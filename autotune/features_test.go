@@ -11,11 +11,10 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/gemmtune/gemmtune/candidates"
-	"github.com/gemmtune/gemmtune/cuda"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/candidates/cutlass"
+	"github.com/gemmtune/gemmtune/internal/candidates/family"
 	"github.com/gemmtune/gemmtune/internal/host"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 	"github.com/gemmtune/gemmtune/sm"
@@ -47,8 +46,7 @@ func TestATypeIsAcceleratedOnlyWithBothHardwareAndAKernel(t *testing.T) {
 
 func TestATierThatCannotLoadIsExplainedAndTheRestGoOn(t *testing.T) {
 	gpu, cause := testkit.OpenGPU(t), errors.New("the driver is too old")
-	newCUTLASS = func(*cuda.Device, ...sm.Tier) (candidates.Family, error) { return nil, cause }
-	defer func() { newCUTLASS = cutlass.New }()
+	changeProvider(t, &cutlass.Spec, func(*family.Provider) error { return cause })
 	var log bytes.Buffer
 	e := open(t, gpu, Options{Logger: new(zerolog.New(&log))})
 	if f := e.Features(); f.Tier != sm.Fallback || !errors.Is(f.Missing["cutlass"], cause) || !strings.Contains(log.String(), cause.Error()) {
@@ -58,8 +56,6 @@ func TestATierThatCannotLoadIsExplainedAndTheRestGoOn(t *testing.T) {
 
 	_, err := Open(Options{Device: testkit.GPU, DB: InMemory, AllTiers: true})
 	testkit.Is(t, err, cause)
-	_, err = cutlass.New(gpu, sm.Tier(999))
-	testkit.Is(t, err, device.ErrUnsupported)
 }
 
 func TestOnlyTheTierInUseIsLoaded(t *testing.T) {

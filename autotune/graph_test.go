@@ -6,6 +6,8 @@ import (
 	"math"
 	"strings"
 	"testing"
+
+	"github.com/rs/zerolog"
 	"time"
 
 	"github.com/gemmtune/gemmtune/cuda"
@@ -266,7 +268,8 @@ func TestGraphsKeepTheirOwnWorkspacesForLife(t *testing.T) {
 }
 
 func TestACaptureOnAFullDeviceStillGetsTheWinner(t *testing.T) {
-	eachCapture(t, Options{}, func(t *testing.T, e *Engine, stream *device.Stream, capture captureFunc) {
+	var log strings.Builder
+	eachCapture(t, Options{Logger: new(zerolog.New(&log))}, func(t *testing.T, e *Engine, stream *device.Stream, capture captureFunc) {
 		plan, o := prepare(t, e, splitShape, stream), counting(t, stream, splitShape, allocOn(t, stream))
 		memory, other := e.Device().Memory(), testkit.Stream(t, e.Device())
 		cached, err := other.Alloc(64 << 20)
@@ -274,7 +277,7 @@ func TestACaptureOnAFullDeviceStillGetsTheWinner(t *testing.T) {
 		memory.SetLimit(memory.Stats().Reserved)
 		launch, _ := capture(stream, func() { ok(t, plan.Run(stream, o)) })
 		launch(stream)
-		if wantCount(t, stream, splitShape, o, 1); plan.detoured.Load() {
+		if wantCount(t, stream, splitShape, o, 1); strings.Contains(log.String(), "a slower kernel runs") {
 			t.Errorf("the graph has another kernel, after %+v", memory.Stats())
 		}
 	})

@@ -9,6 +9,7 @@ import (
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/candidates/family"
 	"github.com/gemmtune/gemmtune/internal/host"
 	"github.com/gemmtune/gemmtune/internal/store"
 	"github.com/gemmtune/gemmtune/internal/testkit"
@@ -62,7 +63,7 @@ func entrant(t *testing.T, d cache.Decision, name string) cache.Entrant {
 // multiply runs a plan on fresh data, and checks the result against FP64.
 func multiply(t *testing.T, plan *Plan, skew int, alpha, beta float32) testkit.Result {
 	t.Helper()
-	stream, problem := testkit.Stream(t, plan.engine.Device()), testkit.NewProblem(plan.Shape())
+	stream, problem := testkit.Stream(t, plan.inner.Device()), testkit.NewProblem(plan.Shape())
 	operands := problem.Upload(t, stream, skew, alpha, beta)
 	ok(t, plan.Run(stream, operands))
 	result, err := problem.Verify(stream, operands)
@@ -141,4 +142,36 @@ func database(t *testing.T, decisions ...cache.Decision) string {
 		ok(t, c.Put(t.Context(), d))
 	}
 	return c.Path()
+}
+
+// launch enqueues a kernel with the stream's workspace.
+func launch(kernel candidates.Kernel, stream *device.Stream, o device.Operands) error {
+	return stream.WithWorkspace(kernel.Workspace, func(workspace device.Buffer) error { return kernel.Launch(stream, o, workspace) })
+}
+
+// blockRaces keeps every race on an engine's device waiting, until the returned function is called.
+func blockRaces(t *testing.T, e *Engine) (unblock func()) {
+	blocked, unblocked := make(chan struct{}), make(chan struct{})
+	go func() {
+		_ = e.tuner.BetweenRaces(t.Context(), func() error {
+			close(blocked)
+			<-unblocked
+			return nil
+		})
+	}()
+	<-blocked
+	return func() { close(unblocked) }
+}
+
+// changeProvider changes what a built-in family gives to the engines that a test opens.
+func changeProvider(t *testing.T, spec *family.Spec, change func(*family.Provider) error) {
+	realOpen := spec.Open
+	t.Cleanup(func() { spec.Open = realOpen })
+	spec.Open = func(config family.Config) (family.Provider, error) {
+		provider, err := realOpen(config)
+		if err == nil {
+			err = change(&provider)
+		}
+		return provider, err
+	}
 }

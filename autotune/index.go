@@ -10,19 +10,15 @@ import (
 	"github.com/gemmtune/gemmtune/gemm"
 )
 
-// defaultMaxPlans take some tens of megabytes.
-const defaultMaxPlans = 8192
-
-// index finds a shape's slot with no lock and no allocation. A sync.Map would hash the shape through
-// an interface, at several times the cost.
+// index is a map from shapes to slots whose readers take no lock and allocate nothing. A sync.Map would hash the
+// shape through an interface, at several times the cost.
 //
-// It is an open-addressed table that is never more than half full. At its limit, it forgets its older half.
+// It is an open-addressed hash table that is never more than half full. At its limit, it forgets its older half.
 type index struct {
 	table atomic.Pointer[table]
-
 	limit int
 
-	adding  sync.Mutex
+	writing sync.Mutex
 	entries []*entry // the oldest first
 }
 
@@ -35,8 +31,8 @@ type entry struct {
 
 var seed = maphash.MakeSeed()
 
-// cell returns the one that holds a shape, and its entry, or else the empty one where it belongs.
-func (t table) cell(shape gemm.Shape) (*atomic.Pointer[entry], *entry) {
+// probe returns the cell that holds a shape, and its entry, or else the empty cell where the shape belongs.
+func (t table) probe(shape gemm.Shape) (*atomic.Pointer[entry], *entry) {
 	for i := maphash.Comparable(seed, shape); ; i++ {
 		cell := &t[i&uint64(len(t)-1)]
 		if e := cell.Load(); e == nil || e.shape == shape {
@@ -48,27 +44,30 @@ func (t table) cell(shape gemm.Shape) (*atomic.Pointer[entry], *entry) {
 // find returns a shape's slot, or nil.
 func (x *index) find(shape gemm.Shape) *slot {
 	if t := x.table.Load(); t != nil {
-		if _, e := t.cell(shape); e != nil {
+		if _, e := t.probe(shape); e != nil {
 			return e.slot
 		}
 	}
 	return nil
 }
 
-// add gives a shape a slot, unless it has one, and returns the one that it has.
-func (x *index) add(shape gemm.Shape, s *slot) *slot {
-	x.adding.Lock()
-	defer x.adding.Unlock()
-	if had := x.find(shape); had != nil {
-		return had
+// findOrInsert returns a shape's slot. If the shape has none, it gets the one given.
+func (x *index) findOrInsert(shape gemm.Shape, s *slot) *slot {
+	x.writing.Lock()
+	defer x.writing.Unlock()
+	if existing := x.find(shape); existing != nil {
+		return existing
 	}
-	t, full := x.table.Load(), len(x.entries) >= x.limit
-	if full {
+
+	atLimit := len(x.entries) >= x.limit
+	if atLimit {
 		x.entries = slices.Delete(x.entries, 0, (len(x.entries)+1)/2)
 	}
 	added := &entry{shape, s}
-	if x.entries = append(x.entries, added); full || t == nil || 2*len(x.entries) > len(*t) {
-		x.table.Store(tableOf(x.entries))
+	x.entries = append(x.entries, added)
+
+	if t := x.table.Load(); atLimit || t == nil || 2*len(x.entries) > len(*t) {
+		x.table.Store(newTable(x.entries))
 	} else {
 		t.put(added)
 	}
@@ -76,18 +75,19 @@ func (x *index) add(shape gemm.Shape, s *slot) *slot {
 }
 
 func (x *index) clear() {
-	x.adding.Lock()
-	defer x.adding.Unlock()
+	x.writing.Lock()
+	defer x.writing.Unlock()
 	x.entries = nil
 	x.table.Store(nil)
 }
 
 func (t table) put(e *entry) {
-	cell, _ := t.cell(e.shape)
+	cell, _ := t.probe(e.shape)
 	cell.Store(e)
 }
 
-func tableOf(entries []*entry) *table {
+// newTable returns a table whose size is a power of two, and over twice the number of its entries.
+func newTable(entries []*entry) *table {
 	t := make(table, 2<<bits.Len(uint(len(entries))))
 	for _, e := range entries {
 		t.put(e)

@@ -3,10 +3,15 @@ package autotune
 import (
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 	"weak"
 
+	"github.com/gemmtune/gemmtune/candidates"
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/candidates/cpu"
+	"github.com/gemmtune/gemmtune/internal/candidates/family"
 	"github.com/gemmtune/gemmtune/internal/host"
 )
 
@@ -17,7 +22,7 @@ func TestEveryoneGetsTheSameSlotWhileTheIndexGrows(t *testing.T) {
 	for worker := range got {
 		wg.Go(func() {
 			for m := range got[worker] {
-				got[worker][m] = x.add(withM(small, m), &slot{shape: withM(small, m)})
+				got[worker][m] = x.findOrInsert(withM(small, m), &slot{shape: withM(small, m)})
 				if s := x.find(withM(small, m/2)); s == nil || s.shape.M != m/2 {
 					t.Errorf("%d has the slot %v", m/2, s)
 				}
@@ -44,25 +49,36 @@ func TestAHitAllocatesNothing(t *testing.T) {
 
 func TestPlansAreBoundedAndAForgottenOneWorksUntilItIsDropped(t *testing.T) {
 	const limit = 20
+	var liveKernels atomic.Int64
+	var heldReleased atomic.Bool
+	changeProvider(t, &cpu.Spec, func(p *family.Provider) error {
+		build := p.Build
+		p.Build = func(shape gemm.Shape, c candidates.Candidate) (candidates.Kernel, error) {
+			kernel, err := build(shape, c)
+			liveKernels.Add(1)
+			kernel.Close = func() error {
+				liveKernels.Add(-1)
+				heldReleased.CompareAndSwap(false, shape.M == small.M)
+				return nil
+			}
+			return kernel, err
+		}
+		return nil
+	})
 	e := open(t, host.Open(), Options{OnMiss: Untimed, MaxPlans: limit})
 	held := dispatch(t, e, small)
+	kernelsOfAPlan := liveKernels.Load()
 	for m := range 500 {
 		dispatch(t, e, withM(small, 100+m))
 	}
-	live := 500
-	for range 1000 {
-		runtime.GC()
-		live = 0
-		for range e.live.Range {
-			live++
-		}
-		if live <= limit+1 {
-			break
+	for tries := 0; liveKernels.Load() > (limit+1)*kernelsOfAPlan; tries++ {
+		if runtime.GC(); tries == 1000 {
+			t.Fatalf("%d plans still have kernels", liveKernels.Load()/kernelsOfAPlan)
 		}
 		time.Sleep(time.Millisecond)
 	}
-	if _, kept := e.live.Load(held.launchers); live > limit+1 || !kept || dispatch(t, e, small) == held {
-		t.Errorf("%d plans have kernels, and the held one: %t", live, kept)
+	if heldReleased.Load() || dispatch(t, e, small) == held {
+		t.Errorf("the held plan's kernels were released: %t, or it was never forgotten", heldReleased.Load())
 	}
 	multiply(t, held, 0, 1, 0)
 }

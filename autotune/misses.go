@@ -6,11 +6,13 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/rs/zerolog"
+
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
-// maxMissedShapes bounds the memory of a program that is given any shape that its users like.
+// maxMissedShapes bounds the memory of a program whose users can make it dispatch any shape.
 const maxMissedShapes = 1 << 16
 
 // Miss is a shape, and how many of its dispatches missed.
@@ -20,52 +22,72 @@ type Miss struct {
 }
 
 // Misses returns the shapes whose dispatches raced, returned [ErrMiss], or got a plan with no fresh and
-// stored decision behind it. The most missed is first. Only the first 65,536 shapes are kept.
-func (e *Engine) Misses() []Miss {
-	e.misses.mu.Lock()
+// stored decision behind it. The shape with the most misses is first. Only the first 65,536 shapes are kept.
+func (e *Engine) Misses() []Miss { return e.misses.list() }
+
+// missLog counts each shape's misses, and appends the counts to the file [Options.MissFile].
+type missLog struct {
+	file     string // "" for no file
+	logger   *zerolog.Logger
+	warnOnce sync.Once
+	total    atomic.Int64
+
+	mu      sync.Mutex
+	tallies map[gemm.Shape]*tally
+}
+
+// tally is how often a shape has missed, and how many of those misses are in the file.
+type tally struct{ count, written int }
+
+// add counts a miss. It writes a shape's first miss at once, because the program may never close its engine.
+func (l *missLog) add(shape gemm.Shape) {
+	l.total.Add(1)
+	if isFirst := l.increment(shape); !isFirst {
+		return
+	}
+	if err := l.write(shape); err != nil {
+		l.warnOnce.Do(func() { l.logger.Warn().Err(err).Msg("misses cannot be recorded") })
+	}
+}
+
+func (l *missLog) increment(shape gemm.Shape) (isFirst bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if t := l.tallies[shape]; t != nil {
+		t.count++
+		return false
+	}
+	if len(l.tallies) == maxMissedShapes {
+		return false
+	}
+	l.tallies[shape] = &tally{count: 1}
+	return true
+}
+
+func (l *missLog) list() []Miss {
 	var all []Miss
-	for shape, t := range e.misses.tallies {
+	l.mu.Lock()
+	for shape, t := range l.tallies {
 		all = append(all, Miss{shape, t.count})
 	}
-	e.misses.mu.Unlock()
-	slices.SortFunc(all, func(a, b Miss) int { return cmp.Or(b.Count-a.Count, cmp.Compare(a.Shape.String(), b.Shape.String())) })
+	l.mu.Unlock()
+	slices.SortFunc(all, func(a, b Miss) int {
+		return cmp.Or(b.Count-a.Count, cmp.Compare(a.Shape.String(), b.Shape.String()))
+	})
 	return all
 }
 
-type missLog struct {
-	file  string // or "" for none
-	total atomic.Int64
-	warn  sync.Once
-
-	mu      sync.Mutex
-	tallies map[gemm.Shape]tally
-}
-
-type tally struct{ count, written int }
-
-// miss writes a shape down the first time, since its program may never close the engine.
-func (e *Engine) miss(shape gemm.Shape) {
-	if l := &e.misses; l.add(shape) {
-		if err := l.write(shape); err != nil {
-			l.warn.Do(func() { e.options.Logger.Warn().Err(err).Msg("misses cannot be recorded") })
-		}
+// flush writes every miss that the file lacks.
+func (l *missLog) flush() error {
+	var shapes []gemm.Shape
+	for _, miss := range l.list() {
+		shapes = append(shapes, miss.Shape)
 	}
+	return l.write(shapes...)
 }
 
-func (l *missLog) add(shape gemm.Shape) (isNew bool) {
-	l.total.Add(1)
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	t, known := l.tallies[shape]
-	if !known && len(l.tallies) == maxMissedShapes {
-		return false
-	}
-	t.count++
-	l.tallies[shape] = t
-	return !known
-}
-
-// write appends the counts of some shapes that the file lacks.
+// write appends the misses of some shapes that the file lacks. The lock is not held during the write, so the
+// misses are marked as written first, and unmarked if the write fails.
 func (l *missLog) write(shapes ...gemm.Shape) error {
 	if l.file == "" {
 		return nil
@@ -74,25 +96,19 @@ func (l *missLog) write(shapes ...gemm.Shape) error {
 	l.mu.Lock()
 	for _, shape := range shapes {
 		if t := l.tallies[shape]; t.count > t.written {
-			items, l.tallies[shape] = append(items, workload.Item{Shape: shape, Count: t.count - t.written}), tally{t.count, t.count}
+			items = append(items, workload.Item{Shape: shape, Count: t.count - t.written})
+			t.written = t.count
 		}
 	}
 	l.mu.Unlock()
+
 	err := workload.Append(l.file, items)
 	if err != nil {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		for _, it := range items {
-			l.tallies[it.Shape] = tally{l.tallies[it.Shape].count, l.tallies[it.Shape].written - it.Count}
+		for _, item := range items {
+			l.tallies[item.Shape].written -= item.Count
 		}
 	}
 	return err
-}
-
-func (e *Engine) flushMisses() error {
-	var shapes []gemm.Shape
-	for _, m := range e.Misses() {
-		shapes = append(shapes, m.Shape)
-	}
-	return e.misses.write(shapes...)
 }

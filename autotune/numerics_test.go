@@ -16,7 +16,7 @@ import (
 	"github.com/gemmtune/gemmtune/cuda"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
-	"github.com/gemmtune/gemmtune/internal/candidates/native"
+	"github.com/gemmtune/gemmtune/internal/candidates/registry"
 	"github.com/gemmtune/gemmtune/internal/conformance"
 	"github.com/gemmtune/gemmtune/internal/cublaslt"
 	"github.com/gemmtune/gemmtune/internal/kernels"
@@ -45,24 +45,24 @@ func openModernGPU(t *testing.T) *cuda.Device {
 }
 
 // kernelsFor yields the kernel of each candidate that takes a shape, by its full name.
-func kernelsFor(t *testing.T, e *Engine, shape gemm.Shape) iter.Seq2[string, *candidates.Kernel] {
-	return func(yield func(string, *candidates.Kernel) bool) {
-		for queue := e.entrants(shape.Canonical()); len(queue) > 0; queue = queue[1:] {
+func kernelsFor(t *testing.T, e *Engine, shape gemm.Shape) iter.Seq2[string, candidates.Kernel] {
+	return func(yield func(string, candidates.Kernel) bool) {
+		for queue := e.tuner.Catalog.Offers(shape.Canonical()); len(queue) > 0; queue = queue[1:] {
 			entrant := queue[0]
 			if entrant.Outcome == cache.Unsupported {
 				continue
 			} else if entrant.Outcome != "" {
 				t.Fatalf("%+v", entrant.Entrant)
 			}
-			kernel, err := entrant.Build()
+			kernel, err := e.tuner.Catalog.Build(shape.Canonical(), entrant.Entrant)
 			if errors.Is(err, candidates.ErrUnsupported) && (entrant.Family == "realign" || e.options.MaxWorkspace != 0) {
 				continue // only building finds what the last piece, or the limit, rules out
 			}
 			ok(t, err)
 			for _, c := range kernel.Overlapped {
-				queue = append(queue, entrant.Sibling(c))
+				queue = append(queue, e.tuner.Catalog.NewOffer(entrant.Family, c))
 			}
-			more := yield(entrant.FullName(), &kernel)
+			more := yield(entrant.FullName(), kernel)
 			if ok(t, kernel.Release()); !more {
 				return
 			}
@@ -119,10 +119,10 @@ func TestTheConformanceShapesReachEveryKernel(t *testing.T) {
 	e, reached := openAllTiers(t, gpu), map[string]bool{}
 	for _, shape := range conformance.Shapes() {
 		families := map[string]bool{}
-		for _, entrant := range e.entrants(shape.Canonical()) {
+		for _, entrant := range e.tuner.Catalog.Offers(shape.Canonical()) {
 			if entrant.Outcome == "" {
-				variant, _, split := strings.Cut(entrant.Name, "_split")
-				reached[fmt.Sprint(variant, split)], families[entrant.Family] = true, true
+				kernel, _, split := strings.Cut(entrant.Name, "_split")
+				reached[fmt.Sprint(kernel, split)], families[entrant.Family] = true, true
 			}
 		}
 		if !families["simt"] || !families["cublaslt"] && shape.K > 0 {
@@ -167,7 +167,7 @@ func TestLongSumsLoseOnlyTheFinalRounding(t *testing.T) {
 func TestSixteenBitPartialSumsAreNeitherOfferedNorBuilt(t *testing.T) {
 	gpu := openModernGPU(t)
 	handle := openCuBLASLt(t, gpu)
-	family, refused := native.New(handle, gpu.Properties(), native.Workspace), 0
+	family, refused := open(t, gpu, Options{}).families.Member("cublaslt"), 0
 	const lossy = cublaslt.ReduceInPlace | cublaslt.ReduceOutputType
 	for _, size := range [][3]int{{1, 4096, 14336}, {8, 256, 14336}, {16, 1023, 14336}, {64, 64, 14337}, {2048, 768, 50257}} {
 		shape := gemm.Shape{M: size[0], N: size[1], K: size[2], Type: gemm.BF16, TransB: true}.Canonical()
@@ -271,5 +271,25 @@ func TestAlphaZeroDoesNotReadTheInputs(t *testing.T) {
 		ok(t, plan.Run(stream, operands))
 		_, err := problem.Verify(stream, operands)
 		ok(t, err)
+	})
+}
+
+// A family that raced for a shape which it claims not to support could change without making its decision stale.
+func TestEveryFamilyThatOffersACandidateSupportsTheShape(t *testing.T) {
+	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
+		e := open(t, dev, Options{})
+		for _, shape := range append(conformance.Shapes(), conformance.LargeShapes()...) {
+			for _, offer := range e.tuner.Catalog.Offers(shape.Canonical()) {
+				families := []string{offer.Family}
+				if inner, wraps := registry.Inner(offer.Entrant); wraps {
+					families = append(families, inner.Family)
+				}
+				for _, family := range families {
+					if offer.Outcome == "" && !e.families.Supports(family, shape.Canonical()) {
+						t.Errorf("%s is offered for %v, which %s does not support", offer.FullName(), shape, family)
+					}
+				}
+			}
+		}
 	})
 }

@@ -1,7 +1,6 @@
 package autotune
 
 import (
-	"cmp"
 	"fmt"
 	"io/fs"
 	"math"
@@ -12,9 +11,8 @@ import (
 
 	"github.com/rs/zerolog"
 
-	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/candidates"
-	"github.com/gemmtune/gemmtune/internal/candidates/roster"
+	"github.com/gemmtune/gemmtune/device"
 )
 
 const (
@@ -34,46 +32,50 @@ type Options struct {
 	// DB is the file of the database that the engine looks in first and writes to, or [InMemory].
 	// It defaults to [DefaultDB].
 	DB string
-	// ReadOnly are more databases, or folders of them, to look in next. If it is nil, it is $GEMMTUNE_READ_ONLY,
-	// a list like $PATH. Then come the ".db" and ".jsonl" files in ReadOnlyFS, in the order of their paths.
-	ReadOnly   []string
+	// ReadOnly are more databases, or folders of them, to look in next. If it is nil, it defaults to
+	// $GEMMTUNE_READ_ONLY, which is a list like $PATH.
+	ReadOnly []string
+	// ReadOnlyFS holds databases to look in after those: its ".db" and ".jsonl" files, in the order of their paths.
 	ReadOnlyFS []fs.FS
-	// NoShipped leaves out the databases embedded in this module, which come last. So does $GEMMTUNE_NO_SHIPPED=1.
+	// NoShipped leaves out the databases embedded in this module, which are searched last.
+	// $GEMMTUNE_NO_SHIPPED=1 sets it too.
 	NoShipped bool
-	// Aliases lets one model of GPU use the decisions of another with its compute capability, where it has none
-	// of its own. Each is a model, or its name. It defaults to $GEMMTUNE_ALIASES, as "this=that,this=that".
+	// Aliases maps a model of GPU to another with the same compute capability, whose decisions it may use where it
+	// has none of its own. Each key and value is a full model, or only its name. It defaults to
+	// $GEMMTUNE_ALIASES, which has the form "this=that,this=that".
 	Aliases map[string]string
 
 	// OnMiss defaults to $GEMMTUNE_ON_MISS, and then to [TuneNow], or to [Untimed] if the engine is frozen.
 	OnMiss Policy
-	// Frozen never times, writes no database and reads each only once, so that the same files and libraries give
-	// the same bits on every restart. So does $GEMMTUNE_FROZEN=1.
+	// Frozen makes the engine time nothing, write no database, and read each database only once. The same files
+	// and libraries then give the same bits on every restart. $GEMMTUNE_FROZEN=1 sets it too.
 	Frozen bool
-	// NoBorrow gives each shape only a decision of its own. So does $GEMMTUNE_NO_BORROW=1.
+	// NoBorrow gives each shape only a decision of its own. $GEMMTUNE_NO_BORROW=1 sets it too.
 	NoBorrow bool
 	// MissFile is a CSV file to which misses are added, for "tune run" to read, or [Off].
 	// It defaults to $GEMMTUNE_MISS_FILE, and then to none.
 	MissFile string
-	// MaxPlans bounds those that the engine remembers, and defaults to 8192. A shape that is not canonical counts
-	// twice. A plan that it forgets works for as long as a caller holds it, and is made again when it is dispatched.
+	// MaxPlans is the most plans that the engine keeps in memory, and defaults to 8192. A shape that is not
+	// canonical counts twice. A plan that the engine has forgotten works for as long as a caller holds it, and the
+	// next dispatch of its shape makes a new one.
 	MaxPlans int
 
 	// CuBLASLt is that library's file or folder, or [Off]. It defaults to $GEMMTUNE_CUBLASLT, and then
-	// to a search of the usual places. If only a search fails, the engine warns and goes on without it.
+	// to a search of the usual places. If that search fails, the engine warns and goes on without it.
 	CuBLASLt string
-	// RequireCuBLASLt makes [Open] fail where the engine would go on without it.
+	// RequireCuBLASLt makes [Open] fail if cuBLASLt cannot be loaded.
 	RequireCuBLASLt bool
 
 	// AllTiers also loads the CUTLASS kernels meant for older GPUs, so that they can be checked on this
 	// one. The driver has to compile them, which takes a minute or so the first time.
 	AllTiers bool
 
-	// Families are the caller's own candidates, which race beside the built-in ones. One may run plans
-	// that exist already, but must not start a race.
+	// Families are the caller's own candidates, which race beside the built-in ones. Such a candidate may run
+	// plans that exist already, but must not start a race.
 	Families []candidates.Family
-	// Exclude holds patterns, as for [path.Match]. A candidate is left out if one matches its family,
-	// its name, or "family/name", and so is a realigning one that wraps it. "*_pdl" turns off
-	// programmatic dependent launch in our own kernels.
+	// Exclude holds patterns, as for [path.Match]. A candidate is left out if a pattern matches its family, its
+	// name, or "family/name". A realign candidate that wraps such a candidate is left out too. The pattern
+	// "*_pdl" turns off programmatic dependent launch in our own kernels.
 	Exclude []string
 
 	// MaxWorkspace, if not zero, leaves out the candidates that need more bytes of workspace.
@@ -94,41 +96,39 @@ type Options struct {
 	// BackToBack times launches with no other kernel between them.
 	BackToBack bool
 
-	// Logger receives warnings, and each race at debug level. If it is nil, they go to the standard error,
-	// as JSON, when $GEMMTUNE_LOG is "warn" or "debug", and otherwise nowhere.
+	// Logger receives warnings, and each race at debug level. If it is nil, nothing is logged unless
+	// $GEMMTUNE_LOG is "warn" or "debug", which writes JSON to the standard error.
 	Logger *zerolog.Logger
 }
 
-// resolve checks the options, and fills in those that the environment gives.
+// resolve returns the options with the environment's values and the defaults filled in, if they make sense.
 func (o Options) resolve() (Options, error) {
 	if err := o.fillFromEnvironment(); err != nil {
 		return o, err
 	}
-	if err := o.resolvePolicy(); err != nil {
+	switch {
+	case o.OnMiss != "":
+	case o.Frozen:
+		o.OnMiss = Untimed
+	default:
+		o.OnMiss = TuneNow
+	}
+	o.Exclude = slices.Clone(o.Exclude)
+	if err := o.validate(); err != nil {
 		return o, err
 	}
-	o.Exclude = append([]string(nil), o.Exclude...)
-	if _, known := efforts[o.Effort]; !known {
-		return o, invalidOptions("Effort is %d, which is none of Quick, Normal and Exhaustive", o.Effort)
+
+	if o.MissFile == "" || o.MissFile == Off {
+		o.MissFile = ""
+		return o, nil
 	}
-	if o.Budget < 0 {
-		return o, invalidOptions("the budget is %v, which is negative", o.Budget)
-	}
-	if o.MaxWorkspace < NoWorkspace || o.MemoryLimit < 0 {
-		return o, invalidOptions("MaxWorkspace is %d and MemoryLimit %d, and one is negative", o.MaxWorkspace, o.MemoryLimit)
-	}
-	for _, pattern := range o.Exclude {
-		if _, err := path.Match(pattern, ""); err != nil {
-			return o, invalidOptions("the exclude pattern %q is malformed", pattern)
-		}
-	}
-	return o, nil
+	var err error
+	o.MissFile, err = filepath.Abs(o.MissFile) // the process may change directory
+	return o, err
 }
 
-func (o *Options) resolvePolicy() (err error) {
-	if o.OnMiss = cmp.Or(o.OnMiss, map[bool]Policy{false: TuneNow, true: Untimed}[o.Frozen]); o.MissFile == Off {
-		o.MissFile = ""
-	}
+func (o Options) validate() error {
+	_, knownEffort := efforts[o.Effort]
 	switch {
 	case !slices.Contains([]Policy{TuneNow, Untimed, Fail}, o.OnMiss):
 		return invalidOptions("the policy %q is none of tune, untimed and fail", o.OnMiss)
@@ -140,31 +140,39 @@ func (o *Options) resolvePolicy() (err error) {
 		return invalidOptions("MaxPlans is %d, which is negative", o.MaxPlans)
 	case slices.Contains(o.ReadOnlyFS, nil):
 		return invalidOptions("one of ReadOnlyFS is nil")
-	case o.MissFile != "":
-		o.MissFile, err = filepath.Abs(o.MissFile) // the process may change directory
+	case slices.Contains(o.Families, nil):
+		return invalidOptions("Families[%d] is nil", slices.Index(o.Families, nil))
+	case !knownEffort:
+		return invalidOptions("Effort is %d, which is none of Quick, Normal and Exhaustive", o.Effort)
+	case o.Budget < 0:
+		return invalidOptions("the budget is %v, which is negative", o.Budget)
+	case o.MaxWorkspace < NoWorkspace || o.MemoryLimit < 0:
+		return invalidOptions("MaxWorkspace is %d and MemoryLimit %d, and one is negative", o.MaxWorkspace, o.MemoryLimit)
+	case o.RequireCuBLASLt && (o.Device == device.Host || o.CuBLASLt == Off):
+		return invalidOptions("cuBLASLt is required, but it is off or the device is the host")
+	case o.AllTiers && o.Device == device.Host:
+		return fmt.Errorf("%w: the host runs no tier of GPU kernels", device.ErrUnsupported)
 	}
-	return err
+	for _, pattern := range o.Exclude {
+		if _, err := path.Match(pattern, ""); err != nil {
+			return invalidOptions("the exclude pattern %q is malformed", pattern)
+		}
+	}
+	return nil
 }
 
 func invalidOptions(format string, args ...any) error {
 	return fmt.Errorf("%w: %s", ErrInvalidOptions, fmt.Sprintf(format, args...))
 }
 
-func (o Options) maxWorkspace() int { return max(cmp.Or(o.MaxWorkspace, math.MaxInt), 0) }
-
-// excludedBy returns the first pattern that excludes an entrant, or "".
-func (o Options) excludedBy(e cache.Entrant) string {
-	if inner, wraps := roster.Inner(e); wraps {
-		if pattern := o.excludedBy(inner); pattern != "" {
-			return pattern
-		}
+// maxWorkspace returns MaxWorkspace as a plain number of bytes.
+func (o Options) maxWorkspace() int {
+	switch o.MaxWorkspace {
+	case 0:
+		return math.MaxInt
+	case NoWorkspace:
+		return 0
+	default:
+		return o.MaxWorkspace
 	}
-	for _, pattern := range o.Exclude {
-		for _, name := range []string{e.Family, cmp.Or(e.Name, e.Family), e.FullName()} {
-			if matched, _ := path.Match(pattern, name); matched { // resolve has checked the pattern
-				return pattern
-			}
-		}
-	}
-	return ""
 }

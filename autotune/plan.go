@@ -1,82 +1,81 @@
 package autotune
 
 import (
-	"sync/atomic"
-
 	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
-	"github.com/gemmtune/gemmtune/internal/extent"
+	"github.com/gemmtune/gemmtune/internal/plan"
 )
 
-// Source is where a plan's choice came from.
+// Source is where a plan's choice of kernel came from.
 type Source string
 
 // The sources. Later releases may add more.
 const (
-	Tuned    Source = "tuned"    // a race that this engine ran
-	Cached   Source = "cached"   // the engine's own database
-	Shipped  Source = "shipped"  // a read-only or embedded one
-	Borrowed Source = "borrowed" // the decision for another shape in its buckets: see [gemm.Bucket]
-	Stale    Source = "stale"    // a decision that would be raced again, if timing were allowed
-	Untuned  Source = "untuned"  // nothing was timed
+	// Tuned is a race that this engine ran.
+	Tuned = Source(plan.Tuned)
+	// Cached is a decision in the engine's own database.
+	Cached = Source(plan.Cached)
+	// Shipped is a decision in a read-only or embedded database.
+	Shipped = Source(plan.Shipped)
+	// Borrowed is the decision of another shape in the same buckets: see [gemm.Bucket].
+	Borrowed = Source(plan.Borrowed)
+	// Stale is a decision that would be raced again, if the engine were allowed to time.
+	Stale = Source(plan.Stale)
+	// Untuned means that nothing was timed, so the default runs.
+	Untuned = Source(plan.Untuned)
 )
 
 // Plan is a shape with its kernel chosen. It is safe for concurrent use, on any streams of its
 // device, until its engine closes.
 type Plan struct {
-	origin
-	*launchers
-	engine     *Engine
-	entrant    cache.Entrant
-	extents    *extent.Extents
-	generation int64 // of the engine's database, for a plan that stands in
-
-	warm, detoured atomic.Bool
+	inner *plan.Plan
+	// provisional is a copy of [plan.Plan.Provisional], which every dispatch reads.
+	provisional bool
+	// generation is that of the engine's database when [Engine.DispatchUntimed] made the plan.
+	generation int64
 }
 
-// origin is what a plan was made from.
-type origin struct {
-	shape     gemm.Shape
-	source    Source
-	decision  cache.Decision
-	database  string
-	unsettled error
+func newPlan(inner *plan.Plan) *Plan { return &Plan{inner: inner, provisional: inner.Provisional()} }
+
+// isBorrowed reports whether the plan's decision, fresh or not, is another shape's.
+func (p *Plan) isBorrowed() bool {
+	return p.inner.Decision.Shape != p.inner.Shape && !p.inner.Shape.Empty()
 }
 
-// misses reports whether no fresh and stored decision is behind the plan, though one could be.
-func (p *Plan) misses() bool {
-	return p.unsettled != nil || p.source == Stale || p.source == Untuned && !p.shape.Empty()
-}
+// Run checks the operands and enqueues the GEMM on a stream, which may be under graph capture.
+// It does not wait for the device, unless the stream's workspace must grow and memory has run out.
+// An error is also kept for the stream's next Sync.
+//
+// The winner cannot take operands that are less aligned than it needs, or run without room for its workspace.
+// The fastest finalist that can then runs in its place, or else the fallback kernel.
+// The first such run of a plan logs a warning.
+func (p *Plan) Run(stream *device.Stream, o device.Operands) error { return p.inner.Run(stream, &o) }
 
 // Workspace returns the bytes of scratch memory that the plan's kernel needs. They come from the
 // stream, unless the operands bring their own.
-func (p *Plan) Workspace() int {
-	if len(p.routes) == 0 {
-		return 0
-	}
-	return p.routes[0].kernel.Load().Workspace
-}
+func (p *Plan) Workspace() int { return p.inner.Workspace() }
 
 // Shape returns the plan's shape, in canonical form.
-func (p *Plan) Shape() gemm.Shape { return p.shape }
+func (p *Plan) Shape() gemm.Shape { return p.inner.Shape }
 
-// Source says where the plan's choice came from.
-func (p *Plan) Source() Source { return p.source }
+// Source says where the plan's choice of kernel came from.
+func (p *Plan) Source() Source { return Source(p.inner.Source) }
 
 // Database returns the file from which the plan's decision was read, or "".
-func (p *Plan) Database() string { return p.database }
+func (p *Plan) Database() string { return p.inner.Database }
 
 // Winner returns the full name of the candidate that runs, or "" if C is empty.
-func (p *Plan) Winner() string { return p.entrant.FullName() }
+func (p *Plan) Winner() string { return p.inner.Entrant.FullName() }
 
-// Entrant returns the record of the candidate that runs. That is the decision's winner, unless that
-// cannot run here, or would not pay for a [Borrowed] plan.
-func (p *Plan) Entrant() cache.Entrant { return p.entrant }
+// Entrant returns the record of the candidate that runs. That is usually the decision's winner. It is another
+// candidate if the winner cannot run here, or if the plan is [Borrowed] and the winner would not beat the default.
+func (p *Plan) Entrant() cache.Entrant { return p.inner.Entrant }
 
-// Decision returns the whole race behind the plan. A [Borrowed] plan's is that of the shape that lent it.
-func (p *Plan) Decision() cache.Decision { return p.decision.Clone() }
+// Decision returns the record of the race behind the plan. A [Borrowed] plan has the lending shape's decision.
+func (p *Plan) Decision() cache.Decision { return p.inner.Decision.Clone() }
 
-// Unsettled returns why the plan's choice was not stored: [ErrNoisy], [ErrBudget], or a lack of
-// memory. The plan is correct but may be slow. [Engine.Prepare] races it again, as will the next engine.
-// For any other plan it returns nil.
-func (p *Plan) Unsettled() error { return p.unsettled }
+// Unsettled returns why the plan's decision was not stored: [ErrNoisy], [ErrBudget], or a lack of memory.
+// Such a plan is correct but may be slow. [Engine.Prepare] races its shape again, and so will the next engine.
+// For any other plan, Unsettled returns nil.
+func (p *Plan) Unsettled() error { return p.inner.Unsettled }

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -18,7 +17,6 @@ import (
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/host"
-	"github.com/gemmtune/gemmtune/internal/race"
 	"github.com/gemmtune/gemmtune/internal/rig"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 	"github.com/gemmtune/gemmtune/internal/workload"
@@ -101,7 +99,7 @@ func TestASweepRacesOnceABucketAndThenNeverMisses(t *testing.T) {
 			for size := 1; size <= 4096; size = gemm.Bucket(size + 1) {
 				settled(t, e, at(size)) // in case the machine was busy
 			}
-			strict := open(t, host.Open(), Options{DB: e.cache.Path(), Effort: Quick, OnMiss: Fail})
+			strict := open(t, host.Open(), Options{DB: e.databases.Own.Path(), Effort: Quick, OnMiss: Fail})
 			for size := 1; size <= 4096; size++ {
 				dispatch(t, strict, at(size))
 			}
@@ -113,14 +111,14 @@ func TestASweepRacesOnceABucketAndThenNeverMisses(t *testing.T) {
 
 func TestAColdCrowdRacesAboutOnceABucket(t *testing.T) {
 	e := open(t, host.Open(), Options{Effort: Quick})
-	ok(t, e.turn.acquire(t.Context())) // so that they all miss before any has raced
+	unblock := blockRaces(t, e) // so that they all miss before any has raced
 	errs := make([]error, 256)
 	var wg sync.WaitGroup
 	for i := range errs {
 		wg.Go(func() { _, errs[i] = e.Dispatch(gemm.Shape{M: 1025 + i, N: 3, K: 2, Type: gemm.F32}) })
 	}
 	time.Sleep(50 * time.Millisecond)
-	e.turn.release()
+	unblock()
 	if wg.Wait(); errors.Join(errs...) != nil || e.Stats().Races > 2*4 {
 		t.Errorf("got %+v for 4 buckets: %v", e.Stats(), errors.Join(errs...))
 	}
@@ -178,29 +176,13 @@ func TestACallersWinnerIsLentOnlyWhereItProvesRight(t *testing.T) {
 	}
 
 	e := open(t, host.Open(), Options{DB: db, Families: []candidates.Family{mine}})
-	ok(t, e.turn.acquire(t.Context()))
+	unblock := blockRaces(t, e)
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
 	defer cancel()
 	_, err := e.DispatchContext(ctx, withM(small, 15))
-	e.turn.release()
+	unblock()
 	if testkit.Is(t, err, context.DeadlineExceeded); dispatch(t, e, withM(small, 15)).Winner() != "mine" {
 		t.Error("a check that was cut short left a lesser plan")
-	}
-}
-
-func TestCuBLASLtIsNeverLentAConfigurationThatItDidNotChoose(t *testing.T) {
-	entrantOf := func(fullName string) cache.Entrant {
-		family, name, _ := strings.Cut(fullName, "/")
-		return cache.Entrant{Family: family, Name: name, Outcome: cache.Unreached}
-	}
-	offers := []cache.Entrant{entrantOf("cublaslt/first"), entrantOf("realign/starts+cublaslt:first"), entrantOf("realign/ends+cublaslt:first")}
-	for finalist, want := range map[string]string{
-		"skinny/8x8_w4": "skinny/8x8_w4", "realign/ends+cutlass:x": "realign/ends+cutlass:x", "mine": "",
-		"cublaslt/searched": "", "realign/ends_1x8x8+cublaslt:searched": "realign/ends+cublaslt:first",
-	} {
-		if got, lent := lend(entrantOf(finalist), offers, nil); lent != (want != "") || lent && got.FullName() != want {
-			t.Errorf("%s: got %s, %t", finalist, got.FullName(), lent)
-		}
 	}
 }
 
@@ -222,16 +204,21 @@ func TestAStoredCandidateIsBuiltOnlyIfItsFamilyKnowsIt(t *testing.T) {
 	})
 }
 
-func faults(t *testing.T, e *Engine, shape gemm.Shape, entrants ...race.Entrant) (all []error) {
-	ok(t, e.withScratch(t.Context(), shape, rig.Method{WarmCache: true}, func(scratch *rig.Scratch) error {
-		for _, entrant := range entrants {
-			fault, err := checkEntrant(t.Context(), scratch, entrant, func(candidates.Kernel) {})
-			if all = append(all, fault); err != nil {
-				return err
-			}
+// faults builds and checks each entrant on a shape, and returns what is wrong with each.
+func faults(t *testing.T, e *Engine, shape gemm.Shape, entrants ...cache.Entrant) (all []error) {
+	r, err := rig.New(e.Device())
+	ok(t, err)
+	scratch, err := r.NewScratch(t.Context(), shape, rig.Method{WarmCache: true})
+	ok(t, err)
+	for _, entrant := range entrants {
+		kernel, fault := e.tuner.Catalog.Build(shape, entrant)
+		if fault == nil {
+			fault = scratch.Check(t.Context(), kernel)
+			ok(t, kernel.Release())
 		}
-		return nil
-	}))
+		all = append(all, fault)
+	}
+	ok(t, errors.Join(scratch.Close(), r.Close()))
 	return all
 }
 
@@ -248,10 +235,7 @@ func TestAnyCandidateThatAcceptsABorrowingShapeIsRightForIt(t *testing.T) {
 				d = settled(t, e, shape).Decision()
 				continue
 			}
-			var entrants []race.Entrant
-			for _, was := range e.finder.Succession(d) {
-				entrants = append(entrants, e.entrant(shape.Canonical(), was.Family, candidates.Candidate{Name: was.Name, Params: was.Params}))
-			}
+			entrants := e.databases.Runnable(d)
 			for j, fault := range faults(t, e, shape.Canonical(), entrants...) {
 				if fault == nil {
 					lent++
@@ -271,9 +255,9 @@ func TestAnotherCuBLASLtsAlgorithmIsMadeAnewFromItsConfiguration(t *testing.T) {
 	openCuBLASLt(t, gpu)
 	shape := gemm.Shape{M: 256, N: 512, K: 512, Type: gemm.BF16, TransB: true}.Canonical()
 	e := open(t, gpu, Options{Effort: Quick})
-	entrant := e.entrants(shape)[0]
-	spoilt := candidates.Candidate{Name: entrant.Name, Params: regexp.MustCompile(`\[.*\]`).ReplaceAllString(entrant.Params, "[7,7,7,7,7,7,7,7]")}
-	if fault := faults(t, e, shape, entrant.Sibling(spoilt))[0]; fault != nil {
+	spoilt := e.tuner.Catalog.Offers(shape)[0].Entrant
+	spoilt.Params = regexp.MustCompile(`\[.*\]`).ReplaceAllString(spoilt.Params, "[7,7,7,7,7,7,7,7]")
+	if fault := faults(t, e, shape, spoilt)[0]; fault != nil {
 		t.Error(fault)
 	}
 

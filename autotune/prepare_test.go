@@ -6,7 +6,7 @@ import (
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
-	"github.com/gemmtune/gemmtune/internal/candidates/roster"
+	"github.com/gemmtune/gemmtune/internal/candidates/registry"
 	"github.com/gemmtune/gemmtune/internal/host"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
@@ -14,7 +14,7 @@ import (
 func TestAfterPrepareARunAllocatesNothing(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		right, launches := correct(t, dev, small), 0
-		options := Options{DB: tempDB(t), Exclude: roster.Names(), Families: []candidates.Family{
+		options := Options{DB: tempDB(t), Exclude: registry.Names(), Families: []candidates.Family{
 			candidates.Single("mine", "1", func(gemm.Shape) (candidates.Kernel, error) {
 				return candidates.Kernel{Workspace: 5 << 20, Launch: func(s *device.Stream, o device.Operands, _ device.Buffer) error {
 					launches++
@@ -41,7 +41,7 @@ func TestPrepareChecksAllItsArgumentsFirst(t *testing.T) {
 	_, err := e.Prepare(t.Context(), []gemm.Shape{small, withM(small, -1)})
 	testkit.Is(t, err, gemm.ErrInvalidShape)
 	_, err = e.Prepare(t.Context(), []gemm.Shape{small}, nil)
-	if testkit.Is(t, err, device.ErrInvalidOperand); e.rig != nil {
+	if testkit.Is(t, err, device.ErrInvalidOperand); e.Stats().Races != 0 {
 		t.Error("it raced")
 	}
 }
@@ -92,7 +92,7 @@ func TestAnUntimedDispatchNeitherRacesNorWaitsNorHidesADecision(t *testing.T) {
 			}
 			multiply(t, plan, 0, 1, 0)
 		}
-		if untimed(e, Untuned); e.rig != nil {
+		if untimed(e, Untuned); e.Stats().Races != 0 {
 			t.Error("it raced")
 		}
 		raced := make(chan error)

@@ -14,7 +14,7 @@ var shared struct {
 }
 
 // Shared returns the engine that [Dispatch] uses. It is opened on first use with the zero [Options],
-// so the environment configures it. It needs no closing.
+// so only the environment configures it. It needs no closing.
 func Shared() (*Engine, error) {
 	if e := shared.engine.Load(); e != nil && !e.calls.Closed() {
 		return e, nil

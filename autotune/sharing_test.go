@@ -59,7 +59,7 @@ func TestARaceThatCannotStartFallsBackOnWhatWasKnown(t *testing.T) {
 	}))
 	for name, o := range map[string]Options{
 		"no memory": {DB: db, MemoryLimit: 4096},
-		"no time":   {DB: db, Budget: time.Nanosecond, Families: []candidates.Family{observer(func(gemm.Shape) {})}},
+		"no time":   {DB: db, Budget: time.Nanosecond, Families: []candidates.Family{candidate("new")}},
 	} {
 		if plan := dispatch(t, open(t, host.Open(), o), small); plan.Winner() != "cpu/dot" || plan.Source() != Stale || plan.Unsettled() == nil {
 			t.Errorf("%s: got %s, %s, %v", name, plan.Winner(), plan.Source(), plan.Unsettled())
@@ -69,13 +69,13 @@ func TestARaceThatCannotStartFallsBackOnWhatWasKnown(t *testing.T) {
 
 func TestWhatAnUnfinishedRaceFoundWrongIsNotFallenBackOn(t *testing.T) {
 	e := open(t, host.Open(), Options{DB: database(t, hostDecision(small)), Effort: Exhaustive})
-	stale := e.find(small.Canonical(), false).Own
-	e.amend(&stale[0].Decision, hostDecision(small, func(d *cache.Decision) {
+	stale := e.resolver.Find(small.Canonical(), false).Own
+	e.databases.CopyBans(&stale[0].Decision, hostDecision(small, func(d *cache.Decision) {
 		d.Entrants = []cache.Entrant{{Family: "cpu", Name: "dot", Outcome: cache.Wrong}, {Family: "cpu", Name: "axpy", Outcome: cache.Unreached}}
 	}))
-	plan, err := e.makeDo(small.Canonical(), lookup.Holdings{Own: stale})
-	if ok(t, err); plan.Winner() != "cpu/axpy" {
-		t.Errorf("it runs %s", plan.Winner())
+	plan, err := e.resolver.Untimed(small.Canonical(), lookup.Matches{Own: stale})
+	if ok(t, err); plan.Entrant.FullName() != "cpu/axpy" {
+		t.Errorf("it runs %s", plan.Entrant.FullName())
 	}
 }
 
@@ -87,8 +87,8 @@ func TestAnAliasLendsNoTimesToARace(t *testing.T) {
 			d.Entrants[i].Micros = impossible
 		}
 	}))
-	e := open(t, host.Open(), Options{DB: db, Families: []candidates.Family{observer(func(gemm.Shape) {})}})
-	e.finder.Models = append(e.finder.Models, other)
+	e := open(t, host.Open(), Options{DB: db, Families: []candidates.Family{candidate("new")}})
+	e.databases.Models = append(e.databases.Models, other)
 	if d := settled(t, e, small).Decision(); slices.ContainsFunc(d.Entrants, func(e cache.Entrant) bool { return e.Micros == impossible }) {
 		t.Errorf("got %+v", d.Entrants)
 	}

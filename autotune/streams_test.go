@@ -103,12 +103,11 @@ func TestEveryLayoutRunsAtEveryOffsetWithNothingTimed(t *testing.T) {
 		for _, shape := range append(conformance.Shapes(), gemm.Shape{M: 512, N: 7, K: 128, Type: gemm.BF16}) {
 			if shape.Type == gemm.BF16 && shape.K < 1000 {
 				plan := dispatch(t, e, shape)
-				rig := e.rig
-				e.rig = nil
+				races := e.Stats().Races
 				for _, skew := range []int{0, 2, 8, 16} {
 					multiply(t, plan, skew, 0.5, 2)
 				}
-				if e.rig, rig = rig, e.rig; rig != nil {
+				if e.Stats().Races != races {
 					t.Fatalf("%v was raced again", shape)
 				}
 			}
@@ -129,11 +128,12 @@ func rivals(t testing.TB, o Options, kernels ...candidates.Kernel) (*Plan, *[]st
 			return right(s, o)
 		}
 		o.Families = append(o.Families, candidates.Single(name, "1", func(gemm.Shape) (candidates.Kernel, error) { return k, nil }))
-		d.Families[name], d.Entrants = "1", append(d.Entrants, cache.Entrant{Family: name, Outcome: cache.Finalist, Micros: float64(i + 1), Samples: 1})
+		d.Families[name] = "1"
+		d.Entrants = append(d.Entrants, cache.Entrant{Family: name, Outcome: cache.Finalist, Micros: float64(i + 1), Samples: 1})
 	}
-	plan, err := open(t, host.Open(), o).newPlan(origin{shape: d.Shape, source: Cached, decision: d}, d.Winner())
+	plan, err := open(t, host.Open(), o).resolver.FromDecision(d)
 	ok(t, err)
-	return plan, log
+	return newPlan(plan), log
 }
 
 func failing(err error) candidates.Kernel {
@@ -164,22 +164,10 @@ func TestARefusalIsLoggedOnceAndLeavesNothingForSync(t *testing.T) {
 	}
 }
 
-func TestARouteThatLackedMemoryIsBuiltAgain(t *testing.T) {
-	failures := []error{device.ErrOutOfMemory, errors.New("broken")}
-	r := route{build: func() (_ candidates.Kernel, err error) {
-		err, failures = failures[0], failures[1:]
-		return candidates.Kernel{}, err
-	}}
-	for _, want := range append(slices.Clone(failures), failures[1]) {
-		_, err := r.load()
-		testkit.Is(t, err, want)
-	}
-}
-
 func TestWhatMayHaveWrittenCIsNotRetried(t *testing.T) {
 	broken := errors.New("the second of two kernels failed")
 	plan, log := rivals(t, Options{}, failing(broken), candidates.Kernel{})
-	stream := testkit.Stream(t, plan.engine.Device())
+	stream := testkit.Stream(t, plan.inner.Device())
 	testkit.Is(t, plan.Run(stream, testkit.NewProblem(small).Upload(t, stream, 0, 1, 1)), broken)
 	if testkit.Is(t, stream.Sync(), broken, "running 16x64x128"); len(*log) != 1 {
 		t.Errorf("%v were launched", *log)
@@ -194,7 +182,7 @@ func TestACallersWorkspaceIsUsedInPlaceOfTheStreams(t *testing.T) {
 		}
 		return nil
 	}})
-	stream := testkit.Stream(t, plan.engine.Device())
+	stream := testkit.Stream(t, plan.inner.Device())
 	o := testkit.NewProblem(small).Upload(t, stream, 0, 1, 0)
 	o.Workspace = testkit.Alloc(t, stream, plan.Workspace())
 	if ok(t, plan.Run(stream, o)); got != o.Workspace {

@@ -17,7 +17,7 @@ import (
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
-	"github.com/gemmtune/gemmtune/internal/candidates/roster"
+	"github.com/gemmtune/gemmtune/internal/candidates/registry"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
 
@@ -96,7 +96,7 @@ func TestAWrongCandidateNeverWins(t *testing.T) {
 			{candidate("reads-c", scaled(func(a, b float32) (float32, float32) { return a, max(b, 1e-30) })), "is NaN"},
 		}
 		// Each of them would beat the honest candidate, as the control does.
-		options := Options{DB: tempDB(t), Exclude: roster.Names()}
+		options := Options{DB: tempDB(t), Exclude: registry.Names()}
 		for _, f := range faulty {
 			options.Families = append(options.Families, f.Family)
 		}
@@ -201,7 +201,7 @@ func TestTheBudgetIsOverrunByAboutOneLaunch(t *testing.T) {
 		launches := 0
 		tally := func(*device.Stream, device.Operands) error { launches++; return nil }
 		right, slow := correct(t, dev, small), delay(t, dev, 20*time.Millisecond)
-		e := open(t, dev, Options{Budget: 50 * time.Millisecond, Exclude: roster.Names(), Families: []candidates.Family{
+		e := open(t, dev, Options{Budget: 50 * time.Millisecond, Exclude: registry.Names(), Families: []candidates.Family{
 			candidate("first", tally, right, slow), candidate("second", tally, right, slow),
 		}})
 		_, err := e.Check(t.Context(), small) // loads the kernels, so that the budget goes on launches
@@ -227,7 +227,7 @@ func TestARaceCutShortIsStoredAsSuchUnlessItWasNoisy(t *testing.T) {
 		overrun := func(*device.Stream, device.Operands) error { time.Sleep(budget); return nil }
 		for noisy, pace := range map[bool]runFunc{false: delay(t, dev, 10*time.Millisecond), true: erratic(t, dev)} {
 			db := tempDB(t)
-			plan := dispatch(t, open(t, dev, Options{DB: db, Budget: budget, Exclude: roster.Names(), Families: []candidates.Family{
+			plan := dispatch(t, open(t, dev, Options{DB: db, Budget: budget, Exclude: registry.Names(), Families: []candidates.Family{
 				candidate("first", right, pace), candidate("second", overrun, right),
 			}}), small)
 			multiply(t, plan, 0, 1, 0)
@@ -250,7 +250,7 @@ func TestWithNoTimeAtAllTheDefaultRunsAndNothingIsStored(t *testing.T) {
 		multiply(t, plan, 0, 1, 0)
 
 		// A caller's candidate has not been checked by then, so it must not run.
-		e := open(t, dev, Options{Budget: time.Nanosecond, Exclude: roster.Names(), Families: []candidates.Family{candidate("mine")}})
+		e := open(t, dev, Options{Budget: time.Nanosecond, Exclude: registry.Names(), Families: []candidates.Family{candidate("mine")}})
 		_, err := e.Dispatch(small)
 		testkit.Is(t, err, ErrNoCandidate, "mine is unreached")
 	})
@@ -262,7 +262,7 @@ func TestNothingIsLaunchedAfterCancellation(t *testing.T) {
 		for _, last := range []int{1, 4, 5, 7, 10} { // in the checks, the screening and the final
 			ctx, cancel := context.WithCancel(t.Context())
 			launches, db := 0, tempDB(t)
-			e := open(t, dev, Options{DB: db, Exclude: roster.Names(), Families: []candidates.Family{
+			e := open(t, dev, Options{DB: db, Exclude: registry.Names(), Families: []candidates.Family{
 				candidate("mine", right, slow, func(*device.Stream, device.Operands) error {
 					if launches++; launches == last {
 						cancel()
@@ -288,7 +288,7 @@ func TestHostTimeDoesNotPickTheWinner(t *testing.T) {
 	right := correct(t, gpu, small)
 	for _, pause := range []time.Duration{0, time.Millisecond} {
 		dawdle := func(*device.Stream, device.Operands) error { time.Sleep(pause); return nil }
-		plan := dispatch(t, open(t, gpu, Options{Exclude: roster.Names(), Families: []candidates.Family{
+		plan := dispatch(t, open(t, gpu, Options{Exclude: registry.Names(), Families: []candidates.Family{
 			candidate("a-slow", right, delay(t, gpu, 10*time.Microsecond)), candidate("b-fast", dawdle, right),
 		}}), small)
 		t.Logf("with a host delay of %v, b-fast takes %.2f µs", pause, entrant(t, plan.Decision(), "b-fast").Micros)
@@ -316,7 +316,7 @@ func TestOrderDoesNotPickTheWinner(t *testing.T) {
 			candidate("c", right, delay(t, dev, 20*time.Millisecond)),
 		}
 		for range 2 {
-			if plan := dispatch(t, open(t, dev, Options{Exclude: roster.Names(), Families: families}), small); plan.Winner() != "b" {
+			if plan := dispatch(t, open(t, dev, Options{Exclude: registry.Names(), Families: families}), small); plan.Winner() != "b" {
 				t.Errorf("%s won", plan.Winner())
 			}
 			slices.Reverse(families)
@@ -332,7 +332,7 @@ func TestRepeatedRacesAgreeOrTie(t *testing.T) {
 		first := dispatch(t, open(t, gpu, Options{}), shape)
 		for range 3 {
 			e := open(t, gpu, Options{})
-			slices.Reverse(e.backend.families[1:]) // all but the source of the default
+			slices.Reverse(e.families.Members[1:]) // all but the source of the default
 			again := dispatch(t, e, shape)
 			then, now := first.Entrant(), again.Entrant()
 			for _, retimed := range again.Decision().Entrants { // a search may not have come the same way
@@ -351,7 +351,7 @@ func TestRepeatedRacesAgreeOrTie(t *testing.T) {
 func TestANoisyRaceIsNotStored(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		db := tempDB(t)
-		plan := dispatch(t, open(t, dev, Options{DB: db, Exclude: roster.Names(), Families: []candidates.Family{
+		plan := dispatch(t, open(t, dev, Options{DB: db, Exclude: registry.Names(), Families: []candidates.Family{
 			candidate("erratic", correct(t, dev, small), erratic(t, dev)),
 		}}), small)
 		testkit.Is(t, plan.Unsettled(), ErrNoisy)

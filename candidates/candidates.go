@@ -1,4 +1,4 @@
-// Package candidates is the contract that a kernel meets to enter a race.
+// Package candidates defines the interface that a kernel implements to take part in a race.
 //
 // A [Family] describes its candidates as plain data, and builds a [Kernel] from a description.
 // The description is what a decision stores, so a later process builds the same kernel.
@@ -20,15 +20,18 @@ var ErrUnsupported = errors.New("the candidate does not support this shape")
 // can safely take its place.
 var ErrRefused = errors.New("the kernel refused to launch")
 
-// OverlapSuffix ends the name of a candidate that uses programmatic dependent launch.
+// OverlapSuffix ends the name of a candidate that uses programmatic dependent launch (PDL), and so may start
+// before the previous kernel has quite ended.
 const OverlapSuffix = "_pdl"
 
 // Family is a source of candidates for one device. It must be safe for concurrent use.
-// The shapes that it is given are valid, canonical and not empty.
+// The shapes that it is given are valid, canonical and not empty. It is never given a kind of shape that a later
+// release adds, such as a new element type.
 type Family interface {
 	// Name is unique among an engine's families, and has no slash.
 	Name() string
-	// Version changes whenever a candidate's speed or results may have. Shapes are then raced again.
+	// Version must change whenever a candidate's speed or results may have changed. The shapes that the family
+	// supports are then raced again. To learn which those are, an engine may call Offer and Build outside a race.
 	Version() string
 	// Offer returns the candidates for a shape, the most promising first, or none.
 	Offer(gemm.Shape) ([]Candidate, error)
@@ -42,29 +45,31 @@ type Candidate struct {
 	Name string
 	// Params is whatever else Build needs, as text.
 	Params string
-	// AtLeast, if not zero, is a time that the candidate cannot beat. A race does not spend its
-	// budget on a candidate that has lost already.
+	// AtLeast, if not zero, is a lower bound on the candidate's time. A race skips the candidate if another
+	// has already run much faster than that.
 	AtLeast time.Duration
 	// Declined, if not empty, keeps the candidate out of the race, and is recorded as the reason.
 	Declined string
 }
 
-// Kernel is a candidate made ready for one shape.
+// Kernel is a candidate that has been built for one shape, and is ready to launch.
 type Kernel struct {
-	// Launch is required.
+	// Launch enqueues the GEMM. It is the only field that is required.
 	Launch LaunchFunc
 	// Workspace is the bytes of scratch memory that a launch needs. Its contents are arbitrary.
 	Workspace int
 	// Alignment is the bytes to which the operands must be aligned, if more than an element.
 	Alignment int
 	// Neighbours, if not nil, returns up to that many similar candidates of the family, the most promising
-	// first. A race tries them if this kernel is its family's best, so a family need not offer them all.
+	// first. A race tries them if this kernel is its family's best, so a family need not offer every
+	// configuration at the start.
 	Neighbours func(most int) []Candidate
-	// Overlapped are the candidates that launch this same kernel before the previous one has quite ended.
-	// That saves little in a graph, so a race tries them only if this kernel is about the fastest without.
+	// Overlapped are the candidates that launch this same kernel with PDL. PDL saves little in a CUDA graph, so a
+	// race tries them only if this kernel is about the fastest without it.
 	// Their names end in [OverlapSuffix].
 	Overlapped []Candidate
-	// Close, if not nil, releases what the kernel holds. Launched work may still be running, or be in a graph.
+	// Close, if not nil, releases what the kernel holds. Work that it launched may still be running, or be
+	// part of a graph.
 	Close func() error
 }
 
@@ -73,7 +78,7 @@ type Kernel struct {
 // elements of C and the workspace. It may be called from many goroutines at once.
 type LaunchFunc func(stream *device.Stream, operands device.Operands, workspace device.Buffer) error
 
-// Release calls Close if there is one.
+// Release calls the kernel's Close, if it has one.
 func (k Kernel) Release() error {
 	if k.Close == nil {
 		return nil
@@ -81,7 +86,7 @@ func (k Kernel) Release() error {
 	return k.Close()
 }
 
-// Single returns a family of one candidate, which goes by the family's name. Its build function
+// Single returns a family of one candidate, which has the family's name. Its build function
 // returns [ErrUnsupported] for the shapes that it does not take.
 func Single(name, version string, build func(gemm.Shape) (Kernel, error)) Family {
 	return single{name, version, build}

@@ -6,8 +6,8 @@ import (
 
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
-	"github.com/gemmtune/gemmtune/internal/extent"
 	"github.com/gemmtune/gemmtune/internal/host"
+	"github.com/gemmtune/gemmtune/internal/operand"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
 
@@ -24,7 +24,7 @@ func TestValidateNamesTheOperandAtFault(t *testing.T) {
 	shape := gemm.Shape{M: 2, N: 3, K: 4, Type: gemm.F32, LDC: 5, Epilogue: gemm.Bias}
 	// Each operand ends where the next begins, and C's last row has no padding.
 	good := device.Operands{A: memory.Slice(0, 32), B: memory.Slice(32, 80), C: memory.Slice(80, 112), Bias: memory.Slice(112, 124)}
-	testkit.OK(t, extent.Of(shape).Check(dev, &good))
+	testkit.OK(t, operand.NewChecker(shape).Check(dev, &good))
 	if got := good.Alignment(); got != 16 {
 		t.Errorf("the alignment is %d", got)
 	}
@@ -42,10 +42,10 @@ func TestValidateNamesTheOperandAtFault(t *testing.T) {
 	} {
 		bad := good
 		spoil(&bad)
-		testkit.Is(t, extent.Of(shape).Check(dev, &bad), device.ErrInvalidOperand, says)
+		testkit.Is(t, operand.NewChecker(shape).Check(dev, &bad), device.ErrInvalidOperand, says)
 	}
 	shape.Epilogue = gemm.ReLU
-	testkit.Is(t, extent.Of(shape).Check(dev, &good), device.ErrInvalidOperand, "the epilogue is relu")
+	testkit.Is(t, operand.NewChecker(shape).Check(dev, &good), device.ErrInvalidOperand, "the epilogue is relu")
 }
 
 func TestAWorkspaceGrowsAndIsReused(t *testing.T) {

@@ -17,6 +17,8 @@ import (
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/candidates/cutlass"
+	"github.com/gemmtune/gemmtune/internal/candidates/family"
+	"github.com/gemmtune/gemmtune/internal/candidates/registry"
 	"github.com/gemmtune/gemmtune/internal/cublaslt"
 	"github.com/gemmtune/gemmtune/internal/kernels"
 )
@@ -182,12 +184,13 @@ func examineCuBLASLt(gpu *cuda.Device, path string) finding {
 
 func examineCUTLASS(gpu *cuda.Device) finding {
 	subject := gpu.Info().Address + " CUTLASS"
-	if _, err := cutlass.New(gpu); err != nil {
+	config := family.Config{Target: family.Target{Capability: gpu.Properties().Capability}, GPU: gpu}
+	if err := registry.Probe(&cutlass.Spec, config); err != nil {
 		return missingFinding(subject, err.Error(), "cuBLASLt and the SIMT kernel race without it.")
 	}
 
 	tier := gpu.Properties().Capability.Tier()
-	kernelCount := len(kernels.Variants(tier))
+	kernelCount := len(kernels.Instances(tier))
 	return okFinding(subject, fmt.Sprintf("tier %v, %s", tier, count(kernelCount, "kernel")))
 }
 

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -162,7 +161,7 @@ func (f *reportFlags) withShipped(model string, own []cache.Decision) (string, [
 
 	if len(own) > 0 {
 		shipped = filter(shipped, func(s cache.Decision) bool {
-			return slices.ContainsFunc(own, func(d cache.Decision) bool { return maps.Equal(d.Families, s.Families) })
+			return slices.ContainsFunc(own, func(d cache.Decision) bool { return lookup.AsIfRacedBy(s, d.Families) })
 		})
 	}
 	return model, append(shipped, own...), nil

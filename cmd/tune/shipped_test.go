@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/gemmtune/gemmtune/cache"
-	"github.com/gemmtune/gemmtune/internal/candidates/roster"
+	"github.com/gemmtune/gemmtune/internal/candidates/registry"
 	"github.com/gemmtune/gemmtune/internal/store"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 	"github.com/gemmtune/gemmtune/sm"
@@ -37,13 +37,13 @@ func TestEveryShippedEntrantIsAKernelOfThePack(t *testing.T) {
 	eachShipped(t, func(t *testing.T, db *store.DB, model string) {
 		capability, err := sm.Parse(strings.Split(model, "/")[1])
 		testkit.OK(t, err)
-		offered, err := packKernels([]sm.Tier{capability.Tier()}, capability)
+		offered, err := packKernels(capability)
 		testkit.OK(t, err)
 		decisions, err := db.All()
 		testkit.OK(t, err)
 		for _, d := range decisions {
 			for _, e := range d.Entrants {
-				if inner, wraps := roster.Inner(e); wraps {
+				if inner, wraps := registry.Inner(e); wraps {
 					e = inner
 				}
 				if e.Family != "cublaslt" && !slices.ContainsFunc(offered, func(k kernel) bool { return runsKernel(e, k) }) {

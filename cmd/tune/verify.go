@@ -10,6 +10,7 @@ import (
 
 	"github.com/gemmtune/gemmtune/autotune"
 	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/internal/candidates/cublaslt"
 	"github.com/gemmtune/gemmtune/internal/lookup"
 	"github.com/gemmtune/gemmtune/internal/store"
 	"github.com/gemmtune/gemmtune/internal/workload"
@@ -22,7 +23,7 @@ type deployment struct {
 	noBorrow               bool
 }
 
-// gap is a row of verify.
+// gap is a shape that would miss, and one row of the output of 'tune verify'.
 type gap struct {
 	Name string `json:"name,omitempty"`
 	shapeFields
@@ -39,8 +40,12 @@ func verifyCommand(c console) *cobra.Command {
 		asJSON bool
 	)
 	cmd := &cobra.Command{
-		Use:     "verify",
-		Short:   "Check that a database is whole, and that it covers a workload",
+		Use:   "verify",
+		Short: "Check that a database is undamaged, and that it covers a workload",
+		Long: `Check that a database is undamaged. This needs no GPU.
+
+With --covers, --preset or --shape, also check that this build of gemmtune would find a fresh decision
+for each of those shapes. The command lists the shapes that would miss, and then fails.`,
 		Example: "  tune verify --db h100.db\n  tune verify --db fleet.db --covers shapes.csv --gpu H100",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -56,9 +61,10 @@ func verifyCommand(c console) *cobra.Command {
 			}
 			db, decisions, err := readWhole(path)
 			if err != nil {
-				return errors.New(err.Error()) // whatever is wrong with the file, that is the verdict and not a misuse
+				return errors.New(err.Error()) // a file that cannot be read fails the check, and is no usage error
 			}
-			if c.notef("The database is whole, with %s.", contents(db)); len(items) == 0 {
+			c.notef("The database is whole, with %s.", contents(db))
+			if len(items) == 0 {
 				return nil
 			}
 			gaps, err := target.gaps(db, decisions, items)
@@ -70,14 +76,14 @@ func verifyCommand(c console) *cobra.Command {
 	}
 	in.addFlags(cmd)
 	dbFlag(cmd, &path)
-	gpuFlag(cmd, &target.gpu, "the GPU that it must be covered on")
+	gpuFlag(cmd, &target.gpu, "the GPU on which the shapes must be covered")
 	jsonFlag(cmd, &asJSON)
 	flags := cmd.Flags()
 	flags.StringArrayVar(&files, "covers", nil, "fail if any shape of this input `file` would miss")
-	flags.StringVar(&target.cublaslt, "cublaslt-version", "", "the `version` that it will meet, or off (default the one that it covers best)")
-	flags.StringVar(&target.variant, "variant", "", "the variant that will be asked for, as 'tune list' prints it")
-	flags.Var(effortValue{&target.effort}, "effort", "the effort that will be asked of it")
-	flags.BoolVar(&target.noBorrow, "no-borrow", false, "want a decision for each very shape")
+	flags.StringVar(&target.cublaslt, "cublaslt-version", "", "the `version` of cuBLASLt on the target machine, or off (default: the best covered)")
+	flags.StringVar(&target.variant, "variant", "", "the variant that the program will use, as 'tune list' prints it")
+	flags.Var(effortValue{&target.effort}, "effort", "the effort that the program will ask for")
+	flags.BoolVar(&target.noBorrow, "no-borrow", false, "require each shape to have its own decision, not a borrowed one")
 	return cmd
 }
 
@@ -94,38 +100,68 @@ func readWhole(flag string) (*store.DB, []cache.Decision, error) {
 	return db, all, err
 }
 
-func (d deployment) gaps(db *store.DB, decisions []cache.Decision, items []workload.Item) (gaps []gap, err error) {
+// gaps returns the items that would miss, on each model that the deployment names.
+func (d deployment) gaps(db *store.DB, decisions []cache.Decision, items []workload.Item) ([]gap, error) {
 	models, err := modelsNamed(db, d.gpu)
 	if err != nil {
 		return nil, err
 	}
+	var gaps []gap
 	for _, model := range models {
-		var tries [][]gap
-		for _, version := range d.cublaslts(model, decisions) {
-			finder := lookup.Finder{Layers: []*store.DB{db}, Models: []string{model}, Variant: d.variant}
-			finder.Effort, finder.Excludes = d.effort.String(), func(cache.Entrant) bool { return false }
-			if finder.Families, err = lookup.Versions(model); err != nil {
+		// A machine has one version of cuBLASLt, so take the version under which the fewest shapes miss.
+		var byVersion [][]gap
+		for _, version := range d.cublasltVersions(model, decisions) {
+			finder, err := d.finder(db, model, version)
+			if err != nil {
 				return nil, fmt.Errorf("%s: %w", model, err)
-			} else if version != autotune.Off {
-				finder.Families["cublaslt"] = version
 			}
-			var missed []gap
-			for _, it := range items {
-				if !it.Shape.Empty() && !finder.Covers(it.Shape, !d.noBorrow) {
-					missed = append(missed, gap{it.Name, fieldsOf(it.Shape), model, finder.Absence(it.Shape)})
-				}
-			}
-			tries = append(tries, missed)
+			byVersion = append(byVersion, d.missed(finder, items))
 		}
-		gaps = append(gaps, slices.MinFunc(tries, func(a, b []gap) int { return len(a) - len(b) })...)
+		gaps = append(gaps, slices.MinFunc(byVersion, func(a, b []gap) int { return len(a) - len(b) })...)
 	}
 	return gaps, nil
 }
 
-// cublaslts returns the versions that a model may meet. A machine has only one, which must cover all.
-func (d deployment) cublaslts(model string, decisions []cache.Decision) (versions []string) {
+// finder returns what an engine of this build would use to search the database, on a model with a version of cuBLASLt.
+func (d deployment) finder(db *store.DB, model, cublasltVersion string) (lookup.Finder, error) {
+	libraries := map[string]string{}
+	if cublasltVersion != autotune.Off {
+		libraries[cublaslt.Spec.Name] = cublasltVersion
+	}
+	families, err := lookup.FamiliesOf(model, libraries)
+	if err != nil {
+		return lookup.Finder{}, err
+	}
+	requirements := lookup.Requirements{
+		Families: families,
+		Effort:   d.effort.String(),
+		Excludes: func(cache.Entrant) bool { return false },
+	}
+	return lookup.Finder{Requirements: requirements, Layers: []*store.DB{db}, Models: []string{model}, Variant: d.variant}, nil
+}
+
+func (d deployment) missed(finder lookup.Finder, items []workload.Item) []gap {
+	var gaps []gap
+	for _, item := range items {
+		if item.Shape.Empty() || finder.Covers(item.Shape, !d.noBorrow) {
+			continue
+		}
+		gaps = append(gaps, gap{
+			Name:        item.Name,
+			shapeFields: fieldsOf(item.Shape),
+			Device:      finder.Models[0],
+			Reason:      finder.WhyMissed(item.Shape),
+		})
+	}
+	return gaps
+}
+
+// cublasltVersions returns the version that the flag gives, or else every version that raced on a model.
+func (d deployment) cublasltVersions(model string, decisions []cache.Decision) []string {
+	var versions []string
 	for _, decision := range decisions {
-		if version := decision.Families["cublaslt"]; decision.Device == model && version != "" && !slices.Contains(versions, version) {
+		version := decision.Families[cublaslt.Spec.Name]
+		if decision.Device == model && version != "" && !slices.Contains(versions, version) {
 			versions = append(versions, version)
 		}
 	}

@@ -9,12 +9,12 @@ import (
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/candidates/cpu"
-	"github.com/gemmtune/gemmtune/internal/candidates/native"
+	"github.com/gemmtune/gemmtune/internal/candidates/family"
 	"github.com/gemmtune/gemmtune/internal/cublaslt"
 )
 
 // baselineWorkspace is the bytes of workspace that the baseline's cuBLASLt algorithms get.
-const baselineWorkspace = native.Workspace
+const baselineWorkspace = cublaslt.Workspace
 
 // baseline provides the kernels that a program would run without gemmtune: those that cuBLASLt's heuristic
 // suggests on a GPU, or the CPU candidates on the host.
@@ -77,12 +77,15 @@ func heuristicKernels(handle *cublaslt.Handle, shape gemm.Shape) ([]candidates.K
 }
 
 func cpuKernels(shape gemm.Shape) ([]candidates.Kernel, error) {
-	family := cpu.New()
-	offers, offerErr := family.Offer(shape)
+	onCPU, err := cpu.Spec.Open(family.Config{})
+	if err != nil {
+		return nil, err
+	}
+	offers, offerErr := onCPU.Offer(shape)
 
 	var kernels []candidates.Kernel
 	for _, offer := range offers {
-		kernel, err := family.Build(shape, offer)
+		kernel, err := onCPU.Build(shape, offer)
 		if err != nil {
 			return kernels, err
 		}

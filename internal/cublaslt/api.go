@@ -61,9 +61,7 @@ const (
 	statusAllocFailed  = 3
 	statusNotSupported = 15
 
-	typeF32  = 0
-	typeF16  = 2
-	typeBF16 = 14
+	typeF32 = 0
 
 	computeF32  = 68
 	computeTF32 = 77

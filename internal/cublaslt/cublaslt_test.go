@@ -10,6 +10,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/element"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
 
@@ -58,9 +60,9 @@ func TestTheBindingMatchesTheHeaders(t *testing.T) {
 		"CUBLAS_STATUS_SUCCESS":        statusSuccess,
 		"CUBLAS_STATUS_ALLOC_FAILED":   statusAllocFailed,
 		"CUBLAS_STATUS_NOT_SUPPORTED":  statusNotSupported,
-		"CUDA_R_32F":                   typeF32,
-		"CUDA_R_16F":                   typeF16,
-		"CUDA_R_16BF":                  typeBF16,
+		"CUDA_R_32F":                   typeF32 | element.Of(gemm.F32).CUDAType,
+		"CUDA_R_16F":                   element.Of(gemm.F16).CUDAType,
+		"CUDA_R_16BF":                  element.Of(gemm.BF16).CUDAType,
 		"CUBLAS_COMPUTE_32F":           computeF32,
 		"CUBLAS_COMPUTE_32F_FAST_TF32": computeTF32,
 		"CUBLAS_OP_N":                  0,

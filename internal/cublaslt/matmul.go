@@ -10,15 +10,16 @@ import (
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/dl"
+	"github.com/gemmtune/gemmtune/internal/element"
 )
 
-var (
-	dataTypes = map[gemm.Type]uintptr{gemm.BF16: typeBF16, gemm.F16: typeF16, gemm.F32: typeF32}
-	epilogues = map[gemm.Epilogue]uint32{
-		gemm.None: epilogueNone, gemm.ReLU: epilogueReLU, gemm.GELU: epilogueGELU,
-		gemm.Bias: epilogueBias, gemm.BiasReLU: epilogueBiasReLU, gemm.BiasGELU: epilogueBiasGELU,
-	}
-)
+// Workspace is the bytes of workspace that NVIDIA recommends for Hopper, which is more than earlier GPUs use.
+const Workspace = 32 << 20
+
+var epilogues = map[gemm.Epilogue]uint32{
+	gemm.None: epilogueNone, gemm.ReLU: epilogueReLU, gemm.GELU: epilogueGELU,
+	gemm.Bias: epilogueBias, gemm.BiasReLU: epilogueBiasReLU, gemm.BiasGELU: epilogueBiasGELU,
+}
 
 // Matmul holds the descriptors of one shape. It is safe for concurrent use.
 //
@@ -27,22 +28,38 @@ var (
 type Matmul struct {
 	h                      *Handle
 	desc, left, right, out uintptr
-	compute, input, output uintptr // the types
-	// bias is held from setting the descriptor's bias pointer to the launch that reads it.
+	compute, input, output uintptr // the compute type and the element types, in cuBLASLt's numbering
+	// bias is locked from the setting of the descriptor's bias pointer until the launch that reads it.
 	bias    sync.Mutex
 	hasBias bool
 }
 
+// InRange reports whether cuBLASLt can take the sizes of a shape.
+func InRange(shape gemm.Shape) bool {
+	return min(shape.M, shape.N, shape.K) > 0 && max(shape.M, shape.N, shape.K, shape.Batch) <= math.MaxInt32
+}
+
 // NewMatmul describes a valid shape to cuBLASLt.
 func (h *Handle) NewMatmul(shape gemm.Shape) (*Matmul, error) {
-	if shape.Empty() || shape.K == 0 || max(shape.M, shape.N, shape.K, shape.Batch) > math.MaxInt32 {
+	if !InRange(shape) {
 		return nil, fmt.Errorf("%w: each dimension must be from 1 to 2^31-1", ErrNotSupported)
 	}
-	m := &Matmul{h: h, hasBias: shape.Epilogue.HasBias(), compute: computeF32, input: dataTypes[shape.A().Type], output: dataTypes[shape.C().Type]}
+	m := &Matmul{
+		h:       h,
+		compute: computeF32,
+		input:   element.Of(shape.A().Type).CUDAType,
+		output:  element.Of(shape.C().Type).CUDAType,
+		hasBias: shape.Epilogue.HasBias(),
+	}
 	if shape.Type == gemm.TF32 {
 		m.compute = computeTF32
 	}
-	err := errors.Join(m.describe(shape), m.layout(&m.left, shape.B()), m.layout(&m.right, shape.A()), m.layout(&m.out, shape.C()))
+	err := errors.Join(
+		m.describe(shape),
+		m.layout(&m.left, shape.B()),
+		m.layout(&m.right, shape.A()),
+		m.layout(&m.out, shape.C()),
+	)
 	if err != nil {
 		return nil, errors.Join(err, m.Close())
 	}
@@ -53,11 +70,14 @@ func (m *Matmul) describe(shape gemm.Shape) error {
 	if err := m.h.call(m.h.descCreate, uintptr(unsafe.Pointer(&m.desc)), m.compute, typeF32); err != nil {
 		return err
 	}
-	op := map[bool]int32{true: opTranspose}
+	epilogue, known := epilogues[shape.Epilogue]
+	if !known {
+		return fmt.Errorf("%w: it has no epilogue %v", ErrNotSupported, shape.Epilogue)
+	}
 	err := errors.Join(
-		set(m.h, m.h.descSet, m.desc, descTransA, op[shape.TransB]),
-		set(m.h, m.h.descSet, m.desc, descTransB, op[shape.TransA]),
-		set(m.h, m.h.descSet, m.desc, descEpilogue, epilogues[shape.Epilogue]),
+		set(m.h, m.h.descSet, m.desc, descTransA, operation(shape.TransB)),
+		set(m.h, m.h.descSet, m.desc, descTransB, operation(shape.TransA)),
+		set(m.h, m.h.descSet, m.desc, descEpilogue, epilogue),
 	)
 	if err == nil && m.hasBias {
 		// The heuristic looks at the pointer's alignment. Run sets the real one.
@@ -66,8 +86,17 @@ func (m *Matmul) describe(shape gemm.Shape) error {
 	return err
 }
 
+// operation returns a cublasOperation_t.
+func operation(transposed bool) int32 {
+	if transposed {
+		return opTranspose
+	}
+	return 0
+}
+
 func (m *Matmul) layout(handle *uintptr, l gemm.Layout) error {
-	err := m.h.call(m.h.layoutCreate, uintptr(unsafe.Pointer(handle)), dataTypes[l.Type], uintptr(l.Cols), uintptr(l.Rows), uintptr(l.LD))
+	dataType := element.Of(l.Type).CUDAType
+	err := m.h.call(m.h.layoutCreate, uintptr(unsafe.Pointer(handle)), dataType, uintptr(l.Cols), uintptr(l.Rows), uintptr(l.LD))
 	if err != nil || l.Batch == 1 {
 		return err
 	}

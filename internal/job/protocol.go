@@ -28,19 +28,19 @@ type message struct {
 type messageKind string
 
 const (
-	// ready means that the worker has opened its device. Text is the device's model.
-	ready messageKind = "ready"
-	// turn means that the candidate named in Text is about to be checked or sampled, and restarts the hang
+	// msgReady means that the worker has opened its device. Text is the device's model.
+	msgReady messageKind = "ready"
+	// msgRunning means that the candidate named in Text is about to be checked or sampled, and restarts the hang
 	// timeout. An empty Text means that no candidate is running.
-	turn messageKind = "turn"
-	// done means that the request is finished, and carries its Result.
-	done messageKind = "done"
-	// lost means that the device has faulted, and only a new process can use it. Text is the cause.
-	lost messageKind = "lost"
-	// failed reports an error that a new worker would not cure, and ends the job. Text is the error.
-	failed messageKind = "failed"
-	// misused is like failed, for a mistake in the worker's arguments.
-	misused messageKind = "misused"
+	msgRunning messageKind = "turn"
+	// msgDone means that the request is finished, and carries its Result.
+	msgDone messageKind = "done"
+	// msgDeviceLost means that the device has faulted, and only a new process can use it. Text is the cause.
+	msgDeviceLost messageKind = "lost"
+	// msgFailed reports an error that a new worker would not cure, and ends the job. Text is the error.
+	msgFailed messageKind = "failed"
+	// msgUsageError is like msgFailed, for a mistake in the worker's arguments.
+	msgUsageError messageKind = "misused"
 )
 
 // Result is the outcome of tuning one shape on one model of device.

@@ -14,7 +14,6 @@ import (
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
-	"github.com/gemmtune/gemmtune/internal/race"
 	"github.com/gemmtune/gemmtune/internal/rig"
 )
 
@@ -42,16 +41,16 @@ func Serve(engine *autotune.Engine, in io.Reader, out io.Writer) error {
 	if err := checkIdle(engine.Device()); errors.Is(err, rig.ErrBusy) {
 		fmt.Fprintf(out, "Warning: on %s, %v. No decision is stored until the device is idle.\n", info.Address, err)
 	}
-	send(out, message{Kind: ready, Text: info.Model})
+	send(out, message{Kind: msgReady, Text: info.Model})
 
 	for req := range requests {
-		reply := decide(ctx, engine, req, out)
+		reply := handleRequest(ctx, engine, req, out)
 		// After a cancellation, an error says nothing about the shape, so only a plan is worth reporting.
 		hasPlan := reply.Result.Source != ""
 		if ctx.Err() == nil || hasPlan {
 			send(out, reply)
 		}
-		if reply.Kind == lost || reply.Kind == failed {
+		if reply.Kind == msgDeviceLost || reply.Kind == msgFailed {
 			return nil // closing the engine would only repeat the error
 		}
 	}
@@ -61,9 +60,9 @@ func Serve(engine *autotune.Engine, in io.Reader, out io.Writer) error {
 // ReportStartError tells the supervisor why a worker could not open its engine. If isUsage is true,
 // [Job.Run] returns the error as a [UsageError].
 func ReportStartError(out io.Writer, err error, isUsage bool) {
-	kind := failed
+	kind := msgFailed
 	if isUsage {
-		kind = misused
+		kind = msgUsageError
 	}
 	send(out, message{Kind: kind, Text: err.Error()})
 }
@@ -96,32 +95,45 @@ func checkIdle(dev device.Device) error {
 	return errors.Join(r.Quiet(), r.Close())
 }
 
-func decide(ctx context.Context, engine *autotune.Engine, r request, out io.Writer) message {
+// handleRequest tunes one shape, and returns the reply for the supervisor.
+func handleRequest(ctx context.Context, engine *autotune.Engine, r request, out io.Writer) message {
 	shape, err := gemm.Parse(r.Shape)
 	if err != nil {
-		return message{Kind: failed, Text: err.Error()}
+		return message{Kind: msgFailed, Text: err.Error()}
 	}
-	announce := func(name string) { send(out, message{Kind: turn, Text: name}) }
-	plan, err := engine.DispatchContext(race.WithWatch(ctx, race.Watch{Turn: announce, Fatal: r.Fatal}), shape)
+	announce := func(candidate string) { send(out, message{Kind: msgRunning, Text: candidate}) }
+	plan, err := engine.DispatchSupervised(ctx, shape, autotune.Supervision{Running: announce, Fatal: r.Fatal})
 	if errors.Is(err, device.ErrLost) {
 		_, cause, _ := strings.Cut(err.Error(), device.ErrLost.Error()+": ")
-		return message{Kind: lost, Text: cause}
-	} else if err != nil {
-		return message{Kind: done, Result: Result{Failure: err.Error()}}
+		return message{Kind: msgDeviceLost, Text: cause}
 	}
-	// What is reported must be on disk, for the next shape may be this process's last.
+	if err != nil {
+		return message{Kind: msgDone, Result: Result{Failure: err.Error()}}
+	}
+
+	// The decision must be on disk before it is reported, because the next shape may end this process.
 	err = engine.Flush()
 	for try := 1; try < flushTries && errors.Is(err, cache.ErrBusy); try++ {
-		announce("")
+		announce("") // so that the supervisor does not take the wait for a hang
 		err = engine.Flush()
 	}
 	if err != nil {
-		return message{Kind: failed, Text: fmt.Sprintf("the decision for %v cannot be stored: %v", shape, err)}
+		return message{Kind: msgFailed, Text: fmt.Sprintf("the decision for %v cannot be stored: %v", shape, err)}
 	}
+	return message{Kind: msgDone, Result: resultOf(plan)}
+}
+
+func resultOf(plan *autotune.Plan) Result {
 	d := plan.Decision()
-	result := Result{Source: string(plan.Source()), Variant: d.Variant, Winner: plan.Entrant(), Default: d.Default(), Families: d.Families}
+	result := Result{
+		Source:   string(plan.Source()),
+		Variant:  d.Variant,
+		Winner:   plan.Entrant(),
+		Default:  d.Default(),
+		Families: d.Families,
+	}
 	if err := plan.Unsettled(); err != nil {
 		result.Unsettled = err.Error()
 	}
-	return message{Kind: done, Result: result}
+	return result
 }

@@ -123,7 +123,7 @@ func (w *worker) awaitReply(ctx context.Context, timeout time.Duration) (message
 			if !alive {
 				return message{}, exitError(w.cmd.ProcessState, candidate)
 			}
-			if m.Kind != turn {
+			if m.Kind != msgRunning {
 				return m, replyError(m, candidate)
 			}
 			candidate = m.Text
@@ -137,9 +137,9 @@ func (w *worker) awaitReply(ctx context.Context, timeout time.Duration) (message
 func (w *worker) interrupt(ctx context.Context, candidate string) (message, error) {
 	last, graceful := w.stop()
 	switch last.Kind {
-	case done:
+	case msgDone:
 		return last, nil
-	case turn:
+	case msgRunning:
 		candidate = last.Text
 	}
 
@@ -153,11 +153,11 @@ func (w *worker) interrupt(ctx context.Context, candidate string) (message, erro
 // replyError returns the error that a reply reports, or nil if it reports none.
 func replyError(reply message, candidate string) error {
 	switch reply.Kind {
-	case lost:
+	case msgDeviceLost:
 		return &crashError{candidate, fmt.Sprintf("faulted (%s)", reply.Text)}
-	case failed:
+	case msgFailed:
 		return errors.New(reply.Text)
-	case misused:
+	case msgUsageError:
 		return UsageError{errors.New(reply.Text)}
 	}
 	return nil

@@ -12,7 +12,7 @@ import (
 	"github.com/gemmtune/gemmtune/sm"
 )
 
-// ErrUnsupported is a kernel's refusal of a problem.
+// ErrUnsupported is returned when a CUTLASS kernel says that it cannot run a problem.
 var ErrUnsupported = errors.New("the kernel cannot run this problem")
 
 // Problem mirrors the struct in pack.h.
@@ -30,41 +30,38 @@ type Operands struct {
 	Alpha, Beta                      float32
 }
 
-// Library is a tier's loaded library.
+// Library is a tier's loaded shared library. Its functions are declared in pack.h.
 type Library struct {
-	// Version is that of the [Recipe] that it was built from.
-	Version string
-
 	tier, probe, find, stages, smemBytes, prepare, launch, statusText *dl.Func
 }
 
-// loaded holds a function a tier that loads it once: a library cannot be unloaded.
+// loaded holds, for each tier, a function that loads its library once. A library cannot be unloaded.
 var loaded sync.Map
 
 // Load returns a tier's library from the embedded pack.
 func Load(tier sm.Tier) (*Library, error) {
 	load, _ := loaded.LoadOrStore(tier, sync.OnceValues(func() (*Library, error) {
 		if runtime.GOOS != "linux" || runtime.GOARCH != "amd64" {
-			return nil, fmt.Errorf("%w: the CUTLASS kernels are built for linux/amd64, not %s/%s", device.ErrUnsupported, runtime.GOOS, runtime.GOARCH)
+			platform := runtime.GOOS + "/" + runtime.GOARCH
+			return nil, fmt.Errorf("%w: the CUTLASS kernels are built for linux/amd64, not %s", device.ErrUnsupported, platform)
 		}
-		image, file, err := Unpack(tier.String())
+		image, err := Unpack(tier.String())
 		if err != nil {
 			return nil, err
 		}
-		return LoadImage(tier, file.Version, image)
+		return LoadImage(tier, image)
 	}))
 	return load.(func() (*Library, error))()
 }
 
 // LoadImage loads a tier's library from memory. The NVIDIA driver's library must be loadable.
-func LoadImage(tier sm.Tier, version string, image []byte) (*Library, error) {
+func LoadImage(tier sm.Tier, image []byte) (*Library, error) {
 	lib, err := dl.OpenImage("gemmtune-"+tier.String(), image)
 	if err != nil {
 		return nil, err
 	}
 	var table dl.Table
 	l := &Library{
-		Version:    version,
 		tier:       table.Func("gemmtune_tier"),
 		probe:      table.Func("gemmtune_probe"),
 		find:       table.Func("gemmtune_find"),
@@ -87,49 +84,61 @@ func LoadImage(tier sm.Tier, version string, image []byte) (*Library, error) {
 // driver is too old for its PTX.
 func (l *Library) Probe() error { return l.check(l.probe.Call()) }
 
-// Entry is a variant within a loaded library.
+// Entry is one kernel within a loaded library.
 type Entry struct {
-	lib     *Library
-	variant uintptr
+	lib      *Library
+	instance uintptr // a pointer to the C++ Instance
 }
 
-// Find returns the entry of a variant.
-func (l *Library) Find(v Variant) (Entry, error) {
-	variant := l.find.Call(uintptr(dl.CString(v.Name())))
-	if variant == 0 {
-		return Entry{}, fmt.Errorf("the pack lacks %s: rebuild it", v.Name())
+// Find returns the library's entry for an instance.
+func (l *Library) Find(instance Instance) (Entry, error) {
+	pointer := l.find.Call(uintptr(dl.CString(instance.Name())))
+	if pointer == 0 {
+		return Entry{}, errNotInPack(instance.Name())
 	}
-	return Entry{l, variant}, nil
+	return Entry{l, pointer}, nil
 }
 
-// Resources returns what the variant uses.
+// Resources asks the library what the kernel uses.
 func (e Entry) Resources() Resources {
-	return Resources{int(int32(e.lib.stages.Call(e.variant))), int(int32(e.lib.smemBytes.Call(e.variant)))}
+	return Resources{
+		Stages:    int(int32(e.lib.stages.Call(e.instance))),
+		SmemBytes: int(int32(e.lib.smemBytes.Call(e.instance))),
+	}
 }
 
 // Prepare loads the kernel into the current context, and returns the workspace that p needs.
 func (e Entry) Prepare(p *Problem) (workspace int, err error) {
 	var size uint64
-	status := e.lib.prepare.Call(e.variant, uintptr(unsafe.Pointer(p)), uintptr(unsafe.Pointer(&size)))
+	status := e.lib.prepare.Call(e.instance, uintptr(unsafe.Pointer(p)), uintptr(unsafe.Pointer(&size)))
 	return int(size), e.lib.check(status)
 }
 
 // Launch enqueues a prepared problem in the current context.
 func (e Entry) Launch(p *Problem, o *Operands) error {
-	return e.lib.check(e.lib.launch.Call(e.variant, uintptr(unsafe.Pointer(p)), uintptr(unsafe.Pointer(o))))
+	return e.lib.check(e.lib.launch.Call(e.instance, uintptr(unsafe.Pointer(p)), uintptr(unsafe.Pointer(o))))
 }
 
+// The statuses that the library's functions return. The positive ones are values of cudaError_t.
+const (
+	statusOK                 = 0
+	statusUnsupported        = -1
+	statusMemoryAllocation   = 2
+	statusInsufficientDriver = 35
+	statusNoKernelImage      = 209
+	statusUnsupportedPTX     = 222
+)
+
+// check turns a status into an error.
 func (l *Library) check(status uintptr) error {
-	// pack.h has the first two, and the rest are CUDA's.
-	const ok, unsupported, outOfMemory, oldDriver, noImage, newPTX = 0, -1, 2, 35, 209, 222
 	switch int32(status) {
-	case ok:
+	case statusOK:
 		return nil
-	case unsupported:
+	case statusUnsupported:
 		return ErrUnsupported
-	case outOfMemory:
+	case statusMemoryAllocation:
 		return device.ErrOutOfMemory
-	case oldDriver, noImage, newPTX:
+	case statusInsufficientDriver, statusNoKernelImage, statusUnsupportedPTX:
 		return fmt.Errorf("%w: %s", device.ErrUnsupported, dl.String(l.statusText.Call(status)))
 	}
 	return errors.New(dl.String(l.statusText.Call(status)))

@@ -3,6 +3,7 @@ package kernels
 import (
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/element"
 )
 
 // Matrix mirrors the struct in matrix.cuh.
@@ -20,33 +21,48 @@ type Gemm struct {
 	Alpha, Beta   float32
 }
 
-var (
-	elements    = [...]int64{gemm.BF16: 0, gemm.F16: 1, gemm.F32: 2}
-	activations = [...]int64{gemm.None: 0, gemm.ReLU: 1, gemm.GELU: 2}
-)
+// activationCodes are the values of the enum Activation in matrix.cuh.
+var activationCodes = [...]int64{gemm.None: 0, gemm.ReLU: 1, gemm.GELU: 2}
 
-// NewMatrix returns an operand as stored, or transposed. One with no elements has no address.
-func NewMatrix(b device.Buffer, l gemm.Layout, transposed bool) Matrix {
-	m := Matrix{b.Addr(), elements[l.Type], int64(l.Batch), int64(l.Rows), int64(l.Cols), int64(l.Stride), int64(l.LD), 1}
-	if l.Span() == 0 {
-		m.Data = 0
+// NewMatrix returns an operand as it is stored. A matrix with no elements has a null address.
+func NewMatrix(b device.Buffer, l gemm.Layout) Matrix {
+	m := Matrix{
+		Element: element.Of(l.Type).KernelCode,
+		Batch:   int64(l.Batch), Rows: int64(l.Rows), Cols: int64(l.Cols),
+		BatchStep: int64(l.Stride), RowStep: int64(l.LD), ColStep: 1,
 	}
-	if transposed {
-		m.Rows, m.Cols, m.RowStep, m.ColStep = m.Cols, m.Rows, m.ColStep, m.RowStep
+	if l.Span() > 0 {
+		m.Data = b.Addr()
 	}
 	return m
 }
 
-// NewGemm returns a GEMM as the plain kernels take it.
-func NewGemm(s gemm.Shape, o device.Operands) Gemm {
-	return Gemm{
-		A: NewMatrix(o.A, s.A(), s.TransA), B: NewMatrix(o.B, s.B(), s.TransB),
-		C: NewMatrix(o.C, s.C(), false), Bias: NewMatrix(o.Bias, s.Bias(), false),
-		Activation: activations[s.Epilogue.Activation()], Alpha: o.Alpha(), Beta: o.Beta(),
-	}
+func (m *Matrix) transpose() {
+	m.Rows, m.Cols = m.Cols, m.Rows
+	m.RowStep, m.ColStep = m.ColStep, m.RowStep
 }
 
-// Tiles returns the square tiles of a side that cover every C of a batch.
+// NewGemm returns a GEMM as our own kernels take it, with A as M×K and B as K×N.
+func NewGemm(s gemm.Shape, o device.Operands) Gemm {
+	g := Gemm{
+		A:          NewMatrix(o.A, s.A()),
+		B:          NewMatrix(o.B, s.B()),
+		C:          NewMatrix(o.C, s.C()),
+		Bias:       NewMatrix(o.Bias, s.Bias()),
+		Activation: activationCodes[s.Epilogue.Activation()],
+		Alpha:      o.Alpha(),
+		Beta:       o.Beta(),
+	}
+	if s.TransA {
+		g.A.transpose()
+	}
+	if s.TransB {
+		g.B.transpose()
+	}
+	return g
+}
+
+// Tiles returns how many square tiles with that side it takes to cover every C of a batch.
 func Tiles(s gemm.Shape, side int) int {
 	return s.C().Batch * ((s.M + side - 1) / side) * ((s.N + side - 1) / side)
 }

@@ -1,5 +1,8 @@
-// Package kernels holds the GPU code: its sources, the table of CUTLASS variants, and the compiled
-// pack that is embedded in every program.
+// Package kernels holds the pack: the compiled GPU code that is embedded in every program.
+//
+// The pack has two kinds of file. A fatbin holds kernels of our own, and the CUDA driver loads it. Its
+// source lies in the package that launches it, which describes the build with a [Fatbin]. A tier's shared
+// library holds CUTLASS kernels. Its sources are in src, and table.go lists the kernels to compile.
 package kernels
 
 //go:generate go run ./build
@@ -8,75 +11,116 @@ import (
 	"embed"
 	"encoding/json"
 	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
 
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/gemmtune/gemmtune/cuda"
+	"github.com/gemmtune/gemmtune/sm"
 )
 
 //go:embed pack
 var pack embed.FS
 
-// The fatbins of the pack. A tier's library goes by the tier's name.
-const (
-	SIMT    = "simt"
-	Skinny  = "skinny"
-	Realign = "realign"
-	Rig     = "rig"
-)
-
 // Manifest describes the pack.
 type Manifest struct {
-	Generated string          `json:"generated"`
-	Toolchain []string        `json:"toolchain"`
-	Files     map[string]File `json:"files"`
+	Generated string   `json:"generated"`
+	Toolchain []string `json:"toolchain"`
+	// Files are keyed by the name of their [Recipe].
+	Files map[string]File `json:"files"`
 }
 
-// File describes one file of the pack.
+// File describes one file of the pack. Hash, Versions, Archs and PTX are those of the [Recipe] that built it.
 type File struct {
-	// Hash and Version are those of the [Recipe] that it was built from.
-	Hash    string   `json:"hash"`
-	Version string   `json:"version"`
-	Archs   []string `json:"archs"`
-	PTX     string   `json:"ptx,omitempty"`
-	// Variants has a library's kernels by their variants' names, and a fatbin's by their own.
-	Variants map[string]Resources `json:"variants,omitempty"`
+	Hash     string            `json:"hash"`
+	Versions map[string]string `json:"versions"`
+	Archs    []string          `json:"archs"`
+	PTX      string            `json:"ptx,omitempty"`
+	// Kernels are keyed by [Instance.Name] in a tier's library, and by symbol in a fatbin.
+	Kernels map[string]Resources `json:"kernels,omitempty"`
 }
 
-// Resources is what a kernel turned out to use.
+// Version returns the distinct versions of the file's sources, joined by "+".
+func (f File) Version() string {
+	return strings.Join(slices.Compact(slices.Sorted(maps.Values(f.Versions))), "+")
+}
+
+// ArchFor returns the code in a fatbin that a GPU runs: the architecture of its machine code, or else of the PTX.
+func (f File) ArchFor(capability sm.Capability) string {
+	// Machine code runs on every GPU of its major version, and the fatbins have the first of each.
+	if arch := fmt.Sprintf("sm_%d0", capability.Major); slices.Contains(f.Archs, arch) {
+		return arch
+	}
+	return f.PTX
+}
+
+// Resources is what a compiled kernel uses.
 type Resources struct {
 	Stages    int `json:"stages"`
 	SmemBytes int `json:"smem_bytes"`
 }
 
-// ReadManifest returns the manifest of the embedded pack.
-func ReadManifest() (Manifest, error) {
-	var m Manifest
-	text, err := pack.ReadFile("pack/manifest.json")
-	if err == nil {
-		err = json.Unmarshal(text, &m)
-	}
-	return m, err
-}
+// Fits reports whether the kernel runs on a GPU that allows a block that much shared memory.
+func (r Resources) Fits(sharedBytes int) bool { return r.SmemBytes <= sharedBytes }
 
-// Unpack returns a file of the pack, decompressed, and its description.
-func Unpack(name string) (image []byte, file File, err error) {
-	defer func() {
-		if err != nil {
-			err = fmt.Errorf("unpacking the %s kernels: %w", name, err)
-		}
-	}()
+// ReadManifest returns the manifest of the embedded pack. Callers share it, and must not change it.
+var ReadManifest = sync.OnceValues(func() (Manifest, error) {
+	text, err := pack.ReadFile("pack/manifest.json")
+	if err != nil {
+		return Manifest{}, err
+	}
+	var manifest Manifest
+	err = json.Unmarshal(text, &manifest)
+	return manifest, err
+})
+
+// Describe returns the manifest's entry for a file of the pack.
+func Describe(name string) (File, error) {
 	manifest, err := ReadManifest()
 	if err != nil {
-		return nil, File{}, err
+		return File{}, err
 	}
+	file, found := manifest.Files[name]
+	if !found {
+		return File{}, errNotInPack(name)
+	}
+	return file, nil
+}
+
+func errNotInPack(name string) error {
+	return fmt.Errorf("the kernel pack lacks %s: run go generate ./internal/kernels", name)
+}
+
+// Unpack returns a file of the pack, decompressed.
+func Unpack(name string) ([]byte, error) {
 	compressed, err := pack.ReadFile("pack/" + name + ".zst")
 	if err != nil {
-		return nil, File{}, err
+		return nil, errNotInPack(name)
 	}
 	decoder, err := zstd.NewReader(nil)
 	if err != nil {
-		return nil, File{}, err
+		return nil, err
 	}
 	defer decoder.Close()
-	image, err = decoder.DecodeAll(compressed, nil)
-	return image, manifest.Files[name], err
+	image, err := decoder.DecodeAll(compressed, nil)
+	if err != nil {
+		return nil, fmt.Errorf("unpacking the %s kernels: %w", name, err)
+	}
+	return image, nil
+}
+
+// LoadFatbin loads a fatbin of the pack on a GPU.
+func LoadFatbin(gpu *cuda.Device, name string) (*cuda.Module, error) {
+	image, err := Unpack(name)
+	if err != nil {
+		return nil, err
+	}
+	module, err := gpu.LoadModule(image)
+	if err != nil {
+		return nil, fmt.Errorf("loading the %s kernels: %w", name, err)
+	}
+	return module, nil
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
@@ -14,22 +15,18 @@ import (
 	"github.com/gemmtune/gemmtune/sm"
 )
 
-func TestThePackIsBuiltFromTheseSources(t *testing.T) {
-	for _, recipe := range Recipes() {
-		image, file, err := Unpack(recipe.Name)
-		if err != nil || len(image) == 0 || file.Hash != recipe.Hash() || file.Version != recipe.Version {
-			t.Errorf("%s is stale, so run go generate ./internal/kernels (%v)", recipe.Name, err)
-		}
-		// A name given twice would make the manifest the shorter.
-		if variants := Variants(recipe.Tier); recipe.Tier != sm.Fallback && len(variants) != len(file.Variants) {
-			t.Errorf("%s has %d variants, and its manifest %d", recipe.Name, len(variants), len(file.Variants))
+func TestNoTwoKernelsOfATierShareAName(t *testing.T) {
+	for _, tier := range Tiers() {
+		file, err := Describe(tier.String())
+		if instances := Instances(tier); err != nil || len(instances) != len(file.Kernels) {
+			t.Errorf("%v has %d kernels, and its manifest %d (%v)", tier, len(instances), len(file.Kernels), err)
 		}
 	}
 }
 
 func TestNoLibraryCarriesASearchPathOfItsBuilders(t *testing.T) {
 	for _, tier := range Tiers() {
-		image, _, _ := Unpack(tier.String())
+		image, _ := Unpack(tier.String())
 		file, err := elf.NewFile(bytes.NewReader(image))
 		if err != nil {
 			t.Fatal(err)
@@ -61,12 +58,12 @@ func TestThePackStaysUnder12MB(t *testing.T) {
 }
 
 func TestANewRowChangesThePackButNoKernelsVersion(t *testing.T) {
-	before := library(sm.SM90)
+	before := TierRecipe(sm.SM90)
 	defer func(was []row) { table[sm.SM90] = was }(table[sm.SM90])
 	table[sm.SM90] = append([]row{{PingPong, Tile{64, 64, 64}, cluster(1, 1), tt}}, table[sm.SM90]...)
-	after := library(sm.SM90)
-	if after.Hash() == before.Hash() || after.Version != before.Version {
-		t.Errorf("the hash went from %s to %s, and the version from %s to %s", before.Hash(), after.Hash(), before.Version, after.Version)
+	after := TierRecipe(sm.SM90)
+	if after.Hash() == before.Hash() || !maps.Equal(after.Versions, before.Versions) {
+		t.Errorf("the hash went from %s to %s, and the versions from %s to %s", before.Hash(), after.Hash(), before.Versions, after.Versions)
 	}
 	for _, unit := range before.Units {
 		kept := slices.ContainsFunc(after.Units, func(u Unit) bool { return after.ObjectName(u) == before.ObjectName(unit) })
@@ -76,11 +73,45 @@ func TestANewRowChangesThePackButNoKernelsVersion(t *testing.T) {
 	}
 }
 
+func TestASecondSourceForTheSameTypeAndLayoutLeavesTheFirstsVersionAlone(t *testing.T) {
+	before := TierRecipe(sm.SM86)
+	defer func(was []row) { table[sm.SM86] = was }(table[sm.SM86])
+	table[sm.SM86] = append([]row{{PingPong, Tile{64, 64, 64}, cluster(1, 1), nt}}, table[sm.SM86]...)
+	after := TierRecipe(sm.SM86)
+	if len(after.Versions) != 2 || after.Versions["sm80.cuh"] != before.Versions["sm80.cuh"] || after.Versions["sm90.cuh"] == after.Versions["sm80.cuh"] {
+		t.Errorf("the versions went from %v to %v", before.Versions, after.Versions)
+	}
+	// The new source has a unit for each of its two types.
+	if len(after.Units) != len(before.Units)+2 {
+		t.Errorf("there were %d units, and are %d", len(before.Units), len(after.Units))
+	}
+}
+
+func TestOnlyAnEditOfTheCodeChangesAVersion(t *testing.T) {
+	version := func(source, instances string) string {
+		return Fatbin{Name: "k", Source: source, Instances: instances, Archs: AllArchs}.Recipe().Versions["k.cu"]
+	}
+	const original = "#define A 1\nf(\"a//b\");\n"
+	for source, same := range map[string]bool{
+		"// Why.\n\n#define A 1\n  f(\"a//b\");  // \"quoted\n": true,
+		"#define A 2\nf(\"a//b\");\n":                           false,
+		"#define A 1\nf(\"a//c\");\n":                           false,
+		"#define A 1 f(\"a//b\");\n":                            false,
+	} {
+		if got := version(source, "") == version(original, ""); got != same {
+			t.Errorf("%q has the same version: %t", source, got)
+		}
+	}
+	if version(original, "KERNEL(8)") != version(original, "") {
+		t.Error("a new instance changed the version")
+	}
+}
+
 func TestEveryTierHasEachTypeInEachLayoutOfTraining(t *testing.T) {
 	for _, tier := range Tiers() {
 		has := map[string]bool{}
-		for _, v := range Variants(tier) {
-			has[v.group()] = true
+		for _, v := range Instances(tier) {
+			has[v.namePrefix()] = true
 		}
 		for _, element := range []string{"bf16", "f16", "f32"} {
 			for _, layout := range []string{"nn", "nt", "tn"} {
@@ -121,7 +152,7 @@ func TestEveryKernelFitsItsOwnTiersChip(t *testing.T) {
 }
 
 func TestADamagedLibraryIsAnError(t *testing.T) {
-	if _, err := LoadImage(sm.SM80, "", []byte("no library")); err == nil || !strings.Contains(err.Error(), "sm80") {
+	if _, err := LoadImage(sm.SM80, []byte("no library")); err == nil || !strings.Contains(err.Error(), "sm80") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -129,7 +160,7 @@ func TestADamagedLibraryIsAnError(t *testing.T) {
 // Names are stored, so these must never change.
 func TestNamesAreStable(t *testing.T) {
 	names := map[string]bool{}
-	for _, v := range slices.Concat(Variants(sm.SM86), Variants(sm.SM90)) {
+	for _, v := range slices.Concat(Instances(sm.SM86), Instances(sm.SM90)) {
 		names[v.Name()] = true
 	}
 	for _, name := range []string{

@@ -5,45 +5,36 @@ import (
 
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/operand"
 	"github.com/gemmtune/gemmtune/internal/store"
 )
 
-// vectorBytes is the alignment of rows on which the choice of a kernel turns.
+// vectorBytes is the alignment of rows that fast kernels need, so it decides which kernel suits a shape.
 const vectorBytes = 16
 
-// sizes are M, N, K and the batch.
+func aligned(elements int, t gemm.Type) bool { return elements*t.Bits()%(8*vectorBytes) == 0 }
+
+// sizes are a shape's M, N and K, indexed by [operand.Axis], and then its batch.
 type sizes [4]int
 
-func sizesOf(s gemm.Shape) sizes { return sizes{s.M, s.N, s.K, s.Batch} }
+const batchSize = 3
 
-// Distance returns the doublings and halvings of sizes that lead from one shape to another.
+func sizesOf(s gemm.Shape) sizes {
+	return sizes{operand.M: s.M, operand.N: s.N, operand.K: s.K, batchSize: s.Batch}
+}
+
+// Distance returns how many doublings and halvings of sizes lead from one shape to another.
 func Distance(a, b gemm.Shape) (doublings float64) {
 	first, second := sizesOf(a), sizesOf(b)
 	for i := range first {
-		doublings += math.Abs(math.Log2(float64(max(first[i], 1)) / float64(max(second[i], 1))))
+		ratio := float64(max(first[i], 1)) / float64(max(second[i], 1))
+		doublings += math.Abs(math.Log2(ratio))
 	}
 	return doublings
 }
 
-// build is what two shapes must share, beyond their buckets, for one kernel to suit both.
-type build struct {
-	kind     gemm.Shape
-	operands [3]struct{ startsAligned, endsAligned, broadcast bool }
-}
-
-func buildOf(s gemm.Shape) build {
-	b := build{kind: store.Kind(s)}
-	for i, l := range [...]gemm.Layout{s.A(), s.B(), s.C()} {
-		o := &b.operands[i]
-		o.startsAligned, o.endsAligned, o.broadcast = aligned(l.LD|l.Stride, l.Type), aligned(l.Cols, l.Type), l.Stride == 0
-	}
-	return b
-}
-
-func aligned(elements int, t gemm.Type) bool { return elements*t.Size()%vectorBytes == 0 }
-
-// Lends reports whether a tuned shape's winner may run another: each of its sizes is in the same bucket, and
-// no smaller. One more row can cost a kernel a whole wave of tiles.
+// Lends reports whether a tuned shape's winner may run another shape. Each size of the tuned shape must be in
+// the same bucket, and no smaller, because one more row can cost a kernel a whole wave of tiles.
 func Lends(tuned, shape gemm.Shape) bool {
 	from, to := sizesOf(tuned), sizesOf(shape)
 	for i := range from {
@@ -51,66 +42,106 @@ func Lends(tuned, shape gemm.Shape) bool {
 			return false
 		}
 	}
-	return buildOf(tuned) == buildOf(shape)
+	return store.Kind(tuned) == store.Kind(shape) && alignmentsOf(tuned) == alignmentsOf(shape)
 }
 
-// Adjoins reports whether each of two shapes' sizes are in the same bucket or the next, and they are of one kind.
-func Adjoins(a, b gemm.Shape) bool {
+// alignment is what a kernel's speed depends on in a matrix's layout.
+type alignment struct{ rowsStartAligned, rowsEndAligned, broadcast bool }
+
+func alignmentsOf(s gemm.Shape) (all [operand.Count]alignment) {
+	for i, o := range operand.Table {
+		if !o.IsMatrix() {
+			continue
+		}
+		l := o.Layout(s)
+		all[i] = alignment{
+			rowsStartAligned: aligned(l.LD|l.Stride, l.Type),
+			rowsEndAligned:   aligned(l.Cols, l.Type),
+			broadcast:        l.Stride == 0,
+		}
+	}
+	return all
+}
+
+// Adjacent reports whether two shapes are of one kind, and each of their sizes is in the same bucket or the next.
+func Adjacent(a, b gemm.Shape) bool {
 	first, second := sizesOf(a), sizesOf(b)
 	for i := range first {
-		if max(first[i], second[i]) > gemm.Bucket(gemm.Bucket(min(first[i], second[i]))+1) {
+		smaller, larger := min(first[i], second[i]), max(first[i], second[i])
+		nextBucket := gemm.Bucket(gemm.Bucket(smaller) + 1)
+		if larger > nextBucket {
 			return false
 		}
 	}
 	return store.Kind(a) == store.Kind(b)
 }
 
-// Widen returns a shape that lends to one, with each size that differs from another's at the end of its bucket.
-// Those are the sizes that a program has been seen to vary.
+// Widen returns a larger shape that lends to the given one, or that same shape if there is none. It moves each
+// size that differs from the other shape's to the end of its bucket. Those are the sizes that a program has
+// been seen to vary.
 func Widen(shape, other gemm.Shape) gemm.Shape {
-	wide, varied := sizesOf(shape), sizesOf(other)
-	alongRows := [len(wide)]bool{shape.TransA, true, !shape.TransA || shape.TransB}
-	for i, size := range wide {
-		if size == varied[i] {
+	widened, otherSizes := sizesOf(shape), sizesOf(other)
+	for i, size := range widened {
+		if size == otherSizes[i] {
 			continue
 		}
-		if wide[i] = gemm.Bucket(size); alongRows[i] && !aligned(size, shape.Type) && aligned(wide[i], shape.Type) {
-			wide[i]--
+		widened[i] = gemm.Bucket(size)
+		// Rows that end unaligned must still do so, or the wider shape would not lend.
+		contiguous := i != batchSize && operand.Contiguous(shape, operand.Axis(i))
+		if contiguous && !aligned(size, shape.Type) && aligned(widened[i], shape.Type) {
+			widened[i]--
 		}
 	}
-	s := store.Kind(shape)
-	s.M, s.N, s.K, s.Batch = wide[0], wide[1], wide[2], wide[3]
-	lds, strides := [...]*int{&s.LDA, &s.LDB, &s.LDC}, [...]*int{&s.StrideA, &s.StrideB, &s.StrideC}
-	was := [...]gemm.Layout{shape.A(), shape.B(), shape.C()}
-	for i, l := range [...]gemm.Layout{s.A(), s.B(), s.C()} {
-		if was[i].LD > was[i].Cols { // so keep the padding, and with it the alignment
-			vector := vectorBytes / l.Type.Size()
-			*lds[i] = was[i].LD + max(l.Cols-was[i].LD+vector-1, 0)/vector*vector
-		}
-		if was[i].Stride == 0 {
-			*strides[i] = gemm.Broadcast
-		}
-	}
-	if s.Validate() != nil || wide == sizesOf(shape) || !Lends(s.Canonical(), shape) {
+	wide := resize(shape, widened)
+	if wide.Validate() != nil || widened == sizesOf(shape) || !Lends(wide.Canonical(), shape) {
 		return shape
 	}
-	return s.Canonical()
+	return wide.Canonical()
+}
+
+// resize returns a shape with other sizes. A padded matrix keeps the alignment of its rows, and a broadcast
+// matrix stays one.
+func resize(shape gemm.Shape, to sizes) gemm.Shape {
+	resized := store.Kind(shape)
+	resized.M, resized.N, resized.K, resized.Batch = to[operand.M], to[operand.N], to[operand.K], to[batchSize]
+	for _, o := range operand.Table {
+		if !o.IsMatrix() {
+			continue
+		}
+		before, after := o.Layout(shape), o.Layout(resized)
+		ld, stride := o.Strides(&resized)
+		if before.LD > before.Cols {
+			vector := 8 * vectorBytes / before.Type.Bits()
+			extraVectors := max(after.Cols-before.LD+vector-1, 0) / vector
+			*ld = before.LD + extraVectors*vector
+		}
+		if before.Stride == 0 {
+			*stride = gemm.Broadcast
+		}
+	}
+	return resized
 }
 
 const (
-	// leastLead covers what a kernel loses on a ragged last tile, which is up to a tenth.
+	// leastLead is how many times faster than the default a kernel must have been. It covers what the kernel
+	// may lose on a ragged last tile, which is up to a tenth.
 	leastLead = 1.1
-	// While a lent kernel may take as long as it did, the default gets faster as the work shrinks. It gains
-	// about that part of what the work does, and nothing from a side that is under a tile already.
-	defaultGain, tile = 0.25, 64
+	// A lent kernel may take as long on the smaller shape as on the one that it won, while the default gets
+	// faster. defaultGain is the share of the saved work by which the default's time falls.
+	defaultGain = 0.25
+	// tileSide is the size below which a smaller side saves the default nothing.
+	tileSide = 64
 )
 
-// Pays reports whether an entrant led its race by enough to beat the default on a shape that it is lent to.
-func Pays(d cache.Decision, e cache.Entrant, shape gemm.Shape) bool {
-	shrinks := float64(d.Shape.Batch) / float64(shape.Batch)
-	for _, sides := range [...][2]int{{d.Shape.M, shape.M}, {d.Shape.N, shape.N}, {d.Shape.K, shape.K}} {
-		shrinks *= float64(max(sides[0], tile)) / float64(max(sides[1], tile))
+// WorthLending reports whether an entrant led its race by enough to beat the default on a smaller shape too.
+func WorthLending(d cache.Decision, e cache.Entrant, shape gemm.Shape) bool {
+	if !d.Default().Timed() {
+		return true
 	}
-	standard := d.Default()
-	return !standard.Timed() || standard.Micros >= e.Micros*(leastLead+defaultGain*(shrinks-1))
+	tuned, smaller := sizesOf(d.Shape), sizesOf(shape)
+	workRatio := float64(tuned[batchSize]) / float64(smaller[batchSize])
+	for axis := range batchSize {
+		workRatio *= float64(max(tuned[axis], tileSide)) / float64(max(smaller[axis], tileSide))
+	}
+	return d.Default().Micros >= e.Micros*(leastLead+defaultGain*(workRatio-1))
 }

@@ -12,87 +12,134 @@ import (
 	"github.com/gemmtune/gemmtune/internal/store"
 )
 
-// Ordinary is what people call the empty variant.
+// Ordinary is the name that flags and messages give to the empty variant.
 const Ordinary = "ordinary"
 
 // Finder looks for one device's decisions in some databases.
 type Finder struct {
-	Needs
-	// Layers are the databases, and Models the device's own and then its aliases, each in the order of looking.
-	Layers  []*store.DB
-	Models  []string
+	Requirements
+	// Layers are the databases, in the order in which they are searched.
+	Layers []*store.DB
+	// Models are the device's own model and then its aliases. They are searched in order too.
+	Models []string
+	// Variant is as in [cache.Key].
 	Variant string
 }
 
 // Found is a stored decision.
 type Found struct {
 	cache.Decision
-	Layer *store.DB
-	// Stale is its [Needs.Staleness].
+	Database *store.DB
+	// Stale says why the decision is stale. It is empty if the decision is fresh.
 	Stale string
 }
 
-// Holdings are what the databases have for a shape. One with a fresh decision of its own has no lenders.
-type Holdings struct{ Own, Lenders []Found }
+// Fresh reports whether a new race could find nothing that the decision's race did not.
+func (f Found) Fresh() bool { return f.Stale == "" }
 
-// Find returns a shape's holdings. With an error, it returns those that it could read.
-func (f Finder) Find(shape gemm.Shape, borrow bool) (h Holdings, err error) {
-	if h.Own, err = f.Exact(shape); borrow && err == nil && !slices.ContainsFunc(h.Own, Found.Fresh) {
-		h.Lenders, err = f.lenders(shape)
+// Matches are the stored decisions that could serve a shape. In each list, the fresh ones come first.
+type Matches struct {
+	// Own are the decisions for the shape itself.
+	Own []Found
+	// Lenders are the decisions for other shapes from which it may borrow: see [Lends].
+	// There are none if one of Own is fresh.
+	Lenders []Found
+}
+
+// Find returns a shape's matches. With an error, it returns those that it could read.
+func (f Finder) Find(shape gemm.Shape, borrow bool) (Matches, error) {
+	own, err := f.Exact(shape)
+	if !borrow || err != nil || slices.ContainsFunc(own, Found.Fresh) {
+		return Matches{Own: own}, err
 	}
-	return h, err
+	lenders, err := f.lenders(shape)
+	return Matches{Own: own, Lenders: lenders}, err
 }
 
 // Covers reports whether a dispatch of a shape would be a hit.
 func (f Finder) Covers(shape gemm.Shape, borrow bool) bool {
-	h, _ := f.Find(shape, borrow) // what cannot be read covers nothing
-	return slices.ContainsFunc(append(h.Own, h.Lenders...), func(found Found) bool { return found.Fresh() && len(f.Succession(found.Decision)) > 0 })
+	matches, _ := f.Find(shape, borrow) // a decision that cannot be read covers nothing
+	return slices.ContainsFunc(slices.Concat(matches.Own, matches.Lenders), func(found Found) bool {
+		return found.Fresh() && len(f.Runnable(found.Decision)) > 0
+	})
 }
 
-// Exact returns a shape's decisions, the fresh ones first. With an error, it returns those that it could read.
-func (f Finder) Exact(shape gemm.Shape) (all []Found, err error) {
+// Exact returns a shape's own decisions, the fresh ones first. With an error, it returns those that it could read.
+func (f Finder) Exact(shape gemm.Shape) ([]Found, error) {
+	var all []Found
+	var errs []error
 	for _, model := range f.Models {
-		for _, layer := range f.Layers {
-			decisions, getErr := layer.Get(cache.Key{Device: model, Shape: shape, Variant: f.Variant})
-			err = errors.Join(err, getErr)
-			// One by these very families comes first, so that other programs' races change no one's bits.
-			for _, d := range first(decisions, func(d cache.Decision) bool { return maps.Equal(d.Families, f.Families) }) {
-				all = append(all, Found{d, layer, f.Staleness(d)})
+		for _, db := range f.Layers {
+			decisions, err := db.Get(f.key(model, shape))
+			errs = append(errs, err)
+			f.preferOwnFamilies(decisions)
+			for _, d := range decisions {
+				all = append(all, Found{Decision: d, Database: db, Stale: f.Staleness(d)})
 			}
 		}
 	}
-	return first(all, Found.Fresh), err
+	return moveToFront(all, Found.Fresh), errors.Join(errs...)
 }
 
-// Fresh reports whether a race could find nothing more.
-func (f Found) Fresh() bool { return f.Stale == "" }
+func (f Finder) key(model string, shape gemm.Shape) cache.Key {
+	return cache.Key{Device: model, Shape: shape, Variant: f.Variant}
+}
 
-// first moves the elements that pass a test to the front, and otherwise keeps their order.
-func first[T any](all []T, test func(T) bool) []T {
-	place := map[bool]int{false: 1}
-	slices.SortStableFunc(all, func(a, b T) int { return place[test(a)] - place[test(b)] })
+// preferOwnFamilies puts first the decision that this program would have made itself. Otherwise another
+// program that shares the database, with other families, could change this one's kernel and so its bits.
+func (f Finder) preferOwnFamilies(decisions []cache.Decision) {
+	versions := f.Families.Versions()
+	identical := func(d cache.Decision) bool { return maps.Equal(d.Families, versions) }
+	// A decision is equivalent if it differs only in families that do not concern its shape.
+	equivalent := func(d cache.Decision) bool {
+		for family := range d.Families {
+			if _, present := versions[family]; !present {
+				return false
+			}
+		}
+		return f.familyChange(d) == ""
+	}
+	moveToFront(moveToFront(decisions, equivalent), identical)
+}
+
+// moveToFront puts first the elements that pass a test, and otherwise keeps their order.
+func moveToFront[T any](all []T, test func(T) bool) []T {
+	place := func(element T) int {
+		if test(element) {
+			return 0
+		}
+		return 1
+	}
+	slices.SortStableFunc(all, func(a, b T) int { return place(a) - place(b) })
 	return all
 }
 
-// lenders returns the decisions of the other shapes that [Lends] allows: the nearest fresh one first,
+// lenders returns the decisions of the other shapes that [Lends] allows. The nearest fresh one comes first,
 // and then any stale ones that are nearer.
-func (f Finder) lenders(shape gemm.Shape) (all []Found, err error) {
-	lenders := f.Near(shape, func(tuned gemm.Shape) bool { return tuned != shape && Lends(tuned, shape) })
-	for _, lender := range lenders {
-		found, exactErr := f.Exact(lender)
-		if all, err = append(all, found...), errors.Join(err, exactErr); len(found) > 0 && found[0].Fresh() {
+func (f Finder) lenders(shape gemm.Shape) ([]Found, error) {
+	var all []Found
+	var errs []error
+	for _, lender := range f.Near(shape, func(tuned gemm.Shape) bool { return tuned != shape && Lends(tuned, shape) }) {
+		found, err := f.Exact(lender)
+		errs = append(errs, err)
+		all = append(all, found...)
+		if len(found) > 0 && found[0].Fresh() {
 			break
 		}
 	}
-	return first(all, Found.Fresh), err
+	return moveToFront(all, Found.Fresh), errors.Join(errs...)
 }
 
-// Near returns the tuned shapes of a shape's kind that pass a test, the nearest first.
-func (f Finder) Near(shape gemm.Shape, test func(gemm.Shape) bool) (near []gemm.Shape) {
+// Near returns the tuned shapes that are of a shape's [store.Kind] and pass a test, the nearest first.
+func (f Finder) Near(shape gemm.Shape, test func(gemm.Shape) bool) []gemm.Shape {
+	var near []gemm.Shape
 	for _, model := range f.Models {
-		for _, layer := range f.Layers {
-			kin := layer.Kin(cache.Key{Device: model, Shape: shape, Variant: f.Variant})
-			near = append(near, slices.DeleteFunc(kin, func(s gemm.Shape) bool { return !test(s) })...)
+		for _, db := range f.Layers {
+			for _, tuned := range db.Kin(f.key(model, shape)) {
+				if test(tuned) {
+					near = append(near, tuned)
+				}
+			}
 		}
 	}
 	slices.SortFunc(near, func(a, b gemm.Shape) int {
@@ -104,7 +151,7 @@ func (f Finder) Near(shape gemm.Shape, test func(gemm.Shape) bool) (near []gemm.
 	return slices.Compact(near)
 }
 
-// Objection says why a decision does not serve its own shape here, or returns "".
+// Objection says why a decision does not serve its own shape on this device, or returns "".
 func (f Finder) Objection(d cache.Decision) string {
 	switch {
 	case !slices.Contains(f.Models, d.Device):
@@ -115,17 +162,17 @@ func (f Finder) Objection(d cache.Decision) string {
 	return f.Staleness(d)
 }
 
-// Absence says why no decision of its own serves a shape.
-func (f Finder) Absence(shape gemm.Shape) string {
-	if found, _ := f.Exact(shape); len(found) > 0 {
-		return "its decision is stale: " + cmp.Or(found[0].Stale, "none of its candidates can run")
+// WhyMissed says why no decision serves a shape. It passes over decisions that cannot be read.
+func (f Finder) WhyMissed(shape gemm.Shape) string {
+	if own, _ := f.Exact(shape); len(own) > 0 {
+		return "its decision is stale: " + cmp.Or(own[0].Stale, "none of its candidates can run")
 	}
-	if found, _ := f.lenders(shape); len(found) > 0 && !found[0].Fresh() {
-		return fmt.Sprintf("the decision for %v is stale: %s", found[0].Shape, found[0].Stale)
+	if lenders, _ := f.lenders(shape); len(lenders) > 0 && !lenders[0].Fresh() {
+		return fmt.Sprintf("the decision for %v is stale: %s", lenders[0].Shape, lenders[0].Stale)
 	}
-	for _, layer := range f.Layers {
-		for _, model := range layer.Devices() {
-			if others, _ := layer.Get(cache.Key{Device: model, Shape: shape, Variant: f.Variant}); len(others) > 0 {
+	for _, db := range f.Layers {
+		for _, model := range db.Devices() {
+			if others, _ := db.Get(f.key(model, shape)); len(others) > 0 {
 				return "its decision does not apply: " + f.Objection(others[0])
 			}
 		}

@@ -27,8 +27,15 @@ func parse(t *testing.T, key string) gemm.Shape {
 	return shape.Canonical()
 }
 
-func needs(families map[string]string) Needs {
-	return Needs{Families: families, Effort: "normal", Excludes: func(cache.Entrant) bool { return false }}
+// versions are families that support every shape.
+type versions map[string]string
+
+func (v versions) Versions() map[string]string                         { return v }
+func (v versions) Supports(family string, _ gemm.Shape) bool           { return v[family] != "" }
+func (v versions) Unchanged(family, earlier string, _ gemm.Shape) bool { return v[family] == earlier }
+
+func needs(families versions) Requirements {
+	return Requirements{Families: families, Effort: "normal", Excludes: func(cache.Entrant) bool { return false }}
 }
 
 func TestADecisionCutShortServesNoLargerBudget(t *testing.T) {
@@ -54,9 +61,10 @@ func TestAnUpgradeUnseatsOnlyWhatDependsOnIt(t *testing.T) {
 		{"mine", "1", "mine did not race", "realign/starts+cublaslt:x", 4},
 		{"cublaslt", "12", "", "realign/starts+cublaslt:x", 4},
 	} {
-		n := needs(d.Clone().Families)
-		n.Families[test.family] = test.version
-		if got := n.Succession(d); n.Staleness(d) != test.stale || len(got) != test.standing || got[0].FullName() != test.first {
+		families := d.Clone().Families
+		families[test.family] = test.version
+		n := needs(families)
+		if got := n.Runnable(d); n.Staleness(d) != test.stale || len(got) != test.standing || got[0].FullName() != test.first {
 			t.Errorf("%+v: got %q, %+v", test, n.Staleness(d), got)
 		}
 	}
@@ -71,7 +79,7 @@ func TestEachVersionOfAFleetFindsItsOwnDecision(t *testing.T) {
 		testkit.OK(t, db.Put(t.Context(), d))
 	}
 	for i, families := range fleet {
-		found, err := Finder{Needs: needs(families), Layers: []*store.DB{db}, Models: []string{key.Device}}.Exact(key.Shape)
+		found, err := Finder{Requirements: needs(families), Layers: []*store.DB{db}, Models: []string{key.Device}}.Exact(key.Shape)
 		if testkit.OK(t, err); !found[0].Fresh() || found[0].Winner().Samples != 1+i {
 			t.Errorf("%v found %+v", families, found[0])
 		}
@@ -117,7 +125,7 @@ func TestAWidenedShapeLendsAndIsWidenedNoFurther(t *testing.T) {
 
 func TestTheLessWorkIsLeftTheMoreALenderMustHaveLed(t *testing.T) {
 	d := cache.Decision{Key: cache.Key{Shape: parse(t, "192x512x512")}, Entrants: []cache.Entrant{{Micros: 100, Samples: 1}, {Micros: 115, Samples: 1, Default: true}}}
-	if !Pays(d, d.Winner(), parse(t, "180x512x512")) || Pays(d, d.Winner(), parse(t, "130x512x512")) || Pays(d, d.Default(), d.Shape) {
+	if !WorthLending(d, d.Winner(), parse(t, "180x512x512")) || WorthLending(d, d.Winner(), parse(t, "130x512x512")) || WorthLending(d, d.Default(), d.Shape) {
 		t.Error("a lead of 15% is lent too seldom or too often")
 	}
 }
@@ -171,5 +179,26 @@ func TestABriefDecisionKeepsWhatAnEngineUses(t *testing.T) {
 	}
 	if !slices.Equal(got, want) || d.Entrants[2].Name != "c" {
 		t.Errorf("got %q from %+v", got, d.Entrants)
+	}
+}
+
+func TestAVersionThatDoesNotConcernAShapeDoesNotSetItsDecisionApart(t *testing.T) {
+	const model = "NVIDIA H100/sm90/132"
+	build, err := FamiliesOf(model, map[string]string{"cublaslt": "13.1.0"})
+	testkit.OK(t, err)
+	for _, test := range []struct {
+		shape, family string
+		same          bool
+	}{
+		{"4096x4096x4096:nt", "skinny", true},
+		{"16x4096x4096:nt", "skinny", false},
+		{"4096x4096x4096:nt", "cublaslt", false},
+		{"4096x4096x4096:nt", "mine", false},
+	} {
+		d := cache.Decision{Key: cache.Key{Device: model, Shape: parse(t, test.shape)}, Families: build.Versions()}
+		d.Families[test.family] = "older"
+		if got := AsIfRacedBy(d, build.Versions()); got != test.same {
+			t.Errorf("%+v: got %t", test, got)
+		}
 	}
 }

@@ -18,13 +18,14 @@ func Model(model string) (name, arch string) {
 	return strings.Join(parts[:len(parts)-2], "/"), parts[len(parts)-2]
 }
 
-// Names reports whether some text is a model, or its name.
+// Names reports whether some text is a model's full string or its name, ignoring case.
 func Names(text, model string) bool {
 	name, _ := Model(model)
 	return strings.EqualFold(text, model) || strings.EqualFold(text, name)
 }
 
-// Models returns a device's model, and then those in some databases that it is an alias of.
+// Models returns a device's own model, and then each model whose decisions an alias lets it use.
+// An alias that gives only a name stands for every model of that name in the databases.
 func Models(own string, aliases map[string]string, layers []*store.DB) ([]string, error) {
 	models := []string{own}
 	_, arch := Model(own)
@@ -33,7 +34,7 @@ func Models(own string, aliases map[string]string, layers []*store.DB) ([]string
 			continue
 		}
 		var others []string
-		if _, spelt := Model(aliases[from]); spelt != "" {
+		if _, aliasArch := Model(aliases[from]); aliasArch != "" {
 			others = append(others, aliases[from])
 		}
 		for _, layer := range layers {

@@ -91,10 +91,10 @@ type runner struct {
 }
 
 type race struct {
-	track   Track
-	rules   Rules
-	watch   Watch
-	runners []*runner
+	track       Track
+	rules       Rules
+	supervision Supervision
+	runners     []*runner
 	// crowded is the other work that was there at the start, and noise what spoilt the last final.
 	crowded, noise error
 	shortage       error
@@ -102,11 +102,11 @@ type race struct {
 
 // Run races the entrants, of which the default should come first. If the context ends or the device
 // fails, it returns the cause, along with a ranking by what had been measured.
-func Run(ctx context.Context, track Track, rules Rules, entrants []Entrant) (result Result, err error) {
-	r := &race{track: track, rules: rules, watch: WatchOf(ctx), runners: WatchOf(ctx).lineUp(entrants)}
+func Run(ctx context.Context, track Track, rules Rules, entrants []Entrant, supervision Supervision) (result Result, err error) {
+	r := &race{track: track, rules: rules, supervision: supervision, runners: supervision.newRunners(entrants)}
 	defer func() {
 		if !errors.Is(err, device.ErrLost) { // or the last turn's candidate is to blame
-			r.watch.turn("")
+			r.supervision.announce("")
 		}
 		for _, runner := range r.runners {
 			if failure := runner.kernel.Release(); failure != nil && err == nil {
@@ -126,8 +126,10 @@ func Run(ctx context.Context, track Track, rules Rules, entrants []Entrant) (res
 	return Result{rank(r.runners), cmp.Or(r.crowded, r.noise), r.shortage}, err
 }
 
-// Abandon returns the result of a race that could not start.
-func Abandon(entrants []Entrant) Result { return Watch{}.Abandon(entrants) }
+// NotRun returns the result of a race that could not start.
+func NotRun(entrants []Entrant, supervision Supervision) Result {
+	return Result{Ranking: rank(supervision.newRunners(entrants))}
+}
 
 func (r *race) awaitQuiet(ctx context.Context) (err error) {
 	for range quietLooks {
@@ -180,7 +182,7 @@ func (r *race) screen(ctx context.Context) error {
 var errBuild = errors.New("build failed")
 
 func (r *race) check(ctx context.Context, runner *runner) error {
-	r.watch.turn(runner.FullName())
+	r.supervision.announce(runner.FullName())
 	kernel, err := runner.Build()
 	if err != nil {
 		return fmt.Errorf("%w: %w", errBuild, err)
@@ -224,7 +226,7 @@ func (r *race) admit(ctx context.Context, runner *runner, leader time.Duration) 
 }
 
 func (r *race) sample(ctx context.Context, runner *runner, into *samples) error {
-	r.watch.turn(runner.FullName())
+	r.supervision.announce(runner.FullName())
 	each, err := r.track.Time(ctx, runner.kernel, runner.launches)
 	if err == nil {
 		*into = append(*into, each)

@@ -85,7 +85,7 @@ func (t *track) run(seed uint64) (Result, error) {
 	}
 	rules := rules
 	rules.Breadth, rules.Search = 8, t.search
-	return Run(context.Background(), t, rules, entrants)
+	return Run(context.Background(), t, rules, entrants, Supervision{})
 }
 
 func (t *track) entrant(e cache.Entrant) Entrant {
@@ -202,7 +202,7 @@ func TestOnlyTheFirstOfAFamilyRaceInASmallField(t *testing.T) {
 	}
 	small := rules
 	small.Field = 2
-	result, err := Run(t.Context(), tr, small, entrants)
+	result, err := Run(t.Context(), tr, small, entrants, Supervision{})
 	if want := []string{"f finalist", "other finalist", "f finalist", "f wrong", "f unreached"}; err != nil || !slices.Equal(outcomes(result), want) {
 		t.Errorf("got %v, %v", outcomes(result), err)
 	}

@@ -52,7 +52,7 @@ func (r *race) overlap(ctx context.Context) error {
 			break
 		}
 		for _, candidate := range c.kernel.Overlapped {
-			twin := r.watch.newRunner(c.Sibling(candidate), c.launches)
+			twin := r.supervision.newRunner(c.Sibling(candidate), c.launches)
 			if slices.ContainsFunc(r.runners, func(other *runner) bool { return other.FullName() == twin.FullName() }) {
 				continue
 			}
@@ -85,7 +85,7 @@ func (r *race) frontier() []*runner {
 		}
 		c.Searched = true
 		for i, candidate := range c.kernel.Neighbours(r.rules.Breadth) {
-			neighbour := r.watch.newRunner(c.Sibling(candidate), c.launches)
+			neighbour := r.supervision.newRunner(c.Sibling(candidate), c.launches)
 			all, place[neighbour] = append(all, neighbour), i
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/gemmtune/gemmtune/internal/candidates/roster"
+	"github.com/gemmtune/gemmtune/internal/candidates/registry"
 )
 
 const (
@@ -107,5 +107,5 @@ func sanitize(s string) string {
 // symbol returns the number N of a family's plot symbol, whose outline is #fN in page.html and whose colour is .fN
 // in page.css. A built-in family has the same number on every page. The families that callers add all share 0.
 func symbol(family string) int {
-	return slices.Index(roster.Names(), family) + 1
+	return slices.Index(registry.Names(), family) + 1
 }

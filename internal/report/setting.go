@@ -14,7 +14,7 @@ import (
 )
 
 // Setting is a set of decisions whose times can be compared and added, because their races ran on the same model of
-// GPU, under the same variant, and with the same version of each family.
+// GPU, under the same variant, and with the same version of each family that supports their shapes.
 type Setting struct {
 	Device, Variant string
 	// Families maps each family's name to its version.
@@ -45,6 +45,9 @@ func Settings(decisions []cache.Decision, items []workload.Item) []*Setting {
 		settings[i].add(d)
 	}
 
+	for _, s := range settings {
+		s.fillFrom(settings)
+	}
 	slices.SortStableFunc(settings, byPreference)
 	return settings
 }
@@ -70,6 +73,21 @@ func (s *Setting) add(d cache.Decision) {
 	s.Decisions[d.Shape] = d
 	if d.Date.After(s.Newest) {
 		s.Newest = d.Date
+	}
+}
+
+// fillFrom adds other settings' decisions for the shapes that the setting lacks, if the difference in versions does
+// not concern those shapes. An upgrade leaves such decisions fresh, so they are never raced under the new versions.
+func (s *Setting) fillFrom(others []*Setting) {
+	for _, other := range others {
+		if other.Device != s.Device || other.Variant != s.Variant {
+			continue
+		}
+		for shape, d := range other.Decisions {
+			if _, has := s.Decisions[shape]; !has && lookup.AsIfRacedBy(d, s.Families) {
+				s.Decisions[shape] = d
+			}
+		}
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/internal/operand"
 )
 
 // scalars are the alpha and beta of one check.
@@ -51,11 +52,11 @@ func (s *Scratch) Check(ctx context.Context, k candidates.Kernel) error {
 
 func (s *Scratch) checkWith(ctx context.Context, k candidates.Kernel, scalars scalars) error {
 	stream, o := s.rig.stream, s.operands(0).Scaled(scalars.alpha, scalars.beta)
-	if err := stream.Fill(s.c.guarded(), poison); err != nil {
+	if err := stream.Fill(s.rings[operand.C].guarded(), poison); err != nil {
 		return err
 	}
 	if scalars.beta != 0 {
-		if err := s.rig.randomize(ctx, o.C, s.c.layout, seedC, 1); err != nil {
+		if err := s.rig.randomize(ctx, o.C, s.rings[operand.C].layout, seedOf(operand.C), 1); err != nil {
 			return err
 		}
 	}
@@ -69,13 +70,13 @@ func (s *Scratch) checkWith(ctx context.Context, k candidates.Kernel, scalars sc
 		return err
 	}
 
-	found, err := s.rig.compare(comparison{s.shape, o, s.product, s.c.guarded(), toleranceFor(s.shape)})
+	found, err := s.rig.compare(comparison{s.shape, o, s.product, s.rings[operand.C].guarded(), toleranceFor(s.shape)})
 	switch m, n := uint64(s.shape.M), uint64(s.shape.N); {
 	case err != nil:
 		return err
 	case found.Wrong > 0:
 		return fmt.Errorf("%w: %d of %d elements are off with alpha %g and beta %g; batch %d, row %d, column %d is %g and should be %g",
-			ErrWrong, found.Wrong, uint64(s.c.layout.Batch)*m*n, scalars.alpha, scalars.beta,
+			ErrWrong, found.Wrong, uint64(s.rings[operand.C].layout.Batch)*m*n, scalars.alpha, scalars.beta,
 			found.Example/n/m, found.Example/n%m, found.Example%n, found.Got, found.Want)
 	case found.Strays > 0:
 		return fmt.Errorf("%w: it writes outside C, in %d places", ErrWrong, found.Strays)

@@ -2,6 +2,7 @@ package rig
 
 import (
 	"context"
+	_ "embed"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -11,7 +12,23 @@ import (
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/kernels"
+	"github.com/gemmtune/gemmtune/internal/operand"
 )
+
+//go:embed rig.cu
+var source string
+
+const fatbinName = "rig"
+
+// Recipe returns how to build the rig's kernels for the pack.
+func Recipe() kernels.Recipe {
+	return kernels.Fatbin{
+		Name:   fatbinName,
+		Source: source,
+		Archs:  kernels.AllArchs,
+		Expect: kernels.Expectation{Kernels: 1, Symbol: "reference", Instruction: "FFMA "},
+	}.Recipe()
+}
 
 const (
 	threads = 256
@@ -79,11 +96,7 @@ func newGPU(dev *cuda.Device, stream *device.Stream) (*gpu, error) {
 }
 
 func (g *gpu) load(dev *cuda.Device) error {
-	image, _, err := kernels.Unpack(kernels.Rig)
-	if err != nil {
-		return err
-	}
-	module, err := dev.LoadModule(image)
+	module, err := kernels.LoadFatbin(dev, fatbinName)
 	if err != nil {
 		return err
 	}
@@ -127,7 +140,7 @@ func (g *gpu) grid(items int) cuda.Grid {
 }
 
 func (g *gpu) randomize(_ context.Context, b device.Buffer, l gemm.Layout, seed uint64, deviation float32) error {
-	return g.randomizeKernel.Launch(g.stream, g.grid(l.Span()), randomizeParam{kernels.NewMatrix(b, l, false), seed, deviation})
+	return g.randomizeKernel.Launch(g.stream, g.grid(l.Span()), randomizeParam{kernels.NewMatrix(b, l), seed, deviation})
 }
 
 func (g *gpu) reference(ctx context.Context, s gemm.Shape, o device.Operands, product device.Buffer) error {
@@ -151,7 +164,7 @@ func (g *gpu) reference(ctx context.Context, s gemm.Shape, o device.Operands, pr
 func (g *gpu) compare(c comparison) (findings, error) {
 	p := kernels.NewGemm(c.shape, c.operands)
 	return g.collect(func() error {
-		param := compareParam{p.C, p.Bias, c.product.Addr(), g.findings.Addr(), p.Activation, seedC, p.Alpha, p.Beta, c.tolerance}
+		param := compareParam{p.C, p.Bias, c.product.Addr(), g.findings.Addr(), p.Activation, seedOf(operand.C), p.Alpha, p.Beta, c.tolerance}
 		return errors.Join(g.compareKernel.Launch(g.stream, g.grid(c.shape.C().Span()), param), g.scan(g.straysKernel, c.guarded))
 	})
 }

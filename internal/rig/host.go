@@ -11,6 +11,7 @@ import (
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/element"
+	"github.com/gemmtune/gemmtune/internal/operand"
 )
 
 // host is the instruments of the host device. It computes in FP64.
@@ -91,7 +92,7 @@ func (host) reference(ctx context.Context, s gemm.Shape, o device.Operands, prod
 
 func (host) compare(c comparison) (findings, error) {
 	var found findings
-	l, o, data, normal := c.shape.C(), c.operands, c.operands.C.Bytes(), normals(seedC)
+	l, o, data, normal := c.shape.C(), c.operands, c.operands.C.Bytes(), normals(seedOf(operand.C))
 	for i, offset := range elements(l) {
 		product := float64(o.Alpha()) * float64(element.Load(gemm.F32, c.product.Bytes(), i))
 		var old, bias float64
@@ -126,8 +127,10 @@ func activate(e gemm.Epilogue, x float64) float64 {
 		return max(x, 0)
 	case gemm.GELU: // the tanh form, written as a sigmoid
 		return x / (1 + math.Exp(-math.Sqrt(8/math.Pi)*x*(1+0.044715*x*x)))
-	default:
+	case gemm.None:
 		return x
+	default:
+		panic("rig: the reference has no activation " + e.String())
 	}
 }
 

@@ -53,7 +53,7 @@ func newLookout(dev *cuda.Device, watch *stopwatch, module *cuda.Module, own fun
 		return nil, err
 	}
 	own(func() error { return watch.stream.Free(l.counter) })
-	return l, errors.Join(find(module, "census", &l.census), find(module, "vigil", &l.vigil))
+	return l, errors.Join(find(module, "probe_occupancy", &l.census), find(module, "probe_preemption", &l.vigil))
 }
 
 // An idle GPU's samples spread by a percent or two, and by a tenth as it reaches its power limit.

@@ -9,8 +9,8 @@ import (
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/conformance"
-	"github.com/gemmtune/gemmtune/internal/extent"
 	hostdevice "github.com/gemmtune/gemmtune/internal/host"
+	"github.com/gemmtune/gemmtune/internal/operand"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
 
@@ -92,7 +92,7 @@ func TestColdTimingRotatesThroughThriceTheCache(t *testing.T) {
 		used := map[uintptr]bool{}
 		_, err = s.Time(t.Context(), candidates.Kernel{Launch: func(_ *device.Stream, o device.Operands, _ device.Buffer) error {
 			used[o.B.Addr()] = true
-			return extent.Of(shape).Check(gpu, &o)
+			return operand.NewChecker(shape).Check(gpu, &o)
 		}}, 100)
 		testkit.OK(t, err)
 		testkit.OK(t, s.Close())

@@ -11,6 +11,7 @@ import (
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/operand"
 )
 
 const (
@@ -24,13 +25,8 @@ const (
 	maxRotationBytes = 1 << 30
 )
 
-// The seeds of the operands' data.
-const (
-	seedA = iota + 1
-	seedB
-	seedBias
-	seedC
-)
+// seedOf returns the seed of an operand's random data.
+func seedOf(operandIndex int) uint64 { return uint64(operandIndex) + 1 }
 
 // Method is how launches are timed. Its zero value is how programs run a GEMM.
 type Method struct {
@@ -45,10 +41,10 @@ type Scratch struct {
 	shape  gemm.Shape
 	method Method
 
-	a, b, bias, c ring
-	copies, turn  int
-	calibrated    bool
-	broom         device.Buffer // what a sweep reads, if the cache is to be cold
+	rings        [operand.Count]ring
+	copies, turn int
+	calibrated   bool
+	broom        device.Buffer // what a sweep reads, if the cache is to be cold
 
 	product    device.Buffer
 	referenced bool
@@ -80,9 +76,8 @@ func (r ring) copy(i int) device.Buffer {
 // copiesFor returns how many sets of operands a cold measurement rotates through.
 func copiesFor(s gemm.Shape, cacheBytes int) int {
 	var touched, spanned int
-	for _, l := range []gemm.Layout{s.A(), s.B(), s.Bias(), s.C()} {
-		elements := min(float64(l.Span()), float64(l.Batch)*float64(l.Rows)*float64(l.Cols))
-		touched += alignUp(int(elements) * l.Type.Size())
+	for _, l := range operand.Layouts(s) {
+		touched += alignUp(int(operand.Elements(l)) * l.Type.Size())
 		spanned += alignUp(l.Bytes())
 	}
 	return max(1, min((cacheMultiple*cacheBytes+touched-1)/touched, maxRotationBytes/spanned))
@@ -94,7 +89,6 @@ func (r *Rig) NewScratch(ctx context.Context, shape gemm.Shape, method Method) (
 	if !method.WarmCache {
 		s.copies = copiesFor(shape, r.stream.Device().Info().CacheBytes)
 	}
-	s.a.layout, s.b.layout, s.bias.layout, s.c.layout = shape.A(), shape.B(), shape.Bias(), shape.C()
 	err := s.allocate()
 	if err == nil {
 		err = s.fillInputs(ctx)
@@ -106,7 +100,9 @@ func (r *Rig) NewScratch(ctx context.Context, shape gemm.Shape, method Method) (
 }
 
 func (s *Scratch) allocate() (err error) {
-	for _, r := range []*ring{&s.a, &s.b, &s.bias, &s.c} {
+	for i, layout := range operand.Layouts(s.shape) {
+		r := &s.rings[i]
+		r.layout = layout
 		r.pitch = alignUp(r.layout.Bytes())
 		r.guard = guardBytes + min(r.pitch, alignUp(r.layout.LD*r.layout.Type.Size()))
 		if r.memory, err = s.rig.stream.Alloc(2*r.guard + s.copies*r.pitch); err != nil {
@@ -121,23 +117,26 @@ func (s *Scratch) allocate() (err error) {
 			return err
 		}
 	}
-	s.product, err = s.rig.stream.Alloc(s.c.layout.Batch * s.shape.M * s.shape.N * gemm.F32.Size())
+	s.product, err = s.rig.stream.Alloc(s.shape.C().Batch * s.shape.M * s.shape.N * gemm.F32.Size())
 	return err
 }
 
-// fillInputs makes A, B and the bias random, with B scaled so that their product is about 1.
+// fillInputs makes the operands that are read random, with B scaled so that their product is about 1.
 // The padding of the checked copies is NaN, so a kernel that uses it is found out.
 func (s *Scratch) fillInputs(ctx context.Context) (err error) {
-	for _, in := range []struct {
-		ring
-		seed      uint64
-		deviation float32
-	}{{s.a, seedA, 1}, {s.b, seedB, float32(1 / math.Sqrt(float64(max(s.shape.K, 1))))}, {s.bias, seedBias, 1}} {
+	for i, in := range s.rings {
+		if operand.Table[i].Written {
+			continue
+		}
+		deviation := float32(1)
+		if i == operand.B {
+			deviation = float32(1 / math.Sqrt(float64(max(s.shape.K, 1))))
+		}
 		flat := gemm.Layout{Type: in.layout.Type, Batch: 1, Rows: 1, Cols: in.rest().Len() / in.layout.Type.Size()}
 		err = cmp.Or(
 			s.rig.stream.Fill(in.guarded(), poison),
-			s.rig.randomize(ctx, in.copy(0), in.layout, in.seed, in.deviation),
-			s.rig.randomize(ctx, in.rest(), flat, in.seed, in.deviation),
+			s.rig.randomize(ctx, in.copy(0), in.layout, seedOf(i), deviation),
+			s.rig.randomize(ctx, in.rest(), flat, seedOf(i), deviation),
 		)
 		if err != nil {
 			return err
@@ -148,11 +147,21 @@ func (s *Scratch) fillInputs(ctx context.Context) (err error) {
 }
 
 func (s *Scratch) digestInputs() (uint64, error) {
-	return s.rig.digest(s.a.guarded(), s.b.guarded(), s.bias.guarded())
+	var inputs []device.Buffer
+	for i, r := range s.rings {
+		if !operand.Table[i].Written {
+			inputs = append(inputs, r.guarded())
+		}
+	}
+	return s.rig.digest(inputs...)
 }
 
-func (s *Scratch) operands(i int) device.Operands {
-	return device.Operands{A: s.a.copy(i), B: s.b.copy(i), C: s.c.copy(i), Bias: s.bias.copy(i)}
+// operands returns the nth copy of each operand.
+func (s *Scratch) operands(n int) (o device.Operands) {
+	for i, buffer := range operand.Buffers(&o) {
+		*buffer = s.rings[i].copy(n)
+	}
+	return o
 }
 
 // Time returns the device's time for one of n launches of a kernel that has passed [Scratch.Check],
@@ -241,8 +250,8 @@ func (s *Scratch) settle(err error) error {
 func (s *Scratch) Close() error {
 	stream := s.rig.stream
 	var err error
-	for _, b := range []device.Buffer{s.a.memory, s.b.memory, s.bias.memory, s.c.memory, s.broom, s.product} {
-		err = errors.Join(err, stream.Free(b))
+	for _, r := range s.rings {
+		err = errors.Join(err, stream.Free(r.memory))
 	}
-	return errors.Join(err, s.settle(nil), stream.Trim())
+	return errors.Join(err, stream.Free(s.broom), stream.Free(s.product), s.settle(nil), stream.Trim())
 }

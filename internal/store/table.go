@@ -63,7 +63,12 @@ func (t *table) with(changes ...record) *table {
 	return newTable(records)
 }
 
-// Kind returns a valid shape without its sizes: what two shapes must share for one kernel to run both.
+// Kind returns a valid shape without its sizes and strides, which is what two shapes must share for one kernel
+// to run both. It clears the fields that may differ, so a field that is added to the shape has to match.
 func Kind(s gemm.Shape) gemm.Shape {
-	return gemm.Shape{Type: s.Type, Out: s.C().Type, TransA: s.TransA, TransB: s.TransB, Epilogue: s.Epilogue}
+	s = s.Canonical()
+	s.M, s.N, s.K, s.Batch = 0, 0, 0, 0
+	s.LDA, s.LDB, s.LDC = 0, 0, 0
+	s.StrideA, s.StrideB, s.StrideC = 0, 0, 0
+	return s
 }

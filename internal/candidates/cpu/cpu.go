@@ -12,6 +12,7 @@ import (
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/candidates/family"
 	"github.com/gemmtune/gemmtune/internal/element"
 )
 
@@ -42,15 +43,18 @@ var methods = []method{
 	}},
 }
 
-// New returns the family "cpu".
-func New() candidates.Family { return family{} }
+// Spec describes the family to the registry.
+var Spec = family.Spec{
+	Name:     "cpu",
+	Host:     true,
+	Fallback: true,
+	Reusable: true,
+	Accepts:  family.Dense,
+	Version:  func(family.Target) (string, error) { return "1", nil },
+	Open:     func(family.Config) (family.Provider, error) { return family.Provider{Offer: offer, Build: build}, nil },
+}
 
-type family struct{}
-
-func (family) Name() string    { return "cpu" }
-func (family) Version() string { return "1" }
-
-func (family) Offer(gemm.Shape) ([]candidates.Candidate, error) {
+func offer(gemm.Shape) ([]candidates.Candidate, error) {
 	var offers []candidates.Candidate
 	for _, m := range methods {
 		offers = append(offers, candidates.Candidate{Name: m.name})
@@ -58,7 +62,7 @@ func (family) Offer(gemm.Shape) ([]candidates.Candidate, error) {
 	return offers, nil
 }
 
-func (family) Build(shape gemm.Shape, c candidates.Candidate) (candidates.Kernel, error) {
+func build(shape gemm.Shape, c candidates.Candidate) (candidates.Kernel, error) {
 	i := slices.IndexFunc(methods, func(m method) bool { return m.name == c.Name })
 	if i < 0 {
 		return candidates.Kernel{}, errors.New("there is no CPU kernel " + c.Name)

@@ -13,17 +13,17 @@ import (
 // rasters are the suffixes of kernels.Problem.Raster's values.
 var rasters = []string{"", "_alongm", "_alongn"}
 
-// choice is a variant, and what is decided for it at run time.
+// choice is a kernel, and what is decided for it at run time.
 type choice struct {
-	variant                 string
+	kernel                  string
 	splits, raster, swizzle int
 	pdl                     bool
 }
 
-func plain(k kernels.Kernel) choice { return choice{variant: k.Name(), splits: 1, swizzle: 1} }
+func plain(k kernels.Kernel) choice { return choice{kernel: k.Name(), splits: 1, swizzle: 1} }
 
 func (c choice) String() string {
-	name := c.variant
+	name := c.kernel
 	if c.splits > 1 {
 		name += fmt.Sprint("_split", c.splits)
 	}
@@ -38,7 +38,7 @@ func (c choice) String() string {
 
 var spelling = regexp.MustCompile(`(?s)^(.*?)(?:_split([1-9]\d{0,5}))?(_along[mn])?(?:_swizzle([248]))?(_pdl)?$`)
 
-// parse is the inverse of String. Whatever it does not know stays in the variant's name.
+// parse is the inverse of String. Whatever it does not know stays in the kernel's name.
 func parse(name string) choice {
 	parts := spelling.FindStringSubmatch(name)
 	count := func(text string) int { n, _ := strconv.Atoi(text); return max(n, 1) } // the text is digits, or empty

@@ -11,6 +11,7 @@ import (
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/candidates/waves"
 	"github.com/gemmtune/gemmtune/internal/kernels"
+	"github.com/gemmtune/gemmtune/internal/operand"
 )
 
 const (
@@ -40,7 +41,7 @@ func offers(catalog []kernels.Kernel, s gemm.Shape, gpu cuda.Properties) []candi
 		if !matches(k, s) {
 			continue
 		}
-		if reason := cmp.Or(obstacle(k, s, gpu), drawback(k, s)); reason != "" {
+		if reason := cmp.Or(whyUnsupported(k, s, gpu.SharedBytes), drawback(k, s)); reason != "" {
 			declined = append(declined, candidates.Candidate{Name: k.Name(), Declined: reason})
 			continue
 		}
@@ -58,28 +59,30 @@ func matches(k kernels.Kernel, s gemm.Shape) bool {
 	return k.Type == s.Type.Stored() && k.TransA == s.TransA && k.TransB == s.TransB
 }
 
-// obstacle says why a matching kernel cannot run a shape, or returns "".
-func obstacle(k kernels.Kernel, s gemm.Shape, gpu cuda.Properties) string {
+// whyUnsupported says why a matching kernel cannot run a shape, or returns "".
+func whyUnsupported(k kernels.Kernel, s gemm.Shape, maxSharedBytes int) string {
 	switch {
-	case !k.Resources.Fits(gpu.SharedBytes):
-		return fmt.Sprintf("it needs %d bytes of shared memory, and a block may have %d", k.Resources.SmemBytes, gpu.SharedBytes)
+	case !k.Resources.Fits(maxSharedBytes):
+		return fmt.Sprintf("it needs %d bytes of shared memory, and a block may have %d", k.Resources.SmemBytes, maxSharedBytes)
 	case s.Out != k.Type:
 		return fmt.Sprintf("it has no %v output", s.Out)
-	case s.Epilogue.Activation() != gemm.None:
-		return fmt.Sprintf("it has no %v", s.Epilogue.Activation())
 	case s.K == 0 || max(s.M, s.N, s.K, s.Batch) > maxDimension:
 		return fmt.Sprintf("its dimensions run from 1 to %d", maxDimension)
 	}
-	for i, l := range []gemm.Layout{s.A(), s.B(), s.C()} {
+	for _, o := range operand.Table {
+		if !o.IsMatrix() {
+			continue
+		}
+		l := o.Layout(s)
 		if (l.LD|l.Stride)*l.Type.Size()%k.Template.Alignment != 0 {
-			return fmt.Sprintf("the rows of %c do not start on multiples of %d bytes", "ABC"[i], k.Template.Alignment)
+			return fmt.Sprintf("the rows of %s do not start on multiples of %d bytes", o.Name, k.Template.Alignment)
 		}
 		// TMA clips a load at any element, but stores whole vectors.
-		if clips := k.Template.TMA && i < 2; !clips && l.Cols*l.Type.Size()%k.Template.Alignment != 0 {
-			return fmt.Sprintf("the rows of %c do not end on multiples of %d bytes", "ABC"[i], k.Template.Alignment)
+		if clips := k.Template.TMA && !o.Written; !clips && l.Cols*l.Type.Size()%k.Template.Alignment != 0 {
+			return fmt.Sprintf("the rows of %s do not end on multiples of %d bytes", o.Name, k.Template.Alignment)
 		}
 		if max(l.LD, l.Stride)*l.Type.Size() > maxStrideBytes {
-			return fmt.Sprintf("a stride of %c is over 2^40 bytes", "ABC"[i])
+			return fmt.Sprintf("a stride of %s is over 2^40 bytes", o.Name)
 		}
 	}
 	return ""

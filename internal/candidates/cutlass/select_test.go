@@ -32,7 +32,6 @@ func TestAKernelThatIsLeftOutSaysWhy(t *testing.T) {
 		{"12.0", "512x512x512:nt", large, "it needs 147456 bytes of shared memory, and a block may have 101376"},
 		{"47.3", "512x512x512:nt", large, "it needs 147456 bytes of shared memory, and a block may have 101376"},
 		{"8.0", "512x512x512:nt:out=f32", large, "it has no f32 output"},
-		{"8.0", "512x512x512:nt:epilogue=bias_gelu", large, "it has no gelu"},
 		{"8.0", "512x512x512:nt:ldb=513", large, "the rows of B do not start on multiples of 16 bytes"},
 		{"8.0", "512x511x512:nt:ldc=512", large, "the rows of C do not end on multiples of 16 bytes"},
 		{"9.0", "512x512x511:nt:lda=512:ldb=512", "sm90_bf16_nt_pingpong_64x128x64", ""},
@@ -88,14 +87,32 @@ func TestKIsSplitOnlyToFillAnIdleGPU(t *testing.T) {
 }
 
 func TestAChoiceIsSpeltAndReadBack(t *testing.T) {
-	from := choice{variant: "sm90_x_c2x1", splits: 3, swizzle: 1, pdl: true}
-	all := append(from.reordered(), from, choice{variant: "sm90_x", splits: 1, swizzle: 1})
+	from := choice{kernel: "sm90_x_c2x1", splits: 3, swizzle: 1, pdl: true}
+	all := append(from.reordered(), from, choice{kernel: "sm90_x", splits: 1, swizzle: 1})
 	for i, c := range all {
 		if parse(c.String()) != c || slices.Contains(all[:i], c) {
 			t.Errorf("%+v is read as %+v, or is there twice", c, parse(c.String()))
 		}
 	}
-	if got := parse("sm90_x_split0_swizzle3"); got.variant != "sm90_x_split0_swizzle3" {
+	if got := parse("sm90_x_split0_swizzle3"); got.kernel != "sm90_x_split0_swizzle3" {
 		t.Errorf("got %+v", got)
+	}
+}
+
+func TestAnEditedSourceMattersOnlyToTheShapesOfItsKernels(t *testing.T) {
+	catalog, err := kernels.Catalog(sm.SM90)
+	testkit.OK(t, err)
+	for i, k := range catalog {
+		catalog[i].Version = "old " + k.Template.Source()
+		if k.Template.Source() == "sm80.cuh" {
+			catalog[i].Version = "edited"
+		}
+	}
+	for key, want := range map[string]bool{"64x64x64:bf16:nt": true, "64x63x64:f16:nn": true, "64x64x64:f32:nt": false, "64x64x64:tf32:nn": false} {
+		shape, err := gemm.Parse(key)
+		testkit.OK(t, err)
+		if got := sourcesUnchanged(catalog, shape, "old sm80.cuh+old sm90.cuh"); got != want {
+			t.Errorf("the kernels for %s are unchanged: %t, want %t", key, got, want)
+		}
 	}
 }

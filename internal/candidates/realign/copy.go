@@ -1,7 +1,7 @@
 package realign
 
 import (
-	"errors"
+	_ "embed"
 
 	"github.com/gemmtune/gemmtune/cuda"
 	"github.com/gemmtune/gemmtune/device"
@@ -9,8 +9,20 @@ import (
 	"github.com/gemmtune/gemmtune/internal/kernels"
 )
 
-// As realign.cu fixes them.
-const threads, vectorsEach, unitBytes = 256, 2, 2
+//go:embed realign.cu
+var source string
+
+func recipes() []kernels.Recipe {
+	return []kernels.Recipe{kernels.Fatbin{Name: name, Source: source, Archs: kernels.AllArchs}.Recipe()}
+}
+
+// These match realign.cu.
+const (
+	threads     = 256
+	vectorsEach = 2 // that a thread copies
+	unitBytes   = 2
+	maxMoves    = 4 // in one launch
+)
 
 // copyParam mirrors the struct in realign.cu. Its counts fit, because one side of a copy is scratch.
 type copyParam struct {
@@ -19,35 +31,21 @@ type copyParam struct {
 	rowVectors, vectors, firstBlock uint32
 }
 
-// copier is the kernel that copies.
-type copier struct {
-	copy    copyFunc
-	close   func() error
-	version string
-}
-
-func loadCopier(dev *cuda.Device) (copier, error) {
-	image, file, err := kernels.Unpack(kernels.Realign)
+// newCopyFunc returns a function that makes several moves in one launch of realign.cu's kernel.
+func newCopyFunc(module *cuda.Module) (copyFunc, error) {
+	kernel, err := cuda.FindKernel[[maxMoves]copyParam](module, "realign")
 	if err != nil {
-		return copier{}, err
+		return nil, err
 	}
-	module, err := dev.LoadModule(image)
-	if err != nil {
-		return copier{}, err
-	}
-	kernel, err := cuda.FindKernel[[operands]copyParam](module, "realign")
-	if err != nil {
-		return copier{}, errors.Join(err, module.Close())
-	}
-	return copier{close: module.Close, version: file.Version, copy: func(stream *device.Stream, moves []move) error {
-		var params [operands]copyParam
+	return func(stream *device.Stream, moves []move) error {
+		var params [maxMoves]copyParam
 		blocks := 0
 		for i, m := range moves {
 			params[i] = m.param(blocks)
 			blocks += ceilDiv(int(params[i].vectors), threads*vectorsEach)
 		}
 		return kernel.Launch(stream, cuda.Grid{Blocks: blocks, Threads: threads}, params)
-	}}, nil
+	}, nil
 }
 
 func (m move) param(firstBlock int) copyParam {
@@ -57,7 +55,7 @@ func (m move) param(firstBlock int) copyParam {
 		rowVectors++ // a row may start inside one
 	}
 	return copyParam{
-		kernels.NewMatrix(m.from, from, false), kernels.NewMatrix(m.to, to, false), int64(from.Span()),
+		kernels.NewMatrix(m.from, from), kernels.NewMatrix(m.to, to), int64(from.Span()),
 		uint32(rowVectors), uint32(rowVectors * to.Rows * to.Batch), uint32(firstBlock),
 	}
 }

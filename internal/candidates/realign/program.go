@@ -8,6 +8,7 @@ import (
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/operand"
 )
 
 // move is a copy of a matrix. What the destination has beyond the source becomes zero.
@@ -21,17 +22,17 @@ type copyFunc func(*device.Stream, []move) error
 // program is a scheme made ready to launch.
 type program struct {
 	copy    copyFunc
-	copied  [operands]bool
-	regions [operands + 1]int
+	copied  [operand.Count]bool
+	regions [operand.Count + 1]int
 	steps   []step
 	inner   []candidates.Kernel // one for each size of piece
 }
 
 // step computes one piece.
 type step struct {
-	offsets      [operands]int
-	outer, inner [operands]gemm.Layout
-	fresh        [operands]bool // whether scratch does not hold that operand from the step before
+	offsets      [operand.Count]int
+	outer, inner [operand.Count]gemm.Layout
+	fresh        [operand.Count]bool // whether scratch does not hold that operand from the step before
 	launch       candidates.LaunchFunc
 }
 
@@ -49,9 +50,9 @@ func newProgram(s scheme, copier copyFunc, build func(gemm.Shape) (candidates.Ke
 				return p, fmt.Errorf("%w: the inner kernel needs %d-byte alignment", candidates.ErrUnsupported, k.Alignment)
 			}
 		}
-		next := step{offsets: s.offsets(at), outer: layouts(s.outer(size)), inner: layouts(s.inner(size))}
+		next := step{offsets: s.offsets(at), outer: operand.Layouts(s.outer(size)), inner: operand.Layouts(s.inner(size))}
 		next.launch = p.inner[slices.Index(sizes, size)].Launch
-		for i := range operands {
+		for i := range operand.Count {
 			next.fresh[i] = len(p.steps) == 0 || !p.steps[len(p.steps)-1].sharesWith(next, i)
 		}
 		p.steps = append(p.steps, next)
@@ -59,14 +60,14 @@ func newProgram(s scheme, copier copyFunc, build func(gemm.Shape) (candidates.Ke
 	return p, nil
 }
 
-func (s step) sharesWith(next step, operand int) bool {
-	return s.offsets[operand] == next.offsets[operand] && s.outer[operand] == next.outer[operand]
+func (s step) sharesWith(next step, i int) bool {
+	return s.offsets[i] == next.offsets[i] && s.outer[i] == next.outer[i]
 }
 
 func (p *program) kernel() candidates.Kernel {
 	k := candidates.Kernel{Launch: p.launch, Close: p.close}
 	for _, inner := range p.inner {
-		k.Workspace = max(k.Workspace, p.regions[operands]+inner.Workspace)
+		k.Workspace = max(k.Workspace, p.regions[operand.Count]+inner.Workspace)
 	}
 	for i, l := range p.steps[0].outer {
 		if l.Rows > 0 && !p.copied[i] {
@@ -98,15 +99,15 @@ func (p *program) launch(stream *device.Stream, o device.Operands, workspace dev
 func (p *program) run(s *step, stream *device.Stream, o device.Operands, workspace device.Buffer) error {
 	var moves []move
 	var back move
-	for i, buffer := range [operands]*device.Buffer{a: &o.A, b: &o.B, bias: &o.Bias, c: &o.C} {
+	for i, buffer := range operand.Buffers(&o) {
 		if *buffer = buffer.Slice(s.offsets[i], s.offsets[i]+s.outer[i].Bytes()); !p.copied[i] {
 			continue
 		}
 		in := move{*buffer, workspace.Slice(p.regions[i], p.regions[i+1]), s.outer[i], s.inner[i]}
-		if *buffer = in.to; i == c {
+		if *buffer = in.to; i == operand.C {
 			back = move{in.to, in.from, in.toLayout, in.fromLayout}
 		}
-		if s.fresh[i] && (i != c || o.Beta() != 0) {
+		if s.fresh[i] && (i != operand.C || o.Beta() != 0) {
 			moves = append(moves, in)
 		}
 	}
@@ -115,7 +116,7 @@ func (p *program) run(s *step, stream *device.Stream, o device.Operands, workspa
 			return err
 		}
 	}
-	if err := s.launch(stream, o, workspace.Slice(p.regions[operands], workspace.Len())); err != nil || !p.copied[c] {
+	if err := s.launch(stream, o, workspace.Slice(p.regions[operand.Count], workspace.Len())); err != nil || !p.copied[operand.C] {
 		return err
 	}
 	return p.copy(stream, []move{back})

@@ -12,9 +12,9 @@ import (
 	"strings"
 
 	"github.com/gemmtune/gemmtune/candidates"
-	"github.com/gemmtune/gemmtune/cuda"
 	"github.com/gemmtune/gemmtune/gemm"
-	"github.com/gemmtune/gemmtune/internal/candidates/roster"
+	"github.com/gemmtune/gemmtune/internal/candidates/family"
+	"github.com/gemmtune/gemmtune/internal/kernels"
 )
 
 const (
@@ -26,57 +26,51 @@ const (
 	searchedPieces = 16
 )
 
-// Family is the family "realign". It implements [candidates.Family].
-type Family struct {
-	copier
+// racedModes are the modes whose candidates race, the one that copies less first.
+var racedModes = []mode{starts, ends}
+
+// scratchLimit leaves a quarter of the workspace for the inner kernel.
+func scratchLimit(target family.Target) int {
+	return min(maxScratch, target.MaxWorkspace-target.MaxWorkspace/4)
+}
+
+type provider struct {
+	copy       copyFunc
 	inner      []candidates.Family
-	limit      int // of scratch
+	limit      int // the most bytes of scratch
 	cacheBytes int
 }
 
-// New returns a family that wraps the kernels of others, in no more than that much workspace.
-func New(dev *cuda.Device, workspace int, inner ...candidates.Family) (*Family, error) {
-	copier, err := loadCopier(dev)
+func open(config family.Config) (family.Provider, error) {
+	module, err := kernels.LoadFatbin(config.GPU, name)
 	if err != nil {
-		return nil, fmt.Errorf("loading the realigning kernel: %w", err)
+		return family.Provider{}, err
 	}
-	// The inner kernel may need workspace too.
-	return &Family{copier, slices.Clone(inner), min(maxScratch, workspace-workspace/4), dev.Info().CacheBytes}, nil
+	copyOnGPU, err := newCopyFunc(module)
+	if err != nil {
+		return family.Provider{}, errors.Join(err, module.Close())
+	}
+	p := &provider{
+		copy:       copyOnGPU,
+		inner:      slices.Clone(config.Earlier),
+		limit:      scratchLimit(config.Target),
+		cacheBytes: config.GPU.Info().CacheBytes,
+	}
+	return family.Provider{
+		Offer:             func(shape gemm.Shape) ([]candidates.Candidate, error) { return p.offer(shape, racedModes...) },
+		OfferAnyAlignment: func(shape gemm.Shape) ([]candidates.Candidate, error) { return p.offer(shape, every) },
+		Build:             p.build,
+		Close:             module.Close,
+	}, nil
 }
 
-// Close unloads the kernel. Call it once.
-func (f *Family) Close() error { return f.close() }
-
-// Name implements [candidates.Family].
-func (*Family) Name() string { return "realign" }
-
-// Version implements [candidates.Family].
-func (f *Family) Version() string { return f.version }
-
-func wrap(s scheme, family string, inner candidates.Candidate) candidates.Candidate {
-	return candidates.Candidate{Name: roster.Wrap(s.String(), family, inner.Name), Params: inner.Params}
-}
-
-// Offer implements [candidates.Family]. An aligned shape gets nothing.
-func (f *Family) Offer(shape gemm.Shape) ([]candidates.Candidate, error) {
-	return f.offer(shape, starts, ends)
-}
-
-// ForAnyAddress returns the family with other offers: ones that take operands at any alignment, because they copy them all.
-func (f *Family) ForAnyAddress() candidates.Family { return anyAddress{f} }
-
-type anyAddress struct{ *Family }
-
-func (f anyAddress) Offer(shape gemm.Shape) ([]candidates.Candidate, error) {
-	return f.offer(shape, every)
-}
-
-func (f *Family) offer(shape gemm.Shape, modes ...mode) (offers []candidates.Candidate, err error) {
+// offer wraps the other families' offers in each mode that would copy something.
+func (f *provider) offer(shape gemm.Shape, modes ...mode) (offers []candidates.Candidate, err error) {
 	offered := map[[2]string]bool{} // a kernel that takes the lesser mode need not race in the greater
 	place := map[string]int{}       // among those of its mode and family
 	for _, m := range modes {
 		s, found := fit(m, shape, f.limit)
-		if shape.K == 0 || s.copied() == [operands]bool{} {
+		if !s.useful() {
 			continue
 		} else if !found {
 			offers = append(offers, candidates.Candidate{Name: string(m), Declined: fmt.Sprintf("%d bytes of scratch are too few", f.limit)})
@@ -101,18 +95,18 @@ func (f *Family) offer(shape gemm.Shape, modes ...mode) (offers []candidates.Can
 	return offers, nil
 }
 
-// Build implements [candidates.Family].
-func (f *Family) Build(shape gemm.Shape, c candidates.Candidate) (candidates.Kernel, error) {
+func (f *provider) build(shape gemm.Shape, c candidates.Candidate) (candidates.Kernel, error) {
 	s, err := f.parse(shape, c.Name)
 	if err != nil {
 		return candidates.Kernel{}, err
 	}
-	family, name := roster.Unwrap(c.Name)
+	wrapped := traits(c.Name)
+	family := wrapped.InnerFamily
 	i := slices.IndexFunc(f.inner, func(f candidates.Family) bool { return f.Name() == family })
 	if i < 0 {
 		return candidates.Kernel{}, fmt.Errorf("%w: the family %s is missing", candidates.ErrUnsupported, family)
 	}
-	inner := candidates.Candidate{Name: name, Params: c.Params}
+	inner := candidates.Candidate{Name: wrapped.InnerName, Params: c.Params}
 	p, err := newProgram(s, f.copy, func(piece gemm.Shape) (candidates.Kernel, error) { return f.inner[i].Build(piece, inner) })
 	if err != nil {
 		return candidates.Kernel{}, errors.Join(err, p.close())
@@ -136,7 +130,7 @@ func (f *Family) Build(shape gemm.Shape, c candidates.Candidate) (candidates.Ker
 	return k, nil
 }
 
-func (f *Family) parse(shape gemm.Shape, name string) (scheme, error) {
+func (f *provider) parse(shape gemm.Shape, name string) (scheme, error) {
 	text, _, _ := strings.Cut(name, "+")
 	m, piece, _ := strings.Cut(text, "_")
 	s := scheme{mode(m), shape, extentOf(shape)}
@@ -153,7 +147,7 @@ func (f *Family) parse(shape gemm.Shape, name string) (scheme, error) {
 
 // otherPieces returns schemes with a few more pieces, whose tiles may make whole waves, and ones whose
 // scratch stays in the cache.
-func (f *Family) otherPieces(s scheme) (all []scheme) {
+func (f *provider) otherPieces(s scheme) (all []scheme) {
 	var limits []int
 	for next := s; s.count() > 1 && len(limits) < 3; {
 		limits = append(limits, next.scratchBytes()-1)

@@ -12,7 +12,9 @@ import (
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/candidates/cpu"
+	"github.com/gemmtune/gemmtune/internal/candidates/family"
 	"github.com/gemmtune/gemmtune/internal/host"
+	"github.com/gemmtune/gemmtune/internal/operand"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
 
@@ -41,9 +43,12 @@ func copyOnHost(_ *device.Stream, moves []move) error {
 
 // picky is the CPU's family, but refuses rows that do not start aligned, or with wholeRows do not end so.
 type picky struct {
-	candidates.Family
+	cpu       family.Provider
 	wholeRows bool
 }
+
+func (picky) Name() string    { return "cpu" }
+func (picky) Version() string { return "1" }
 
 func (p picky) Offer(s gemm.Shape) ([]candidates.Candidate, error) {
 	for _, l := range []gemm.Layout{s.A(), s.B(), s.C()} {
@@ -51,7 +56,7 @@ func (p picky) Offer(s gemm.Shape) ([]candidates.Candidate, error) {
 			return nil, nil
 		}
 	}
-	offers, err := p.Family.Offer(s)
+	offers, err := p.cpu.Offer(s)
 	return offers[:1], err
 }
 
@@ -59,7 +64,7 @@ func (p picky) Build(s gemm.Shape, c candidates.Candidate) (candidates.Kernel, e
 	if offers, _ := p.Offer(s); len(offers) == 0 {
 		return candidates.Kernel{}, candidates.ErrUnsupported
 	}
-	k, err := p.Family.Build(s, c)
+	k, err := p.cpu.Build(s, c)
 	launch := k.Launch
 	k.Launch = func(stream *device.Stream, o device.Operands, workspace device.Buffer) error {
 		if o.Alignment() < 16 {
@@ -70,8 +75,9 @@ func (p picky) Build(s gemm.Shape, c candidates.Candidate) (candidates.Kernel, e
 	return k, err
 }
 
-func onHost(limit int, wholeRows bool) *Family {
-	return &Family{copier{copy: copyOnHost}, []candidates.Family{picky{cpu.New(), wholeRows}}, limit, 0}
+func onHost(limit int, wholeRows bool) *provider {
+	onCPU, _ := cpu.Spec.Open(family.Config{}) // it cannot fail
+	return &provider{copy: copyOnHost, inner: []candidates.Family{picky{onCPU, wholeRows}}, limit: limit}
 }
 
 func drawShape(t *rapid.T) gemm.Shape {
@@ -94,7 +100,7 @@ func TestAnyShapeIsRightInAnyPiecesWithinItsLimit(t *testing.T) {
 		offers, err := f.offer(shape, rapid.SampledFrom([][]mode{{starts, ends}, {every}}).Draw(r, "modes")...)
 		ok(t, err)
 		for _, offer := range slices.DeleteFunc(offers, func(c candidates.Candidate) bool { return c.Declined != "" }) {
-			k, err := f.Build(shape, offer)
+			k, err := f.build(shape, offer)
 			ok(t, err)
 			problem, workspace := testkit.NewProblem(shape), testkit.Alloc(t, stream, k.Workspace)
 			o := problem.Upload(t, stream, max(k.Alignment, 1), -1.5, float32(rapid.IntRange(0, 1).Draw(r, "beta")))
@@ -126,7 +132,8 @@ func parseShape(t *testing.T, key string) gemm.Shape {
 }
 
 func TestOnlyWhatNeedsItIsCopied(t *testing.T) {
-	for key, want := range map[string][2][operands]bool{
+	const a, b, bias, c = operand.A, operand.B, operand.Bias, operand.C
+	for key, want := range map[string][2][operand.Count]bool{
 		"64x64x64:nt":               {},
 		"64x1001x64:nt":             {{c: true}, {b: true, c: true}},
 		"64x64x1001:nn":             {{a: true}, {a: true, b: true}},
@@ -155,7 +162,13 @@ func TestAHugeOperandGoesInAFewEvenPieces(t *testing.T) {
 
 func TestAStoredNameIsNotTrusted(t *testing.T) {
 	for _, name := range []string{"", "sideways+cpu:x", "starts_1x12x99+cpu:x", "starts_1x0x99+cpu:x", "starts_0x8x99+cpu:x", "starts_1x8+cpu:x", "starts+gone:x"} {
-		_, err := onHost(maxScratch, false).Build(parseShape(t, "99x99x99"), candidates.Candidate{Name: name})
+		_, err := onHost(maxScratch, false).build(parseShape(t, "99x99x99"), candidates.Candidate{Name: name})
 		testkit.Is(t, err, candidates.ErrUnsupported)
+	}
+}
+
+func TestOneLaunchCanCopyEveryOperand(t *testing.T) {
+	if maxMoves < operand.Count {
+		t.Errorf("realign.cu makes %d copies, and there are %d operands", maxMoves, operand.Count)
 	}
 }

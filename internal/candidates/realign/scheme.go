@@ -7,6 +7,7 @@ import (
 
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/operand"
 )
 
 const (
@@ -19,19 +20,6 @@ const (
 	// maxPieces keeps a GEMM's launches within the driver's queue.
 	maxPieces = 128
 )
-
-// The operands, as indices.
-const (
-	a = iota
-	b
-	bias
-	c
-	operands
-)
-
-func layouts(s gemm.Shape) [operands]gemm.Layout {
-	return [...]gemm.Layout{a: s.A(), b: s.B(), bias: s.Bias(), c: s.C()}
-}
 
 // mode says what is copied.
 type mode string
@@ -74,24 +62,26 @@ func (m mode) padded(s gemm.Shape) gemm.Shape {
 		return s
 	}
 	whole := vectorBytes / s.Type.Size()
-	if s.N = roundUp(s.N, whole); s.TransA {
-		s.M = roundUp(s.M, whole)
-	}
-	if !s.TransA || s.TransB {
-		s.K = roundUp(s.K, whole)
+	for axis, size := range [...]*int{operand.M: &s.M, operand.N: &s.N, operand.K: &s.K} {
+		if operand.Contiguous(s, operand.Axis(axis)) {
+			*size = roundUp(*size, whole)
+		}
 	}
 	return s
 }
 
 // copied says which operands go through scratch.
-func (s scheme) copied() (copied [operands]bool) {
-	padded := layouts(s.mode.padded(s.shape))
-	for i, l := range layouts(s.shape) {
-		misaligned := i != bias && (l.LD|l.Stride)*l.Type.Size()%vectorBytes != 0
+func (s scheme) copied() (copied [operand.Count]bool) {
+	padded := operand.Layouts(s.mode.padded(s.shape))
+	for i, l := range operand.Layouts(s.shape) {
+		misaligned := operand.Table[i].IsMatrix() && (l.LD|l.Stride)*l.Type.Size()%vectorBytes != 0
 		copied[i] = l.Rows > 0 && (s.mode == every || misaligned || padded[i].Rows != l.Rows || padded[i].Cols != l.Cols)
 	}
 	return copied
 }
+
+// useful reports whether the scheme copies anything that a product depends on.
+func (s scheme) useful() bool { return s.shape.K > 0 && s.copied() != [operand.Count]bool{} }
 
 // outer returns the shape of a piece where it lies in the caller's operands.
 func (s scheme) outer(size extent) gemm.Shape {
@@ -103,11 +93,12 @@ func (s scheme) outer(size extent) gemm.Shape {
 // inner returns the aligned GEMM that computes a piece.
 func (s scheme) inner(size extent) gemm.Shape {
 	inner, copied := s.mode.padded(s.outer(size)), s.copied()
-	for i, fields := range map[int][2]*int{a: {&inner.LDA, &inner.StrideA}, b: {&inner.LDB, &inner.StrideB}, c: {&inner.LDC, &inner.StrideC}} {
-		if !copied[i] {
+	for i, o := range operand.Table {
+		if !copied[i] || !o.IsMatrix() {
 			continue
 		}
-		l, ld, stride := layouts(inner)[i], fields[0], fields[1]
+		l := o.Layout(inner)
+		ld, stride := o.Strides(&inner)
 		unit := vectorBytes
 		if l.Cols*l.Type.Size() >= longRow {
 			unit = lineBytes
@@ -131,9 +122,9 @@ func (s scheme) typical() extent {
 }
 
 // regions returns where each copied operand lies in scratch, and then where the rest of it starts.
-func (s scheme) regions() (at [operands + 1]int) {
+func (s scheme) regions() (at [operand.Count + 1]int) {
 	copied := s.copied()
-	for i, l := range layouts(s.inner(s.piece)) {
+	for i, l := range operand.Layouts(s.inner(s.piece)) {
 		if at[i+1] = at[i]; copied[i] {
 			at[i+1] += roundUp(l.Bytes(), device.Alignment)
 		}
@@ -141,7 +132,7 @@ func (s scheme) regions() (at [operands + 1]int) {
 	return at
 }
 
-func (s scheme) scratchBytes() int { return s.regions()[operands] }
+func (s scheme) scratchBytes() int { return s.regions()[operand.Count] }
 
 func (s scheme) count() int {
 	whole := extentOf(s.shape)
@@ -177,17 +168,12 @@ func (s scheme) pieces() iter.Seq2[extent, extent] {
 }
 
 // offsets returns the bytes from each operand's start to a piece's.
-func (s scheme) offsets(at extent) (bytes [operands]int) {
-	rowsAndCols := [operands][2]int{a: {at[1], 0}, b: {0, at[2]}, bias: {0, at[2]}, c: {at[1], at[2]}}
-	if s.shape.TransA {
-		slices.Reverse(rowsAndCols[a][:])
-	}
-	if s.shape.TransB {
-		slices.Reverse(rowsAndCols[b][:])
-	}
-	for i, l := range layouts(s.shape) {
-		if l.Rows > 0 {
-			bytes[i] = (at[0]*l.Stride + rowsAndCols[i][0]*l.LD + rowsAndCols[i][1]) * l.Type.Size()
+func (s scheme) offsets(at extent) (bytes [operand.Count]int) {
+	start := map[operand.Axis]int{operand.M: at[1], operand.N: at[2]} // K is never cut
+	for i, o := range operand.Table {
+		if l := o.Layout(s.shape); l.Rows > 0 {
+			rows, cols := o.Axes(s.shape)
+			bytes[i] = (at[0]*l.Stride + start[rows]*l.LD + start[cols]) * l.Type.Size()
 		}
 	}
 	return bytes

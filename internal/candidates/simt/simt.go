@@ -12,80 +12,82 @@ import (
 	"github.com/gemmtune/gemmtune/cuda"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/candidates/family"
 	"github.com/gemmtune/gemmtune/internal/kernels"
 )
 
-const (
-	threads = 256 // as simt.cu fixes it
-	// lanes is the most FP32 multiply-adds that a multiprocessor of any GPU starts in a cycle.
-	lanes = 128
-)
+const name = "simt"
 
-var largeTile, smallTile = kernels.SIMTTiles[0], kernels.SIMTTiles[1]
-
-// Family is the family "simt". It implements [candidates.Family].
-type Family struct {
-	properties cuda.Properties
-	module     *cuda.Module
-	version    string
+// Spec describes the family to the registry.
+var Spec = family.Spec{
+	Name:     name,
+	Fallback: true,
+	Reusable: true,
+	Accepts:  family.Dense,
+	Version:  version,
+	Open:     open,
+	Kernels:  listKernels,
+	Recipes:  recipes,
 }
 
-// New loads the kernel on a GPU.
-func New(dev *cuda.Device) (*Family, error) {
-	if c := dev.Properties().Capability; !c.Supported() {
-		return nil, fmt.Errorf("%w: compute capability %v is older than 5.0", device.ErrUnsupported, c)
+// fmasPerCycle is the most FP32 multiply-adds that one SM of any GPU starts in a cycle.
+const fmasPerCycle = 128
+
+func version(target family.Target) (string, error) {
+	if !target.Capability.Supported() {
+		return "", fmt.Errorf("%w: compute capability %v is older than 5.0", device.ErrUnsupported, target.Capability)
 	}
-	image, file, err := kernels.Unpack(kernels.SIMT)
-	if err != nil {
-		return nil, err
-	}
-	module, err := dev.LoadModule(image)
-	if err != nil {
-		return nil, fmt.Errorf("loading the SIMT kernel: %w", err)
-	}
-	return &Family{dev.Properties(), module, file.Version}, nil
+	return family.PackVersion(name)
 }
 
-// Close unloads the kernel. Call it once.
-func (f *Family) Close() error { return f.module.Close() }
+type provider struct {
+	gpu    cuda.Properties
+	module *cuda.Module
+}
 
-// Name implements [candidates.Family].
-func (*Family) Name() string { return "simt" }
+func open(config family.Config) (family.Provider, error) {
+	module, err := kernels.LoadFatbin(config.GPU, name)
+	if err != nil {
+		return family.Provider{}, err
+	}
+	p := provider{config.GPU.Properties(), module}
+	return family.Provider{Offer: p.offer, Build: p.build, Close: module.Close}, nil
+}
 
-// Version implements [candidates.Family].
-func (f *Family) Version() string { return f.version }
-
-// Offer implements [candidates.Family]. It always offers both tile sizes.
-func (f *Family) Offer(shape gemm.Shape) ([]candidates.Candidate, error) {
-	offers := []candidates.Candidate{f.candidate(shape, largeTile), f.candidate(shape, smallTile)}
-	if min(shape.M, shape.N) <= smallTile || kernels.Tiles(shape, largeTile) < f.properties.Multiprocessors/2 {
-		slices.Reverse(offers) // large tiles would be mostly empty, or leave most of the GPU idle
+// offer returns a candidate for each tile, the more promising one first.
+func (p provider) offer(shape gemm.Shape) ([]candidates.Candidate, error) {
+	offers := []candidates.Candidate{p.candidate(shape, largeTile), p.candidate(shape, smallTile)}
+	mostlyEmpty := min(shape.M, shape.N) <= int(smallTile)
+	mostlyIdle := largeTile.blocks(shape) < p.gpu.Multiprocessors/2
+	if mostlyEmpty || mostlyIdle {
+		slices.Reverse(offers)
 	}
 	return offers, nil
 }
 
-func (f *Family) candidate(shape gemm.Shape, tile int) candidates.Candidate {
-	work := float64(kernels.Tiles(shape, tile)) * float64(tile*tile) * float64(shape.K)
-	perMillisecond := float64(f.properties.Multiprocessors * lanes * f.properties.ClockKHz)
-	c := candidates.Candidate{Name: kernels.SIMTName(tile)}
-	if perMillisecond > 0 {
-		c.AtLeast = time.Duration(work / perMillisecond * float64(time.Millisecond))
+// candidate returns a tile's candidate, with its time at the GPU's peak FP32 rate as a lower bound.
+func (p provider) candidate(shape gemm.Shape, t tile) candidates.Candidate {
+	c := candidates.Candidate{Name: t.String()}
+	fmas := float64(t.blocks(shape)) * float64(t*t) * float64(shape.K)
+	fmasPerMillisecond := float64(p.gpu.Multiprocessors * fmasPerCycle * p.gpu.ClockKHz)
+	if fmasPerMillisecond > 0 {
+		c.AtLeast = time.Duration(fmas / fmasPerMillisecond * float64(time.Millisecond))
 	}
 	return c
 }
 
-// Build implements [candidates.Family].
-func (f *Family) Build(shape gemm.Shape, c candidates.Candidate) (candidates.Kernel, error) {
-	tile, ok := map[string]int{kernels.SIMTName(largeTile): largeTile, kernels.SIMTName(smallTile): smallTile}[c.Name]
-	if !ok {
+func (p provider) build(shape gemm.Shape, c candidates.Candidate) (candidates.Kernel, error) {
+	i := slices.IndexFunc(tiles, func(t tile) bool { return t.String() == c.Name })
+	if i < 0 {
 		return candidates.Kernel{}, errors.New("there is no SIMT kernel " + c.Name)
 	}
-	kernel, err := cuda.FindKernel[kernels.Gemm](f.module, kernels.SIMTSymbol(shape.Type, tile))
+	kernel, err := cuda.FindKernel[kernels.Gemm](p.module, tiles[i].symbol(shape.Type))
 	if err != nil {
 		return candidates.Kernel{}, err
 	}
-	grid := cuda.Grid{Blocks: min(kernels.Tiles(shape, tile), math.MaxInt32), Threads: threads}
-	return candidates.Kernel{Launch: func(stream *device.Stream, o device.Operands, _ device.Buffer) error {
+	grid := cuda.Grid{Blocks: min(tiles[i].blocks(shape), math.MaxInt32), Threads: threads}
+	launch := func(stream *device.Stream, o device.Operands, _ device.Buffer) error {
 		return kernel.Launch(stream, grid, kernels.NewGemm(shape, o))
-	}}, nil
+	}
+	return candidates.Kernel{Launch: launch}, nil
 }

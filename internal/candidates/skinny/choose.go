@@ -8,7 +8,6 @@ import (
 
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/gemm"
-	"github.com/gemmtune/gemmtune/internal/kernels"
 )
 
 // As skinny.cu fixes them.
@@ -39,7 +38,7 @@ type gpu struct {
 
 // choice is a kernel and how to launch it.
 type choice struct {
-	tile  kernels.SkinnyTile
+	tile  tile
 	warps int
 	pdl   bool
 }
@@ -52,52 +51,52 @@ func (c choice) String() string {
 	return name
 }
 
-func (c choice) sharedBytes() int { return c.warps * c.tile.Tokens * c.tile.Rows * gemm.F32.Size() }
+func (c choice) sharedBytes() int { return c.warps * c.tile.tokens * c.tile.rows * gemm.F32.Size() }
 
 // swapped reports whether B is the short operand.
 func swapped(s gemm.Shape) bool { return s.N < s.M }
 
-func blocks(s gemm.Shape, tile kernels.SkinnyTile) int {
-	return s.Batch * ceilDiv(max(s.M, s.N), tile.Rows)
+func blocks(s gemm.Shape, tile tile) int {
+	return s.Batch * ceilDiv(max(s.M, s.N), tile.rows)
 }
 
 func ceilDiv(x, y int) int { return (x + y - 1) / y }
 
-// obstacle says why no kernel can run a shape, or returns "".
-func obstacle(s gemm.Shape) string {
-	a, b, last := s.A(), s.B(), kernels.SkinnyTiles[len(kernels.SkinnyTiles)-1]
+// whyUnsupported says why no kernel can run a shape, or returns "".
+func whyUnsupported(s gemm.Shape) string {
+	a, b, last := s.A(), s.B(), tiles[len(tiles)-1]
 	switch {
-	case min(s.M, s.N) > last.Tokens:
-		return fmt.Sprintf("it is for M or N up to %d", last.Tokens)
-	case s.Type.Size() != 2 || s.TransA || !s.TransB:
-		return "it is for 16-bit types in the layout nt"
+	case min(s.M, s.N) > last.tokens:
+		return fmt.Sprintf("it is for M or N up to %d", last.tokens)
+	case s.TransA || !s.TransB:
+		return "it is for the layout nt"
 	case (s.K|a.LD|a.Stride|b.LD|b.Stride)*s.Type.Size()%vectorBytes != 0:
 		return fmt.Sprintf("the rows of A and B do not start and end on multiples of %d bytes", vectorBytes)
-	case s.K == 0 || s.K > maxDepth || blocks(s, kernels.SkinnyTiles[0]) > math.MaxInt32:
+	case s.K == 0 || s.K > maxDepth || blocks(s, tiles[0]) > math.MaxInt32:
 		return "its dimensions are out of range"
 	}
 	return ""
 }
 
-// tiles returns those for a shape, by how little the busiest multiprocessor has to read.
-func (g gpu) tiles(s gemm.Shape) []kernels.SkinnyTile {
-	if obstacle(s) != "" {
+// rankedTiles returns the tiles that suit a shape, sorted by how little the busiest multiprocessor has to read.
+func (g gpu) rankedTiles(s gemm.Shape) []tile {
+	if whyUnsupported(s) != "" {
 		return nil
 	}
 	tokens := min(s.M, s.N)
-	first := slices.IndexFunc(kernels.SkinnyTiles, func(t kernels.SkinnyTile) bool { return t.Tokens >= tokens })
-	all := slices.DeleteFunc(slices.Clone(kernels.SkinnyTiles), func(t kernels.SkinnyTile) bool { return t.Tokens != kernels.SkinnyTiles[first].Tokens })
-	reads := func(t kernels.SkinnyTile) int { return g.waves(s, t) * (t.Rows*tokensPerRow + tokens) }
-	slices.SortStableFunc(all, func(a, b kernels.SkinnyTile) int { return cmp.Compare(reads(a), reads(b)) })
+	first := slices.IndexFunc(tiles, func(t tile) bool { return t.tokens >= tokens })
+	all := slices.DeleteFunc(slices.Clone(tiles), func(t tile) bool { return t.tokens != tiles[first].tokens })
+	reads := func(t tile) int { return g.waves(s, t) * (t.rows*tokensPerRow + tokens) }
+	slices.SortStableFunc(all, func(a, b tile) int { return cmp.Compare(reads(a), reads(b)) })
 	return all
 }
 
-func (g gpu) waves(s gemm.Shape, tile kernels.SkinnyTile) int {
+func (g gpu) waves(s gemm.Shape, tile tile) int {
 	return ceilDiv(blocks(s, tile), g.multiprocessors)
 }
 
 // sizes returns a tile's choices of warps. The first lets most of a multiprocessor's blocks run at once.
-func (g gpu) sizes(s gemm.Shape, tile kernels.SkinnyTile) (all []choice) {
+func (g gpu) sizes(s gemm.Shape, tile tile) (all []choice) {
 	most := min(ceilDiv(s.K, step), maxSharedBytes/choice{tile: tile, warps: 1}.sharedBytes())
 	fitting := maxWarps
 	for fitting > minWarps && fitting*g.waves(s, tile) > maxWarps {
@@ -121,7 +120,7 @@ func (g gpu) overlapped(c choice) []choice {
 
 // choices returns every way to run a shape.
 func (g gpu) choices(s gemm.Shape) (all []choice) {
-	for _, tile := range g.tiles(s) {
+	for _, tile := range g.rankedTiles(s) {
 		for _, c := range g.sizes(s, tile) {
 			all = append(append(all, c), g.overlapped(c)...)
 		}
@@ -131,8 +130,8 @@ func (g gpu) choices(s gemm.Shape) (all []choice) {
 
 // offers returns the few choices from which a search starts.
 func (g gpu) offers(s gemm.Shape) (all []choice) {
-	tiles := g.tiles(s)
-	for _, tile := range tiles[:min(len(tiles), offeredTiles)] {
+	ranked := g.rankedTiles(s)
+	for _, tile := range ranked[:min(len(ranked), offeredTiles)] {
 		all = append(all, g.sizes(s, tile)[0])
 	}
 	return all
@@ -141,7 +140,7 @@ func (g gpu) offers(s gemm.Shape) (all []choice) {
 // neighbours returns the plain choices that differ from one in their warps or their tile.
 func (g gpu) neighbours(s gemm.Shape, c choice) []choice {
 	all := g.sizes(s, c.tile)
-	for _, tile := range g.tiles(s) {
+	for _, tile := range g.rankedTiles(s) {
 		if tile != c.tile {
 			all = append(all, g.sizes(s, tile)[0])
 		}

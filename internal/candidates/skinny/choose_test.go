@@ -17,10 +17,10 @@ func parse(t *testing.T, key string) gemm.Shape {
 
 func TestAShapeThatIsLeftOutIsToldWhy(t *testing.T) {
 	for key, want := range map[string]string{
-		"33x33x64:nt": "up to 32", "1x64x64:nn": "layout nt", "1x64x64:f32:nt": "16-bit", "1x64x60:nt:lda=64:ldb=64": "16 bytes", "1x64x0:nt": "out of range",
+		"33x33x64:nt": "up to 32", "1x64x64:nn": "layout nt", "1x64x60:nt:lda=64:ldb=64": "16 bytes", "1x64x0:nt": "out of range",
 	} {
-		if s := parse(t, key); !strings.Contains(obstacle(s), want) || (gpu{132, true}).choices(s) != nil {
-			t.Errorf("%s: got %q", key, obstacle(s))
+		if s := parse(t, key); !strings.Contains(whyUnsupported(s), want) || (gpu{132, true}).choices(s) != nil {
+			t.Errorf("%s: got %q", key, whyUnsupported(s))
 		}
 	}
 }
@@ -34,7 +34,7 @@ func TestEveryChoiceHoldsTheShortSideAndFitsABlock(t *testing.T) {
 				t.Errorf("%s, with PDL %t: got %v", key, pdl, all)
 			}
 			for _, c := range all {
-				if c.tile.Tokens < min(s.M, s.N) || c.sharedBytes() > maxSharedBytes || c.warps < 1 || c.warps > 16 {
+				if c.tile.tokens < min(s.M, s.N) || c.sharedBytes() > maxSharedBytes || c.warps < 1 || c.warps > 16 {
 					t.Errorf("%s: got %v", key, c)
 				}
 			}

@@ -1,71 +1,87 @@
 // Package skinny offers kernels for a GEMM with one short side, as in decoding. They read the long
-// operand once, at the speed of memory, on every multiprocessor.
+// operand once, at the speed of memory, on every SM.
 package skinny
 
 import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/cuda"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/candidates/family"
 	"github.com/gemmtune/gemmtune/internal/kernels"
 )
 
-// Family is the family "skinny". It implements [candidates.Family].
-type Family struct {
-	module  *cuda.Module
-	version string
-	gpu     gpu
+const name = "skinny"
+
+// Spec describes the family to the registry.
+var Spec = family.Spec{
+	Name:     name,
+	Reusable: true,
+	Accepts:  family.Accepts{Types: types, Epilogues: family.DenseEpilogues, Fields: family.DenseFields},
+	Supports: func(_ family.Target, shape gemm.Shape) bool { return whyUnsupported(shape) == "" },
+	Version:  version,
+	Open:     open,
+	Traits:   traits,
+	Kernels:  listKernels,
+	Recipes:  recipes,
 }
 
-// param mirrors the struct in skinny.cu.
+func version(target family.Target) (string, error) {
+	if !runsOn(target.Capability) {
+		return "", fmt.Errorf("%w: compute capability %v has no skinny kernels", device.ErrUnsupported, target.Capability)
+	}
+	return family.PackVersion(name)
+}
+
+// traits decodes what [choice.String] wrote.
+func traits(candidate string) family.Traits {
+	return family.Traits{PDL: strings.HasSuffix(candidate, candidates.OverlapSuffix)}
+}
+
+// param mirrors the struct Skinny in skinny.cu.
 type param struct {
 	gemm            kernels.Gemm
 	tokens, weights kernels.Matrix
 	swapped         int64
 }
 
-// New loads the kernels on a GPU. Before compute capability 8.0, it returns a [device.ErrUnsupported].
-func New(dev *cuda.Device) (*Family, error) {
-	if c := dev.Properties().Capability; !c.AtLeast(8, 0) {
-		return nil, fmt.Errorf("%w: compute capability %v has no skinny kernels", device.ErrUnsupported, c)
-	}
-	image, file, err := kernels.Unpack(kernels.Skinny)
-	if err != nil {
-		return nil, err
-	}
-	f := &Family{version: file.Version, gpu: gpu{multiprocessors: dev.Properties().Multiprocessors}}
-	if f.module, err = dev.LoadModule(image); err != nil {
-		return nil, fmt.Errorf("loading the skinny kernels: %w", err)
-	}
-	kernel, err := cuda.FindKernel[param](f.module, kernels.SkinnyTiles[0].Symbol(gemm.BF16))
-	if err == nil {
-		f.gpu.pdl, err = kernel.BuiltForPDL()
-	}
-	if err != nil {
-		return nil, errors.Join(err, f.Close())
-	}
-	return f, nil
+type provider struct {
+	gpu    gpu
+	module *cuda.Module
 }
 
-// Close unloads the kernels. Call it once.
-func (f *Family) Close() error { return f.module.Close() }
+func open(config family.Config) (family.Provider, error) {
+	module, err := kernels.LoadFatbin(config.GPU, name)
+	if err != nil {
+		return family.Provider{}, err
+	}
+	pdl, err := builtForPDL(module)
+	if err != nil {
+		return family.Provider{}, errors.Join(err, module.Close())
+	}
+	p := provider{gpu{multiprocessors: config.GPU.Properties().Multiprocessors, pdl: pdl}, module}
+	return family.Provider{Offer: p.offer, Build: p.build, Close: module.Close}, nil
+}
 
-// Name implements [candidates.Family].
-func (*Family) Name() string { return "skinny" }
+// builtForPDL reports whether the code that the driver chose from the fatbin waits for the previous kernel.
+func builtForPDL(module *cuda.Module) (bool, error) {
+	kernel, err := cuda.FindKernel[param](module, tiles[0].symbol(gemm.BF16))
+	if err != nil {
+		return false, err
+	}
+	return kernel.BuiltForPDL()
+}
 
-// Version implements [candidates.Family].
-func (f *Family) Version() string { return f.version }
-
-// Offer implements [candidates.Family].
-func (f *Family) Offer(shape gemm.Shape) ([]candidates.Candidate, error) {
-	if reason := obstacle(shape); reason != "" {
+func (p provider) offer(shape gemm.Shape) ([]candidates.Candidate, error) {
+	if reason := whyUnsupported(shape); reason != "" {
 		return []candidates.Candidate{{Declined: reason}}, nil
 	}
-	return candidatesOf(f.gpu.offers(shape)), nil
+	return candidatesOf(p.gpu.offers(shape)), nil
 }
 
 func candidatesOf(choices []choice) (all []candidates.Candidate) {
@@ -75,29 +91,36 @@ func candidatesOf(choices []choice) (all []candidates.Candidate) {
 	return all
 }
 
-// Build implements [candidates.Family].
-func (f *Family) Build(shape gemm.Shape, candidate candidates.Candidate) (candidates.Kernel, error) {
-	all := f.gpu.choices(shape)
-	i := slices.IndexFunc(all, func(c choice) bool { return c.String() == candidate.Name })
+func (p provider) build(shape gemm.Shape, candidate candidates.Candidate) (candidates.Kernel, error) {
+	choices := p.gpu.choices(shape)
+	i := slices.IndexFunc(choices, func(c choice) bool { return c.String() == candidate.Name })
 	if i < 0 {
 		return candidates.Kernel{}, fmt.Errorf("%w: there is no %s for it", candidates.ErrUnsupported, candidate.Name)
 	}
-	c := all[i]
-	kernel, err := cuda.FindKernel[param](f.module, c.tile.Symbol(shape.Type))
+	c := choices[i]
+	kernel, err := cuda.FindKernel[param](p.module, c.tile.symbol(shape.Type))
 	if err != nil {
 		return candidates.Kernel{}, err
 	}
+
 	grid := cuda.Grid{Blocks: blocks(shape, c.tile), Threads: c.warps * warpThreads, SharedBytes: c.sharedBytes(), PDL: c.pdl}
-	neighbours := func(most int) []candidates.Candidate {
-		others := f.gpu.neighbours(shape, c)
-		return candidatesOf(others[:min(len(others), most)])
+	return candidates.Kernel{
+		Launch: func(stream *device.Stream, o device.Operands, _ device.Buffer) error {
+			return kernel.Launch(stream, grid, newParam(shape, o))
+		},
+		Alignment: vectorBytes,
+		Neighbours: func(most int) []candidates.Candidate {
+			others := p.gpu.neighbours(shape, c)
+			return candidatesOf(others[:min(len(others), most)])
+		},
+		Overlapped: candidatesOf(p.gpu.overlapped(c)),
+	}, nil
+}
+
+func newParam(shape gemm.Shape, o device.Operands) param {
+	a, b := kernels.NewMatrix(o.A, shape.A()), kernels.NewMatrix(o.B, shape.B())
+	if swapped(shape) {
+		return param{gemm: kernels.NewGemm(shape, o), tokens: b, weights: a, swapped: 1}
 	}
-	launch := func(stream *device.Stream, o device.Operands, _ device.Buffer) error {
-		p := param{gemm: kernels.NewGemm(shape, o), tokens: kernels.NewMatrix(o.A, shape.A(), false), weights: kernels.NewMatrix(o.B, shape.B(), false)}
-		if swapped(shape) {
-			p.tokens, p.weights, p.swapped = p.weights, p.tokens, 1
-		}
-		return kernel.Launch(stream, grid, p)
-	}
-	return candidates.Kernel{Launch: launch, Alignment: vectorBytes, Neighbours: neighbours, Overlapped: candidatesOf(f.gpu.overlapped(c))}, nil
+	return param{gemm: kernels.NewGemm(shape, o), tokens: a, weights: b}
 }

@@ -18,7 +18,7 @@ import (
 var inspectors = []string{"cuda-cuobjdump=12.9.82", "cuda-nvdisasm=12.9.88"}
 
 // maxSpill is the bytes of stack that a thread may have. A few words of bookkeeping cost nothing,
-// but more means that sums or fragments have left the registers.
+// but more means that accumulators or fragments have spilled out of the registers.
 const maxSpill = 128
 
 // pdlWait is what griddepcontrol.wait compiles to.
@@ -31,10 +31,10 @@ var (
 	tensorCores   = regexp.MustCompile(`\bHG?MMA\.`)
 )
 
-// listing is what cuobjdump says of an object.
+// listing is cuobjdump's report on an object file.
 type listing struct {
 	functions []*function
-	ptx       []string // the architectures
+	ptx       []string // the architectures that have PTX
 }
 
 // function is the machine code of one kernel for one architecture.
@@ -47,7 +47,8 @@ type function struct {
 func (t toolchain) inspect(object string) (listing, error) {
 	bin := filepath.Join(t.prefix, "bin")
 	cmd := exec.Command(filepath.Join(bin, "cuobjdump"), "--dump-resource-usage", "--dump-sass", object)
-	cmd.Env, cmd.Stderr = append(os.Environ(), "PATH="+bin), os.Stderr // where it finds nvdisasm
+	cmd.Env = append(os.Environ(), "PATH="+bin) // where cuobjdump finds nvdisasm
+	cmd.Stderr = os.Stderr
 	text, err := cmd.Output()
 	if err != nil {
 		return listing{}, fmt.Errorf("cuobjdump: %w", err)
@@ -65,14 +66,17 @@ func parseListing(text string) (l listing) {
 		} else if strings.HasPrefix(line, "Fatbin ") {
 			isPTX = strings.Contains(line, "ptx")
 		} else if m := archLine.FindStringSubmatch(line); m != nil {
-			if arch = m[1]; isPTX {
+			arch = m[1]
+			if isPTX {
 				l.ptx = append(l.ptx, arch)
 			}
 		} else if m := functionLine.FindStringSubmatch(line); m != nil {
 			current = l.function(arch, m[1])
 		} else if m := resourcesLine.FindStringSubmatch(line); m != nil {
 			number := func(i int) int { n, _ := strconv.Atoi(m[i]); return n } // the pattern admits only digits
-			current.spill, current.shared = number(1)+number(3), number(2)
+			stack, shared, local := number(1), number(2), number(3)
+			current.spill = stack + local
+			current.shared = shared
 		}
 	}
 	return l
@@ -92,10 +96,11 @@ func (l *listing) function(arch, name string) *function {
 // gemms returns a unit's GEMM kernels for an architecture.
 func (l listing) gemms(arch string, unit kernels.Unit) []*function {
 	return slices.DeleteFunc(slices.Clone(l.functions), func(f *function) bool {
-		return f.arch != arch || !strings.Contains(f.name, unit.Symbol)
+		return f.arch != arch || !strings.Contains(f.name, unit.Expect.Symbol)
 	})
 }
 
+// sharedBytes returns the static shared memory of each of a unit's GEMM kernels, by symbol.
 func (l listing) sharedBytes(unit kernels.Unit) map[string]int {
 	bytes := map[string]int{}
 	for _, f := range l.gemms(l.functions[0].arch, unit) {
@@ -105,7 +110,7 @@ func (l listing) sharedBytes(unit kernels.Unit) map[string]int {
 }
 
 func (t toolchain) verify(object string, r kernels.Recipe, unit kernels.Unit) error {
-	if unit.Kernels == 0 {
+	if unit.Expect.Kernels == 0 {
 		return nil
 	}
 	l, err := t.inspect(object)
@@ -118,10 +123,10 @@ func (t toolchain) verify(object string, r kernels.Recipe, unit kernels.Unit) er
 	return nil
 }
 
-// leastMultiplies returns how many of its instruction show that a kernel has a main loop.
-// An epilogue has FFMAs too: one for each of a thread's sums, which are at most 128.
+// leastMultiplies returns how many multiply instructions prove that a kernel has a main loop.
+// An epilogue has FFMAs too: one for each of a thread's accumulators, of which there are at most 128.
 func leastMultiplies(unit kernels.Unit) int {
-	if strings.HasPrefix(unit.Instruction, "FFMA") {
+	if strings.HasPrefix(unit.Expect.Instruction, "FFMA") {
 		return 129
 	}
 	return 1
@@ -134,18 +139,20 @@ func (l listing) verify(r kernels.Recipe, unit kernels.Unit) (err error) {
 	if got := strings.Join(l.ptx, " "); got != r.PTX {
 		fault("it has PTX for %q, not %q", got, r.PTX)
 	}
-	instruction := regexp.MustCompile(unit.Instruction)
+	instruction := regexp.MustCompile(unit.Expect.Instruction)
 	for _, arch := range r.Archs {
 		gemms := l.gemms(arch, unit)
-		if len(gemms) != unit.Kernels {
-			fault("it has %d kernels for %s, not %d", len(gemms), arch, unit.Kernels)
+		if len(gemms) != unit.Expect.Kernels {
+			fault("it has %d kernels for %s, not %d", len(gemms), arch, unit.Expect.Kernels)
 		}
 		for _, f := range gemms {
 			code := f.code.String()
-			if len(instruction.FindAllStringIndex(code, -1)) < leastMultiplies(unit) || tensorCores.MatchString(instruction.ReplaceAllString(code, "")) {
-				fault("%s for %s does not multiply with %s alone", f.name, arch, unit.Instruction)
+			multiplies := len(instruction.FindAllStringIndex(code, -1))
+			hasOtherMMA := tensorCores.MatchString(instruction.ReplaceAllString(code, ""))
+			if multiplies < leastMultiplies(unit) || hasOtherMMA {
+				fault("%s for %s does not multiply with %s alone", f.name, arch, unit.Expect.Instruction)
 			}
-			if unit.PDL && strings.HasPrefix(arch, "sm_90") && !strings.Contains(code, pdlWait) {
+			if unit.Expect.PDL && strings.HasPrefix(arch, "sm_90") && !strings.Contains(code, pdlWait) {
 				fault("%s for %s does not wait for the kernel before it", f.name, arch)
 			}
 			if f.spill > maxSpill {

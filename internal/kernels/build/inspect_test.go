@@ -27,7 +27,7 @@ arch = sm_86
 
 func TestVerifyFindsEachKindOfMiscompilation(t *testing.T) {
 	recipe := kernels.Recipe{Archs: []string{"sm_86"}, PTX: "sm_86"}
-	unit := kernels.Unit{Kernels: 1, Symbol: "multiply", Instruction: `HMMA\.16816\.F32\.BF16 `}
+	unit := kernels.Unit{Expect: kernels.Expectation{Kernels: 1, Symbol: "multiply", Instruction: `HMMA\.16816\.F32\.BF16 `}}
 	if err := parseListing(sound).verify(recipe, unit); err != nil {
 		t.Fatal(err)
 	}
@@ -47,7 +47,7 @@ func TestVerifyFindsEachKindOfMiscompilation(t *testing.T) {
 
 func TestAKernelForPDLMustWait(t *testing.T) {
 	recipe := kernels.Recipe{Archs: []string{"sm_90"}, PTX: "sm_90"}
-	unit := kernels.Unit{Kernels: 1, Symbol: "multiply", Instruction: `HMMA\.16816`, PDL: true}
+	unit := kernels.Unit{Expect: kernels.Expectation{Kernels: 1, Symbol: "multiply", Instruction: `HMMA\.16816`, PDL: true}}
 	hopper := strings.ReplaceAll(sound, "sm_86", "sm_90")
 	for text, waits := range map[string]bool{hopper: false, strings.Replace(hopper, "HMMA", "ACQBULK ; HMMA", 1): true} {
 		if err := parseListing(text).verify(recipe, unit); (err == nil) != waits {
@@ -58,7 +58,7 @@ func TestAKernelForPDLMustWait(t *testing.T) {
 
 func TestAnEpiloguesFMAsAreNoMainLoop(t *testing.T) {
 	recipe := kernels.Recipe{Archs: []string{"sm_86"}, PTX: "sm_86"}
-	unit := kernels.Unit{Kernels: 1, Symbol: "multiply", Instruction: "FFMA "}
+	unit := kernels.Unit{Expect: kernels.Expectation{Kernels: 1, Symbol: "multiply", Instruction: "FFMA "}}
 	for count, sufficient := range map[int]bool{128: false, 576: true} {
 		text := strings.Replace(sound, "HMMA.16816.F32.BF16", strings.Repeat("FFMA R0 ; ", count), 1)
 		if err := parseListing(text).verify(recipe, unit); (err == nil) != sufficient {

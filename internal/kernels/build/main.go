@@ -10,14 +10,17 @@ import (
 	"encoding/json"
 	"fmt"
 	"log"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/gemmtune/gemmtune/internal/candidates/registry"
 	"github.com/gemmtune/gemmtune/internal/dl"
 	"github.com/gemmtune/gemmtune/internal/kernels"
+	"github.com/gemmtune/gemmtune/internal/rig"
 	"github.com/gemmtune/gemmtune/sm"
 )
 
@@ -30,82 +33,112 @@ func main() {
 	}
 }
 
+// recipes returns a recipe for each file of the pack.
+func recipes() []kernels.Recipe { return append(registry.Recipes(), rig.Recipe()) }
+
 func run() error {
 	if _, err := os.Stat(packDir); err != nil {
 		return fmt.Errorf("run this through go generate ./internal/kernels: %w", err)
 	}
-	manifest, err := kernels.ReadManifest()
+	old, err := kernels.ReadManifest()
 	if err != nil {
 		return err
 	}
-	manifest.Generated = "by go generate ./internal/kernels; DO NOT EDIT"
-	manifest.Toolchain = append(slices.Clone(kernels.Toolchain), kernels.CUTLASS)
-	if manifest.Files == nil {
-		manifest.Files = map[string]kernels.File{}
-	}
-	for _, recipe := range kernels.Recipes() {
-		if _, file, err := kernels.Unpack(recipe.Name); err == nil && file.Hash == recipe.Hash() {
+	files := map[string]kernels.File{}
+	maps.Copy(files, old.Files)
+
+	for _, recipe := range recipes() {
+		if upToDate(recipe) {
 			log.Printf("%s is up to date", recipe.Name)
 			continue
 		}
-		if manifest.Files[recipe.Name], err = build(recipe); err != nil {
+		files[recipe.Name], err = build(recipe)
+		if err != nil {
 			return fmt.Errorf("building %s: %w", recipe.Name, err)
 		}
-		text, err := json.MarshalIndent(manifest, "", "  ")
-		if err != nil {
-			return err
-		}
-		if err := os.WriteFile(filepath.Join(packDir, "manifest.json"), append(text, '\n'), 0o644); err != nil {
+		// The manifest is written after each file, so that a build which is stopped keeps what it has done.
+		if err := writeManifest(files); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// build writes one file of the pack, and returns its description.
-func build(recipe kernels.Recipe) (kernels.File, error) {
-	file := kernels.File{Hash: recipe.Hash(), Version: recipe.Version, Archs: recipe.Archs, PTX: recipe.PTX, Variants: map[string]kernels.Resources{}}
-	tools, err := installToolchain()
-	if err != nil {
-		return file, err
+// upToDate reports whether the embedded pack has a readable file that was built from this very recipe.
+func upToDate(recipe kernels.Recipe) bool {
+	file, err := kernels.Describe(recipe.Name)
+	if err != nil || file.Hash != recipe.Hash() {
+		return false
 	}
-	image, declared, err := tools.make(recipe)
-	if err != nil {
-		return file, err
-	}
-	for name, bytes := range declared {
-		file.Variants[name] = kernels.Resources{Stages: 1, SmemBytes: bytes}
-	}
-	if recipe.Tier != sm.Fallback {
-		if file.Variants, err = describe(tools, recipe, image); err != nil {
-			return file, err
-		}
-	}
-	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBestCompression))
-	if err != nil {
-		return file, err
-	}
-	compressed := encoder.EncodeAll(image, nil)
-	log.Printf("%s: %d bytes, %d compressed", recipe.Name, len(image), len(compressed))
-	return file, os.WriteFile(filepath.Join(packDir, recipe.Name+".zst"), compressed, 0o644)
+	image, err := kernels.Unpack(recipe.Name)
+	return err == nil && len(image) > 0
 }
 
-// describe loads a library, against the toolchain's stub driver, and asks it about each variant.
-func describe(tools toolchain, recipe kernels.Recipe, image []byte) (map[string]kernels.Resources, error) {
+func writeManifest(files map[string]kernels.File) error {
+	manifest := kernels.Manifest{
+		Generated: "by go generate ./internal/kernels; DO NOT EDIT",
+		Toolchain: append(slices.Clone(kernels.Toolchain), kernels.CUTLASS),
+		Files:     files,
+	}
+	text, err := json.MarshalIndent(manifest, "", "  ")
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(packDir, "manifest.json"), append(text, '\n'), 0o644)
+}
+
+// build writes one file of the pack, and returns its entry for the manifest.
+func build(recipe kernels.Recipe) (kernels.File, error) {
+	tools, err := installToolchain()
+	if err != nil {
+		return kernels.File{}, err
+	}
+	image, sharedBytes, err := tools.make(recipe)
+	if err != nil {
+		return kernels.File{}, err
+	}
+
+	resources := map[string]kernels.Resources{}
+	for symbol, bytes := range sharedBytes {
+		resources[symbol] = kernels.Resources{Stages: 1, SmemBytes: bytes}
+	}
+	if recipe.Tier != sm.Fallback {
+		resources, err = libraryResources(tools, recipe.Tier, image)
+		if err != nil {
+			return kernels.File{}, err
+		}
+	}
+
+	file := kernels.File{Hash: recipe.Hash(), Versions: recipe.Versions, Archs: recipe.Archs, PTX: recipe.PTX, Kernels: resources}
+	return file, writeCompressed(recipe.Name, image)
+}
+
+func writeCompressed(name string, image []byte) error {
+	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedBestCompression))
+	if err != nil {
+		return err
+	}
+	compressed := encoder.EncodeAll(image, nil)
+	log.Printf("%s: %d bytes, %d compressed", name, len(image), len(compressed))
+	return os.WriteFile(filepath.Join(packDir, name+".zst"), compressed, 0o644)
+}
+
+// libraryResources loads a tier's library against the toolchain's stub driver, and asks it about each kernel.
+func libraryResources(tools toolchain, tier sm.Tier, image []byte) (map[string]kernels.Resources, error) {
 	if _, err := dl.Open(filepath.Join(tools.stubs(), "libcuda.so")); err != nil {
 		return nil, err
 	}
-	library, err := kernels.LoadImage(recipe.Tier, recipe.Version, image)
+	library, err := kernels.LoadImage(tier, image)
 	if err != nil {
 		return nil, err
 	}
 	resources := map[string]kernels.Resources{}
-	for _, v := range kernels.Variants(recipe.Tier) {
-		entry, err := library.Find(v)
+	for _, instance := range kernels.Instances(tier) {
+		entry, err := library.Find(instance)
 		if err != nil {
 			return nil, err
 		}
-		resources[v.Name()] = entry.Resources()
+		resources[instance.Name()] = entry.Resources()
 	}
 	return resources, nil
 }

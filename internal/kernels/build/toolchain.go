@@ -31,7 +31,7 @@ func installToolchain() (toolchain, error) {
 	}
 	root := filepath.Join(cache, "gemmtune", "build-"+kernels.Hash(kernels.Toolchain, kernels.CUTLASS, inspectors))
 	t := toolchain{filepath.Join(root, "env"), filepath.Join(root, "objects")}
-	if _, err := os.Stat(t.objects); err == nil { // made last, so the environment is whole
+	if _, err := os.Stat(t.objects); err == nil { // this folder is made last, so the environment is complete
 		return t, t.dropRunPath()
 	}
 	log.Printf("installing the toolchain in %s", t.prefix)
@@ -84,14 +84,15 @@ func (t toolchain) make(r kernels.Recipe) (image []byte, declared map[string]int
 		return image, listing.sharedBytes(r.Units[0]), err
 	}
 	library := filepath.Join(dir, "library.so")
-	if err := t.nvcc(dir, slices.Concat(r.Flags, objects, r.LinkFlags, []string{"-L", t.stubs(), "-o", library})...); err != nil {
+	args := slices.Concat(r.Flags, objects, r.LinkFlags, []string{"-L", t.stubs(), "-o", library})
+	if err := t.nvcc(dir, args...); err != nil {
 		return nil, nil, err
 	}
 	image, err = os.ReadFile(library)
 	return image, nil, err
 }
 
-// compileAll returns an object for each unit, compiling those that it has not kept.
+// compileAll returns an object for each unit, compiling those that are not in the cache.
 func (t toolchain) compileAll(dir string, r kernels.Recipe) ([]string, error) {
 	var objects []string
 	for _, unit := range r.Units {
@@ -106,14 +107,15 @@ func (t toolchain) compileAll(dir string, r kernels.Recipe) ([]string, error) {
 	jobs.SetLimit(min(runtime.GOMAXPROCS(0), maxJobs))
 	for i, unit := range r.Units {
 		jobs.Go(func() error {
-			err := failed.Err()
-			if _, missing := os.Stat(objects[i]); err == nil && missing != nil {
-				err = t.compile(dir, r, unit, objects[i])
+			if err := failed.Err(); err != nil {
+				return err
 			}
-			if err == nil {
-				err = t.verify(objects[i], r, unit)
+			if _, err := os.Stat(objects[i]); err != nil {
+				if err := t.compile(dir, r, unit, objects[i]); err != nil {
+					return err
+				}
 			}
-			return err
+			return t.verify(objects[i], r, unit)
 		})
 	}
 	return objects, jobs.Wait()
@@ -121,11 +123,13 @@ func (t toolchain) compileAll(dir string, r kernels.Recipe) ([]string, error) {
 
 func (t toolchain) compile(dir string, r kernels.Recipe, unit kernels.Unit, object string) error {
 	log.Printf("compiling %s", unit.Name)
-	phase, draft := "--compile", filepath.Join(dir, unit.Name+".o")
+	draft := filepath.Join(dir, unit.Name+".o")
+	phase := "--compile"
 	if r.Tier == sm.Fallback {
 		phase = "--fatbin"
 	}
-	if err := t.nvcc(dir, slices.Concat(r.Flags, []string{phase, "-I", filepath.Join(t.prefix, "include"), unit.Name, "-o", draft})...); err != nil {
+	args := []string{phase, "-I", filepath.Join(t.prefix, "include"), unit.Name, "-o", draft}
+	if err := t.nvcc(dir, slices.Concat(r.Flags, args)...); err != nil {
 		return err
 	}
 	return os.Rename(draft, object)
@@ -138,7 +142,8 @@ func (t toolchain) nvcc(dir string, args ...string) error {
 
 func command(dir, name string, args ...string) error {
 	cmd := exec.Command(name, args...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr = dir, os.Stderr, os.Stderr
+	cmd.Dir = dir
+	cmd.Stdout, cmd.Stderr = os.Stderr, os.Stderr
 	if err := cmd.Run(); err != nil {
 		return fmt.Errorf("%s: %w", filepath.Base(name), err)
 	}

@@ -1,4 +1,4 @@
-// Matrices as the plain kernels see them. internal/kernels mirrors these types.
+// The matrix types that our own kernels share. internal/kernels/matrix.go mirrors them.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -6,11 +6,14 @@
 
 #include <cstdint>
 
+// The values are the KernelCode column of the table in internal/element. A test checks that load()
+// and store() have a case for each row, so no other value reaches them. They do not trap on one,
+// because that branch slows the skinny kernels by up to 5%.
 enum class Element : int64_t { kBF16, kF16, kF32 };
 
 enum class Activation : int64_t { kNone, kReLU, kGELU };
 
-// A strided batch of matrices. Steps count elements; a transpose is two steps exchanged.
+// A strided batch of matrices. Steps count elements. To transpose, exchange the two steps.
 struct Matrix {
   void* data;
   Element element;
@@ -29,6 +32,7 @@ struct Matrix {
         return static_cast<const __nv_bfloat16*>(data)[offset];
       case Element::kF16:
         return static_cast<const __half*>(data)[offset];
+      case Element::kF32:
       default:
         return static_cast<const float*>(data)[offset];
     }
@@ -42,6 +46,7 @@ struct Matrix {
       case Element::kF16:
         static_cast<__half*>(data)[offset] = value;
         break;
+      case Element::kF32:
       default:
         static_cast<float*>(data)[offset] = value;
     }
@@ -54,7 +59,7 @@ struct Gemm {
   Activation activation;
   float alpha, beta;
 
-  // Writes the element of C at an offset, given its column and its sum of products.
+  // Applies the epilogue to one sum of products, and stores the result at an offset in C.
   __device__ void finish(int64_t offset, int64_t col, float sum) const {
     constexpr float kSqrtTwoOverPi = 0.7978845608f, kCubic = 0.044715f;
     float x = alpha * sum;

@@ -16,25 +16,25 @@ int gemmtune_probe() {
   return cudaFuncGetAttributes(&attributes, probe);
 }
 
-const Variant* gemmtune_find(const char* name) {
+const Instance* gemmtune_find(const char* name) {
   for (auto list = kLists; *list; ++list) {
-    for (auto v = *list; v->name; ++v) {
-      if (std::strcmp(v->name, name) == 0) return v;
+    for (auto kernel = *list; kernel->name; ++kernel) {
+      if (std::strcmp(kernel->name, name) == 0) return kernel;
     }
   }
   return nullptr;
 }
 
-int gemmtune_stages(const Variant* v) { return v->stages; }
+int gemmtune_stages(const Instance* kernel) { return kernel->stages; }
 
-int gemmtune_smem_bytes(const Variant* v) { return v->smem_bytes; }
+int gemmtune_smem_bytes(const Instance* kernel) { return kernel->smem_bytes; }
 
-int gemmtune_prepare(const Variant* v, const Problem* p, uint64_t* workspace_bytes) {
-  return v->prepare(*p, workspace_bytes);
+int gemmtune_prepare(const Instance* kernel, const Problem* p, uint64_t* workspace_bytes) {
+  return kernel->prepare(*p, workspace_bytes);
 }
 
-int gemmtune_launch(const Variant* v, const Problem* p, const Operands* o) {
-  return v->launch(*p, *o);
+int gemmtune_launch(const Instance* kernel, const Problem* p, const Operands* o) {
+  return kernel->launch(*p, *o);
 }
 
 const char* gemmtune_status_text(int status) {

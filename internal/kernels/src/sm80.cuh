@@ -42,7 +42,7 @@ constexpr int kReduceThreads = 256;
 
 __host__ __device__ constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
-// Where finished sums go: kVector neighbours in a row of C at a time.
+// Writes sums to C, or split-K partial sums to the workspace, kVector adjacent columns at a time.
 template <class Element, int kVector>
 struct Output {
   using Sums = cutlass::AlignedArray<float, kVector>;
@@ -88,8 +88,8 @@ __global__ void __launch_bounds__(kReduceThreads)
   out.finish(batch, row, col, sums);
 }
 
-// Takes a tile's sums from CUTLASS's epilogue, which has rearranged them into rows. The iterator
-// serves only to say which rows those are.
+// An epilogue visitor. It receives a tile's sums after CUTLASS has rearranged them into rows. The
+// iterator touches no memory, and only gives the row and column of each access.
 template <class Out, class Iterator>
 struct Writer {
   static constexpr int kIterations = Iterator::kIterations;
@@ -118,7 +118,7 @@ struct Writer {
 };
 
 template <class Gemm>
-__global__ void __launch_bounds__(Gemm::kThreads, Gemm::kResident)
+__global__ void __launch_bounds__(Gemm::kThreads, Gemm::kBlocksPerSM)
     multiply(const __grid_constant__ typename Gemm::Params params) {
   extern __shared__ __align__(128) char shared[];
   Gemm::run(params, *reinterpret_cast<typename Gemm::Shared*>(shared));
@@ -153,34 +153,38 @@ struct Gemm {
     Out out;
     typename Mainloop::IteratorA::Params a;
     typename Mainloop::IteratorB::Params b;
-    int down, across;  // tiles
-    int slice;         // of K, for one split
+    int tiles_m, tiles_n;
+    int k_per_split;
   };
 
   static constexpr int kStages = kDepth;
   static constexpr int kSmemBytes = sizeof(Shared);
   static constexpr int kThreads = Stock::kThreadCount;
-  // Registers are rationed for two blocks a multiprocessor, unless the sums alone take half of
-  // them, or two blocks' shared memory would not fit the smaller chips anyway.
-  static constexpr int kResident = kTileM * kTileN > 128 * 128 || kSmemBytes > 49 * 1024 ? 1 : 2;
+  // The compiler must leave registers for two blocks on each SM, unless the accumulators alone take
+  // half of the registers, or two blocks' shared memory would not fit the smaller chips anyway.
+  static constexpr int kBlocksPerSM = kTileM * kTileN > 128 * 128 || kSmemBytes > 49 * 1024 ? 1 : 2;
 
   __device__ static void run(const Params& params, Shared& shared) {
     const Problem& p = params.out.p;
     const Operands& o = params.out.o;
-    const int tiles = params.down * params.across, band_size = kBandTiles * params.across;
+
+    // The flat block index counts tiles first, then splits of K, and then the batch.
+    const int tiles = params.tiles_m * params.tiles_n;
+    const int band_size = kBandTiles * params.tiles_n;
     const int tile = blockIdx.x % tiles, layer = blockIdx.x / tiles;
     const int split = layer % int(p.splits), batch = layer / int(p.splits);
     const int band_top = tile / band_size * kBandTiles, in_band = tile % band_size;
-    const int band_height = min(kBandTiles, params.down - band_top);
+    const int band_height = min(kBandTiles, params.tiles_m - band_top);
     const int top = (band_top + in_band % band_height) * kTileM;
     const int left = in_band / band_height * kTileN;
-    const int front = split * params.slice, depth = min(params.slice, int(p.k) - front);
+    const int k_begin = split * params.k_per_split;
+    const int depth = min(params.k_per_split, int(p.k) - k_begin);
 
     // The iterators start at the tile, so that every large offset is added here, in 64 bits.
     auto* a = static_cast<Element*>(const_cast<void*>(o.a)) + batch * p.stride_a +
-              LayoutA(p.lda)({top, front});
+              LayoutA(p.lda)({top, k_begin});
     auto* b = static_cast<Element*>(const_cast<void*>(o.b)) + batch * p.stride_b +
-              LayoutB(p.ldb)({front, left});
+              LayoutB(p.ldb)({k_begin, left});
     const int thread = threadIdx.x, warp = cutlass::canonical_warp_idx_sync(), lane = thread % 32;
     typename Mainloop::IteratorA from_a(params.a, a, {int(p.m) - top, depth}, thread, {0, 0});
     typename Mainloop::IteratorB from_b(params.b, b, {depth, int(p.n) - left}, thread, {0, 0});
@@ -195,20 +199,20 @@ struct Gemm {
     Epilogue(shared.epilogue, thread, warp, lane)(writer, sums);
   }
 
-  // Rounds each split up to whole steps of K, which may leave fewer splits.
+  // Rounds each split of K up to whole tiles, which may leave fewer splits than p asks for.
   static Params parameters(Problem p, const Operands& o) {
-    const int slice = ceil_div(ceil_div(p.k, kTileK), p.splits) * kTileK;
-    p.splits = ceil_div(p.k, slice);
+    const int k_per_split = ceil_div(ceil_div(p.k, kTileK), p.splits) * kTileK;
+    p.splits = ceil_div(p.k, k_per_split);
     return {{p, o},
             {LayoutA(p.lda)},
             {LayoutB(p.ldb)},
             int(ceil_div(p.m, kTileM)),
             int(ceil_div(p.n, kTileN)),
-            slice};
+            k_per_split};
   }
 
   static double blocks(const Params& params) {
-    return double(params.down) * params.across * params.out.p.batch * params.out.p.splits;
+    return double(params.tiles_m) * params.tiles_n * params.out.p.batch * params.out.p.splits;
   }
 
   static int prepare(const Problem& p, uint64_t* workspace_bytes) {

@@ -1,7 +1,7 @@
 // Hopper kernels: CUTLASS 3 collectives that load with TMA and multiply with WGMMA.
 //
-// Each is persistent and warp-specialised: one warp group feeds a pipeline as deep as shared
-// memory allows, and two consume it.
+// Each kernel is persistent and warp-specialised. One producer warp group fills a pipeline that is
+// as deep as shared memory allows, and two consumer warp groups multiply.
 #pragma once
 
 #include <type_traits>
@@ -46,7 +46,8 @@ template <bool kRowMajor>
 using Layout =
     std::conditional_t<kRowMajor, cutlass::layout::RowMajor, cutlass::layout::ColumnMajor>;
 
-// Builds a (rows, columns, batch) stride, of which the type fixes one of the first two at 1.
+// Builds a (row, column, batch) stride. The type fixes either the row or the column stride at 1,
+// and the leading dimension is the other.
 template <class Stride>
 Stride stride(int64_t leading, int64_t batch) {
   Stride s;
@@ -119,11 +120,11 @@ struct Gemm {
   }
 
   static int prepare(const Problem& p, uint64_t* workspace_bytes) {
-    // CUTLASS asks that every row ends aligned. Only C's must, since TMA clips a load at any
-    // element, but stores whole vectors.
-    Problem whole = p;
-    for (int64_t* side : {&whole.m, &whole.k}) *side = (*side + kAlign - 1) / kAlign * kAlign;
-    if (!Kernel::can_implement(arguments(whole, {}))) return kUnsupported;
+    // CUTLASS requires every row to end on a 16-byte boundary. Only the rows of C really must,
+    // because TMA clips a load at any element but stores whole vectors. So ask about padded sizes.
+    Problem padded = p;
+    for (int64_t* side : {&padded.m, &padded.k}) *side = (*side + kAlign - 1) / kAlign * kAlign;
+    if (!Kernel::can_implement(arguments(padded, {}))) return kUnsupported;
     *workspace_bytes = Kernel::get_workspace_size(arguments(p, {}));
     return cudaFuncSetAttribute(cutlass::device_kernel<Kernel>,
                                 cudaFuncAttributeMaxDynamicSharedMemorySize, kSmemBytes);
@@ -146,12 +147,14 @@ struct Gemm {
                               attributes,
                               0};
     if (kClusterM * kClusterN > 1) {
-      attributes[config.numAttrs].id = cudaLaunchAttributeClusterDimension;
-      attributes[config.numAttrs++].val.clusterDim = {kClusterM, kClusterN, 1};
+      cudaLaunchAttribute& cluster = attributes[config.numAttrs++];
+      cluster.id = cudaLaunchAttributeClusterDimension;
+      cluster.val.clusterDim = {kClusterM, kClusterN, 1};
     }
     if (p.pdl) {
-      attributes[config.numAttrs].id = cudaLaunchAttributeProgrammaticStreamSerialization;
-      attributes[config.numAttrs++].val.programmaticStreamSerializationAllowed = 1;
+      cudaLaunchAttribute& pdl = attributes[config.numAttrs++];
+      pdl.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+      pdl.val.programmaticStreamSerializationAllowed = 1;
     }
     void* argv[] = {&params};
     return cudaLaunchKernelExC(&config, reinterpret_cast<void*>(cutlass::device_kernel<Kernel>),

@@ -1,0 +1,59 @@
+package autotune
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/plan"
+	"github.com/gemmtune/gemmtune/internal/resolver"
+)
+
+// DispatchUntimed is [Engine.Dispatch] for a caller who cannot wait. It never races, waits for a race
+// or opens a database, though a shape's first miss is added to any [Options.MissFile].
+// If the policy is [TuneNow], it acts as if the policy were [Untimed].
+func (e *Engine) DispatchUntimed(shape gemm.Shape) (*Plan, error) {
+	slot, err := e.plans.slotOf(shape)
+	if err != nil {
+		return nil, err
+	}
+	if e.calls.Closed() {
+		return nil, plan.ErrEngineClosed
+	}
+	p, err := e.untimedPlan(slot)
+	e.count(slot.shape, p, false, err)
+	return p, err
+}
+
+// untimedPlan returns a slot's plan, or else the best that the resolver can make from what is in memory.
+// It does not take the slot's lock, which another caller may hold for a whole race.
+func (e *Engine) untimedPlan(slot *slot) (*Plan, error) {
+	if p := slot.plan.Load(); p != nil {
+		return p, nil
+	}
+	// A provisional plan is made again after the database has changed, because a new decision may serve the shape.
+	generation := e.databases.Own.Generation()
+	old := slot.untimed.Load()
+	if old != nil && (!old.provisional || old.generation == generation) {
+		return old, nil
+	}
+
+	if !e.calls.Enter() {
+		return nil, plan.ErrEngineClosed
+	}
+	defer e.calls.Leave()
+	resolved, err := e.resolver.Resolve(context.Background(), resolver.Request{Shape: slot.shape, MayBorrow: true})
+	if err != nil {
+		return nil, fmt.Errorf("dispatching %v: %w", slot.shape, err)
+	}
+	p := newPlan(resolved)
+	p.generation = generation
+
+	// Dispatch would make the same plan from a fresh decision of the shape's own, so the two can share it.
+	if p.Source() == Cached || p.Source() == Shipped {
+		slot.plan.CompareAndSwap(nil, p)
+		return slot.plan.Load(), nil
+	}
+	slot.untimed.CompareAndSwap(old, p)
+	return slot.untimed.Load(), nil
+}

@@ -1,0 +1,118 @@
+package cutlass
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/candidates/family"
+	"github.com/gemmtune/gemmtune/internal/kernels"
+	"github.com/gemmtune/gemmtune/sm"
+)
+
+// Spec describes the family to the registry.
+var Spec = family.Spec{
+	Name:      "cutlass",
+	Reusable:  true,
+	Accepts:   family.Accepts{Types: family.DenseTypes, Epilogues: []gemm.Epilogue{gemm.None, gemm.Bias}, Fields: family.DenseFields},
+	Supports:  supports,
+	Version:   version,
+	Unchanged: unchanged,
+	Open:      open,
+	Required:  func(config family.Config) bool { return config.AllTiers },
+	Warning:   "going on without CUTLASS",
+	Traits:    func(name string) family.Traits { return family.Traits{PDL: parse(name).pdl} },
+	Kernels:   listKernels,
+	Recipes:   recipes,
+}
+
+// tiersOf returns the tiers that a target loads, with the GPU's own tier first.
+func tiersOf(target family.Target) []sm.Tier {
+	own := target.Capability.Tier()
+	if own == sm.Fallback {
+		return nil
+	}
+	tiers := []sm.Tier{own}
+	for _, tier := range kernels.Tiers() {
+		if target.AllTiers && tier != own && target.Capability.Runs(tier) {
+			tiers = append(tiers, tier)
+		}
+	}
+	return tiers
+}
+
+// catalogOf returns the kernels of some tiers.
+func catalogOf(tiers []sm.Tier) ([]kernels.Kernel, error) {
+	var all []kernels.Kernel
+	for _, tier := range tiers {
+		catalog, err := kernels.Catalog(tier)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, catalog...)
+	}
+	return all, nil
+}
+
+func supports(target family.Target, shape gemm.Shape) bool {
+	catalog, _ := catalogOf(tiersOf(target)) // a pack that cannot be read has no kernel for any shape
+	return slices.ContainsFunc(catalog, func(k kernels.Kernel) bool {
+		return matches(k, shape) && whyUnsupported(k, shape, target.Capability.SharedBytes()) == ""
+	})
+}
+
+// version returns the version of every source file of the target's tiers, joined by "+".
+func version(target family.Target) (string, error) {
+	var versions []string
+	for _, tier := range tiersOf(target) {
+		tierVersion, err := family.PackVersion(tier.String())
+		if err != nil {
+			return "", err
+		}
+		versions = append(versions, tierVersion)
+	}
+	if len(versions) == 0 {
+		return "", fmt.Errorf("%w: compute capability %v has no CUTLASS kernels", device.ErrUnsupported, target.Capability)
+	}
+	return strings.Join(versions, "+"), nil
+}
+
+func unchanged(target family.Target, shape gemm.Shape, earlier string) bool {
+	catalog, err := catalogOf(tiersOf(target))
+	return err == nil && sourcesUnchanged(catalog, shape, earlier)
+}
+
+// sourcesUnchanged reports whether an earlier [version] lists every source file that has a kernel for a
+// shape's type and layout.
+func sourcesUnchanged(catalog []kernels.Kernel, shape gemm.Shape, earlier string) bool {
+	sources := strings.Split(earlier, "+")
+	return !slices.ContainsFunc(catalog, func(k kernels.Kernel) bool {
+		return matches(k, shape) && !slices.Contains(sources, k.Version)
+	})
+}
+
+func listKernels(capability sm.Capability) ([]family.Kernel, error) {
+	tiers := tiersOf(family.Target{Capability: capability})
+	if capability == (sm.Capability{}) {
+		tiers = kernels.Tiers()
+	}
+	catalog, err := catalogOf(tiers)
+	if err != nil {
+		return nil, err
+	}
+	var list []family.Kernel
+	for _, k := range catalog {
+		list = append(list, family.Kernel{Name: k.Name(), Tier: k.Tier, Arch: k.Tier.Arch(), Resources: k.Resources})
+	}
+	return list, nil
+}
+
+func recipes() []kernels.Recipe {
+	var all []kernels.Recipe
+	for _, tier := range kernels.Tiers() {
+		all = append(all, kernels.TierRecipe(tier))
+	}
+	return all
+}

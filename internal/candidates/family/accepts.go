@@ -1,0 +1,47 @@
+package family
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/gemmtune/gemmtune/gemm"
+)
+
+// Accepts lists what a family understands. A shape that uses anything else is kept from the family, so a new
+// type, epilogue or field of [gemm.Shape] can never be ignored by a kernel that has not heard of it.
+type Accepts struct {
+	Types     []gemm.Type
+	Epilogues []gemm.Epilogue
+	// Fields names the fields of [gemm.Shape] that may be other than zero.
+	Fields []string
+}
+
+// These lists describe a plain strided-batched GEMM. They never grow, because that would make every family
+// that uses them claim something new.
+var (
+	DenseTypes     = []gemm.Type{gemm.BF16, gemm.F16, gemm.F32, gemm.TF32}
+	DenseEpilogues = []gemm.Epilogue{gemm.None, gemm.Bias, gemm.ReLU, gemm.BiasReLU, gemm.GELU, gemm.BiasGELU}
+	DenseFields    = []string{
+		"M", "N", "K", "Type", "Out", "TransA", "TransB", "LDA", "LDB", "LDC",
+		"Batch", "StrideA", "StrideB", "StrideC", "Epilogue",
+	}
+
+	Dense = Accepts{Types: DenseTypes, Epilogues: DenseEpilogues, Fields: DenseFields}
+)
+
+// Refusal says why a shape is not accepted, or returns "".
+func (a Accepts) Refusal(shape gemm.Shape) string {
+	if !slices.Contains(a.Types, shape.Type) {
+		return fmt.Sprintf("it does not take the type %v", shape.Type)
+	}
+	if !slices.Contains(a.Epilogues, shape.Epilogue) {
+		return fmt.Sprintf("it does not take the epilogue %v", shape.Epilogue)
+	}
+	for field, value := range reflect.ValueOf(shape).Fields() {
+		if !value.IsZero() && !slices.Contains(a.Fields, field.Name) {
+			return fmt.Sprintf("it does not take a shape that sets %s", field.Name)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,125 @@
+// Package family defines how a family of candidates describes itself to the registry.
+//
+// Each built-in family is one package that exports a [Spec], and one row in package registry.
+package family
+
+import (
+	"errors"
+
+	"github.com/gemmtune/gemmtune/candidates"
+	"github.com/gemmtune/gemmtune/cuda"
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/kernels"
+	"github.com/gemmtune/gemmtune/sm"
+)
+
+// Spec is everything that the engine, the command and the pack's builder know about a family.
+// Only Open needs a device. Name, Accepts and Open are required.
+type Spec struct {
+	// Name is stored in decisions, so it never changes.
+	Name string
+	// Host says that the family runs on the host device. All others run on GPUs.
+	Host bool
+	// Fallback marks the one family of a device that runs every valid shape at any alignment.
+	Fallback bool
+	// Reusable says that a candidate is right on every shape for which it builds. A candidate that won for one
+	// shape may then run a neighbouring shape, without being checked on it.
+	Reusable bool
+
+	// Accepts lists the kinds of shape that the family understands. It is never given any other kind.
+	Accepts Accepts
+	// Supports reports whether the family has a kernel for a shape that it accepts. If Supports is nil, it has
+	// one for every such shape. Only a family that supports a shape can make the shape's decision stale.
+	Supports func(Target, gemm.Shape) bool
+	// InnerShapes is set by a family that wraps the kernels of others. It returns the shapes on which those
+	// kernels would run, so that their families count as supporting the outer shape too.
+	InnerShapes func(Target, gemm.Shape) []gemm.Shape
+
+	// Version returns the version of the family's kernels on a target, or an error if it has none there.
+	// It is nil if the version is that of a library on the machine: see [Provider.LibraryVersion].
+	Version func(Target) (string, error)
+	// Unchanged is for a family whose kernels have several versions. It reports whether those that concern a
+	// shape are the same as they were in an earlier version of the whole family.
+	Unchanged func(target Target, shape gemm.Shape, earlier string) bool
+
+	// Open loads the family on a device. The engine goes on without a family that fails to open, unless that
+	// family is the fallback or Required returns true.
+	Open     func(Config) (Provider, error)
+	Required func(Config) bool
+	// Warning, if not empty, is logged when the engine goes on without the family.
+	Warning string
+
+	// Traits decodes the name of one of the family's candidates. No other package looks inside a name.
+	Traits func(name string) Traits
+	// Kernels lists the compiled kernels that a compute capability gets, or all of them for the zero one.
+	Kernels func(sm.Capability) ([]Kernel, error)
+	// Recipes returns how to build the family's files of the kernel pack.
+	Recipes func() []kernels.Recipe
+}
+
+// Target is a device, which need not be in this machine, and the options that change what families offer on it.
+type Target struct {
+	// Capability is zero for the host device.
+	Capability sm.Capability
+	// AllTiers also loads the kernels that are meant for older GPUs.
+	AllTiers bool
+	// MaxWorkspace is the most bytes of workspace that a kernel may use.
+	MaxWorkspace int
+}
+
+// IsHost reports whether the target is the host device.
+func (t Target) IsHost() bool { return t.Capability == sm.Capability{} }
+
+// Config is what a family is opened with.
+type Config struct {
+	Target
+	// GPU is nil on the host device.
+	GPU *cuda.Device
+	// CuBLASLt and RequireCuBLASLt are the engine's options of those names.
+	CuBLASLt        string
+	RequireCuBLASLt bool
+	// Earlier are the families that are open already, for a family that wraps their kernels.
+	Earlier []candidates.Family
+}
+
+// ErrTurnedOff is returned by [Spec.Open] if the user has turned the family off, which needs no warning.
+var ErrTurnedOff = errors.New("it is turned off")
+
+// Provider is a family that has been opened on a device.
+type Provider struct {
+	// Offer and Build are as in [candidates.Family].
+	Offer func(gemm.Shape) ([]candidates.Candidate, error)
+	Build func(gemm.Shape, candidates.Candidate) (candidates.Kernel, error)
+	// OfferAnyAlignment, if not nil, returns candidates that take operands at any address, and are still much
+	// faster than the fallback. They never race. A plan uses one when its winner cannot take the operands.
+	OfferAnyAlignment func(gemm.Shape) ([]candidates.Candidate, error)
+	// Close, if not nil, releases what Open loaded.
+	Close func() error
+	// LibraryVersion is the family's version if [Spec.Version] is nil.
+	LibraryVersion string
+}
+
+// Traits is what the engine needs to know about one candidate.
+type Traits struct {
+	// PDL says that the candidate uses programmatic dependent launch.
+	PDL bool
+	// InnerFamily and InnerName identify the candidate that this one wraps. They are empty if it wraps none.
+	InnerFamily, InnerName string
+	// Wrapping names the way in which it wraps that candidate, without the details that depend on the shape.
+	Wrapping string
+}
+
+// Kernel is one compiled kernel, as "tune kernels" lists it.
+type Kernel struct {
+	Name string
+	// Tier is the oldest tier that runs the kernel, and Arch the compiled code that the GPU runs.
+	Tier sm.Tier
+	Arch string
+	kernels.Resources
+}
+
+// PackVersion returns the version of a file of the kernel pack.
+func PackVersion(name string) (string, error) {
+	file, err := kernels.Describe(name)
+	return file.Version(), err
+}

@@ -1,0 +1,160 @@
+package registry
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/rs/zerolog"
+
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/candidates/family"
+)
+
+// Set is the families of one device.
+type Set struct {
+	Target family.Target
+	// Members are the built-in families in the table's order, and then the caller's.
+	Members []*Member
+	// Missing says why each other built-in family of such a device could not be opened.
+	Missing map[string]error
+}
+
+// Open opens the built-in families on a device.
+func Open(config family.Config, logger *zerolog.Logger) (*Set, error) {
+	set := &Set{Target: config.Target, Missing: map[string]error{}}
+	for _, spec := range table {
+		if spec.Host != config.IsHost() {
+			continue
+		}
+		member, err := open(spec, config)
+		switch {
+		case err == nil:
+			set.Members = append(set.Members, member)
+			config.Earlier = append(config.Earlier, member)
+		case spec.Fallback || spec.Required != nil && spec.Required(config):
+			return nil, errors.Join(err, set.Close())
+		default:
+			set.Missing[spec.Name] = err
+			if spec.Warning != "" && !errors.Is(err, family.ErrTurnedOff) {
+				logger.Warn().Err(err).Msg(spec.Warning)
+			}
+		}
+	}
+	return set, nil
+}
+
+func open(spec *family.Spec, config family.Config) (*Member, error) {
+	if spec.Version == nil {
+		provider, err := spec.Open(config)
+		return &Member{spec, provider.LibraryVersion, provider}, err
+	}
+	version, err := spec.Version(config.Target)
+	if err != nil {
+		return nil, err
+	}
+	provider, err := spec.Open(config)
+	return &Member{spec, version, provider}, err
+}
+
+// Probe returns why a family cannot be opened, or nil if it can.
+func Probe(spec *family.Spec, config family.Config) error {
+	member, err := open(spec, config)
+	if err != nil {
+		return err
+	}
+	return member.close()
+}
+
+// Describe returns the set that [Open] would return on a device that is not in this machine. Its members have
+// versions and know what they support, but they cannot offer or build. libraryVersions has the version of each
+// family that is a library on that other machine. A library that is not listed counts as missing.
+func Describe(target family.Target, libraryVersions map[string]string) (*Set, error) {
+	set := &Set{Target: target}
+	for _, spec := range table {
+		if spec.Host != target.IsHost() {
+			continue
+		}
+		version := libraryVersions[spec.Name]
+		if spec.Version != nil {
+			var err error
+			version, err = spec.Version(target)
+			if err != nil && !errors.Is(err, device.ErrUnsupported) {
+				return nil, err
+			}
+		}
+		if version != "" {
+			set.Members = append(set.Members, &Member{spec: spec, version: version})
+		}
+	}
+	return set, nil
+}
+
+// Close closes the families, the last one first.
+func (s *Set) Close() (err error) {
+	for _, member := range slices.Backward(s.Members) {
+		err = errors.Join(err, member.close())
+	}
+	return err
+}
+
+// Member returns the family that has a name, or nil.
+func (s *Set) Member(name string) *Member {
+	return s.first(func(m *Member) bool { return m.Name() == name })
+}
+
+// Fallback returns the family that runs every valid shape at any alignment.
+func (s *Set) Fallback() *Member {
+	return s.first(func(m *Member) bool { return m.spec.Fallback })
+}
+
+func (s *Set) first(test func(*Member) bool) *Member {
+	if i := slices.IndexFunc(s.Members, test); i >= 0 {
+		return s.Members[i]
+	}
+	return nil
+}
+
+// Versions returns the version of each family.
+func (s *Set) Versions() map[string]string {
+	versions := map[string]string{}
+	for _, member := range s.Members {
+		versions[member.Name()] = member.version
+	}
+	return versions
+}
+
+// Supports reports whether a kernel of a family could take part in a shape's race, either by itself or wrapped
+// by a later family.
+func (s *Set) Supports(name string, shape gemm.Shape) bool {
+	i := slices.Index(s.Members, s.Member(name))
+	if i < 0 {
+		return false
+	}
+	supports := func(shape gemm.Shape) bool { return s.Members[i].supports(s.Target, shape) }
+	if supports(shape) {
+		return true
+	}
+	for _, wrapper := range s.Members[i+1:] {
+		if wrapper.spec.InnerShapes == nil || !wrapper.accepts(shape) {
+			continue
+		}
+		if slices.ContainsFunc(wrapper.spec.InnerShapes(s.Target, shape), supports) {
+			return true
+		}
+	}
+	return false
+}
+
+// Unchanged reports whether the set has a family, and the family's kernels for a shape are the same as they
+// were in an earlier version.
+func (s *Set) Unchanged(name, earlier string, shape gemm.Shape) bool {
+	switch member := s.Member(name); {
+	case member == nil:
+		return false
+	case member.version == earlier:
+		return true
+	default:
+		return member.spec.Unchanged != nil && member.spec.Unchanged(s.Target, shape, earlier)
+	}
+}

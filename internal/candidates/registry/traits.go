@@ -1,0 +1,51 @@
+package registry
+
+import (
+	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/internal/candidates/family"
+)
+
+// traitsOf asks an entrant's family about it. A family that is not built in is a caller's.
+func traitsOf(e cache.Entrant) family.Traits {
+	switch spec := builtIn(e.Family); {
+	case spec == nil:
+		return callerTraits(e.Name)
+	case spec.Traits == nil:
+		return family.Traits{}
+	default:
+		return spec.Traits(e.Name)
+	}
+}
+
+// Inner returns the candidate that an entrant wraps, if it wraps one.
+func Inner(e cache.Entrant) (inner cache.Entrant, wraps bool) {
+	traits := traitsOf(e)
+	return cache.Entrant{Family: traits.InnerFamily, Name: traits.InnerName}, traits.Wrapping != ""
+}
+
+// UsesPDL reports whether an entrant, or the candidate that it wraps, uses programmatic dependent launch.
+func UsesPDL(e cache.Entrant) bool {
+	if inner, wraps := Inner(e); wraps {
+		return UsesPDL(inner)
+	}
+	return traitsOf(e).PDL
+}
+
+// Reusable reports whether an entrant may run another shape than the one that it was checked on.
+// See [family.Spec.Reusable].
+func Reusable(e cache.Entrant) bool {
+	if inner, wraps := Inner(e); wraps && !Reusable(inner) {
+		return false
+	}
+	spec := builtIn(e.Family)
+	return spec != nil && spec.Reusable
+}
+
+// SameWrapping reports whether two entrants wrap candidates of the same family in the same way.
+func SameWrapping(a, b cache.Entrant) bool {
+	first, second := traitsOf(a), traitsOf(b)
+	if a.Family != b.Family || first.Wrapping == "" {
+		return false
+	}
+	return first.Wrapping == second.Wrapping && first.InnerFamily == second.InnerFamily
+}

@@ -1,0 +1,143 @@
+// The fallback GEMM: any valid shape on any GPU, with no tensor cores and no alignment.
+//
+// A block of 16×16 threads owns a square tile of C and walks K in slices, widened to FP32 in
+// shared memory. The next slice is fetched into registers while this one is multiplied. Blocks
+// stride over a flat list of tiles with 64-bit indices, so no dimension meets a grid limit.
+#include "matrix.cuh"
+
+namespace {
+
+constexpr int kSide = 16;
+constexpr int kThreads = kSide * kSide;
+// Before Ampere, leaving room for two blocks on each SM would spill registers.
+#if __CUDA_ARCH__ >= 800
+constexpr int kBlocksPerSM = 2;
+#else
+constexpr int kBlocksPerSM = 1;
+#endif
+
+// Moves one operand's slices from global memory, through registers, to shared memory. A slice is
+// kTile rows of A or columns of B (the "outer" axis) by kDepth elements of K.
+template <class T, int kTile, int kDepth>
+class Slice {
+ public:
+  // The padding spreads the stores of a K-contiguous operand over the banks.
+  using Shared = float[kDepth][kTile + 4];
+
+  // Neighbouring threads take neighbouring addresses, along whichever axis is contiguous.
+  __device__ Slice(const T* origin, int64_t outer_left, int64_t outer_step, int64_t k_step)
+      : outer_left_(outer_left < kTile ? outer_left : kTile), advance_(kDepth * k_step) {
+    const bool along_k = k_step == 1;
+    outer_ = along_k ? threadIdx.x / kDepth : threadIdx.x % kTile;
+    k_ = along_k ? threadIdx.x % kDepth : threadIdx.x / kTile;
+    outer_stride_ = along_k ? kThreads / kDepth : 0;
+    k_stride_ = along_k ? 0 : kThreads / kTile;
+    next_ = origin + outer_ * outer_step + k_ * k_step;
+    stride_ = outer_stride_ * outer_step + k_stride_ * k_step;
+  }
+
+  __device__ void fetch(int64_t k_left) {
+    const int depth = k_left < kDepth ? k_left : kDepth;
+#pragma unroll
+    for (int i = 0; i < kLoads; ++i) {
+      const bool inside = outer_ + i * outer_stride_ < outer_left_ && k_ + i * k_stride_ < depth;
+      registers_[i] = inside ? next_[i * stride_] : T(0.0f);
+    }
+    next_ += advance_;
+  }
+
+  __device__ void store(Shared& shared) const {
+#pragma unroll
+    for (int i = 0; i < kLoads; ++i)
+      shared[k_ + i * k_stride_][outer_ + i * outer_stride_] = registers_[i];
+  }
+
+ private:
+  static constexpr int kLoads = kTile * kDepth / kThreads;
+  int outer_, k_, outer_stride_, k_stride_, outer_left_;
+  int64_t stride_, advance_;
+  const T* next_;
+  T registers_[kLoads];
+};
+
+// Returns the position in a tile of a thread's i-th row or column. A thread owns runs of four, so
+// that it reads shared memory 16 bytes at a time.
+template <int kEach>
+__device__ int position(int thread, int i) {
+  constexpr int kRun = kEach < 4 ? kEach : 4;
+  return (i / kRun * kSide + thread) * kRun + i % kRun;
+}
+
+// The epilogue is not inlined, because a thread calls it up to 64 times.
+__device__ __noinline__ void finish(const Gemm& g, int64_t offset, int64_t col, float sum) {
+  g.finish(offset, col, sum);
+}
+
+template <class T, int kTile, int kDepth>
+__device__ void multiply(const Gemm& g) {
+  using Operand = Slice<T, kTile, kDepth>;
+  constexpr int kEach = kTile / kSide;
+  __shared__ __align__(16) typename Operand::Shared shared_a, shared_b;
+
+  const int64_t m = g.c.rows, n = g.c.cols, k = g.a.cols;
+  const int64_t tiles_m = ceil_div(m, kTile), tiles_n = ceil_div(n, kTile);
+  const int x = threadIdx.x % kSide, y = threadIdx.x / kSide;
+
+  for (int64_t tile = blockIdx.x; tile < g.c.batch * tiles_m * tiles_n; tile += gridDim.x) {
+    const int64_t batch = tile / (tiles_m * tiles_n);
+    const int64_t top = tile / tiles_n % tiles_m * kTile, left = tile % tiles_n * kTile;
+    Operand a(static_cast<const T*>(g.a.data) + g.a.offset(batch, top, 0), m - top, g.a.row_step,
+              g.a.col_step);
+    Operand b(static_cast<const T*>(g.b.data) + g.b.offset(batch, 0, left), n - left, g.b.col_step,
+              g.b.row_step);
+    float sum[kEach][kEach] = {};
+
+    a.fetch(k);
+    b.fetch(k);
+    for (int64_t k_left = k; k_left > 0; k_left -= kDepth) {
+      a.store(shared_a);
+      b.store(shared_b);
+      __syncthreads();
+      a.fetch(k_left - kDepth);
+      b.fetch(k_left - kDepth);
+#pragma unroll
+      for (int d = 0; d < kDepth; ++d) {
+#pragma unroll
+        for (int i = 0; i < kEach; ++i) {
+#pragma unroll
+          for (int j = 0; j < kEach; ++j) {
+            sum[i][j] += shared_a[d][position<kEach>(y, i)] * shared_b[d][position<kEach>(x, j)];
+          }
+        }
+      }
+      __syncthreads();
+    }
+
+#pragma unroll
+    for (int i = 0; i < kEach; ++i) {
+#pragma unroll
+      for (int j = 0; j < kEach; ++j) {
+        const int64_t row = top + position<kEach>(y, i), col = left + position<kEach>(x, j);
+        if (row < m && col < n) finish(g, g.c.offset(batch, row, col), col, sum[i][j]);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+// finish() takes the GEMM by address. A copy in shared memory avoids one on every thread's stack.
+#define SIMT_KERNEL(name, T, tile, depth)                                                      \
+  extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSM) name##_##tile(Gemm g) { \
+    __shared__ Gemm shared;                                                                    \
+    if (threadIdx.x == 0) shared = g;                                                          \
+    __syncthreads();                                                                           \
+    multiply<T, tile, depth>(shared);                                                          \
+  }
+
+SIMT_KERNEL(simt_bf16, __nv_bfloat16, 128, 8)
+SIMT_KERNEL(simt_f16, __half, 128, 8)
+SIMT_KERNEL(simt_f32, float, 128, 8)
+SIMT_KERNEL(simt_bf16, __nv_bfloat16, 32, 32)
+SIMT_KERNEL(simt_f16, __half, 32, 32)
+SIMT_KERNEL(simt_f32, float, 32, 32)

@@ -1,0 +1,121 @@
+package kernels
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/sm"
+)
+
+// Tile is the part of the problem that a block multiplies in one step.
+type Tile struct{ M, N, K int }
+
+// Extent is a size along each side of the output.
+type Extent struct{ M, N int }
+
+// Tuning is a kernel's compile-time choices besides its tile. A template ignores those that it does not have.
+type Tuning struct {
+	// Cluster is the thread block cluster, whose blocks share their loads.
+	Cluster Extent
+	// Swapped kernels compute the transposed product, so Tile.N covers the problem's M.
+	Swapped bool
+	// Warp is one warp's share of the tile.
+	Warp Extent
+	// Stages is the depth of the pipeline, or zero for as many stages as fit.
+	Stages int
+}
+
+// Instance is one CUTLASS kernel: a template with all of its arguments.
+type Instance struct {
+	Tier           sm.Tier
+	Type           gemm.Type
+	TransA, TransB bool
+	Template       *Template
+	Tile           Tile
+	Tuning
+}
+
+// Tiers returns the tiers that have kernels, the oldest first.
+func Tiers() []sm.Tier { return slices.Sorted(maps.Keys(table)) }
+
+// Instances expands a tier's rows of the table into one instance for each element type and layout.
+func Instances(tier sm.Tier) []Instance {
+	var all []Instance
+	for _, r := range table[tier] {
+		for _, elementType := range slices.Sorted(maps.Keys(r.template.instruction)) {
+			for _, layout := range []int{nt, nn, tn, tt} {
+				if r.layouts&layout == 0 {
+					continue
+				}
+				all = append(all, Instance{
+					Tier:     tier,
+					Type:     elementType,
+					TransA:   layout == tn || layout == tt,
+					TransB:   layout == nt || layout == tt,
+					Template: r.template,
+					Tile:     r.tile,
+					Tuning:   r.tuning,
+				})
+			}
+		}
+	}
+	return all
+}
+
+// Name spells out every field, so a stored name means the same kernel whatever the table becomes.
+func (i Instance) Name() string {
+	name := fmt.Sprintf("%s_%s_%dx%dx%d", i.namePrefix(), i.Template.name, i.Tile.M, i.Tile.N, i.Tile.K)
+	if i.Cluster.M*i.Cluster.N > 1 {
+		name += fmt.Sprintf("_c%dx%d", i.Cluster.M, i.Cluster.N)
+	}
+	if i.Stages != 0 {
+		name += fmt.Sprintf("_w%dx%d_s%d", i.Warp.M, i.Warp.N, i.Stages)
+	}
+	return name
+}
+
+// namePrefix returns the tier, the type and the layout, as in "sm90_bf16_nt".
+func (i Instance) namePrefix() string {
+	layout := gemm.Shape{TransA: i.TransA, TransB: i.TransB}.Transposes()
+	prefix := fmt.Sprintf("%v_%v_%s", i.Tier, i.Type, layout)
+	if i.Swapped {
+		prefix += "_swap"
+	}
+	return prefix
+}
+
+// unit returns the name of the compilation unit that holds the instance. Each unit has one source file.
+func (i Instance) unit() string { return i.namePrefix() + "_from_" + i.Template.namespace }
+
+// cppType returns the C++ type of the kernel.
+func (i Instance) cppType() string {
+	return fmt.Sprintf("Gemm<%v, %t, %t, %s, %d, %d, %d, %s>", i.Type, i.TransA, i.TransB,
+		i.Template.policy, i.Tile.M, i.Tile.N, i.Tile.K, i.Template.tuning(i.Tuning))
+}
+
+// Kernel is an instance, with what the pack records about its compiled code.
+type Kernel struct {
+	Instance
+	Resources Resources
+	// Version is that of the source file that defines the kernel.
+	Version string
+}
+
+// Catalog returns the kernels of a tier in the table's order. It loads nothing.
+func Catalog(tier sm.Tier) ([]Kernel, error) {
+	file, err := Describe(tier.String())
+	if err != nil {
+		return nil, err
+	}
+	var all []Kernel
+	for _, instance := range Instances(tier) {
+		resources, built := file.Kernels[instance.Name()]
+		if !built {
+			return nil, errNotInPack(instance.Name())
+		}
+		all = append(all, Kernel{instance, resources, file.Versions[instance.Template.Source()]})
+	}
+	return all, nil
+}

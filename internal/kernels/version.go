@@ -1,0 +1,51 @@
+package kernels
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"strings"
+)
+
+// keptVersions lets a source file keep its version through an edit that leaves its kernels' results and
+// speed alone, such as a renaming, so that users' decisions stay fresh. A row maps the digest of the edited
+// file to the version that databases hold. Any further edit gives another digest, and so a new version.
+var keptVersions = map[string]string{
+	"aaf597a6c133eb40": "e51f03681f1ba4e0", // sm80.cuh in the tier sm80
+	"e1839a6de733007c": "32a546bccbffcde0", // sm80.cuh in the tier sm86
+	"6748168ad699bea3": "1ff9ef536f063b37", // sm80.cuh in the tier sm89
+	"c0a42877b02e83d8": "1b7e96cc706d07b1", // sm80.cuh in the tier sm90
+	"b6c07cd83a888e88": "1b7e96cc706d07b1", // sm90.cuh in the tier sm90
+	"0abc106f8493650c": "090cd421f57d6a63", // skinny.cu
+	"24c762ec6c7de4f9": "1b018ddf7a34d346", // realign.cu
+	"8ead14fc65f18392": "c32ab6ae107bc271", // simt.cu
+}
+
+// sourceVersion returns the version of the kernels that are compiled from some files, with some settings.
+func sourceVersion(files map[string]string, settings ...any) string {
+	digest := Hash(Toolchain, settings, withoutComments(files))
+	return cmp.Or(keptVersions[digest], digest)
+}
+
+// Hash returns a short digest of its arguments.
+func Hash(parts ...any) string {
+	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Appendf(nil, "%q", parts)))
+}
+
+// stringOrComment matches strings too, so that a "//" inside a string is not taken for a comment.
+var stringOrComment = regexp.MustCompile(`("(?:[^"\\\n]|\\.)*")|//.*`)
+
+// withoutComments returns C++ files without their line comments, indentation and blank lines, so that a
+// better comment costs neither a rebuild nor anyone's decisions.
+func withoutComments(files map[string]string) map[string][]string {
+	code := map[string][]string{}
+	for name, text := range files {
+		for line := range strings.Lines(stringOrComment.ReplaceAllString(text, "$1")) {
+			if line = strings.TrimSpace(line); line != "" {
+				code[name] = append(code[name], line)
+			}
+		}
+	}
+	return code
+}

@@ -1,0 +1,111 @@
+// Package lookup finds the stored decisions that serve a shape, and says why others do not.
+// It needs no device, so "tune verify" can use it on a machine with no GPU.
+package lookup
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/candidates/registry"
+	"github.com/gemmtune/gemmtune/internal/store"
+)
+
+// Families is what a lookup needs to know about an engine's families. A [registry.Set] implements it.
+type Families interface {
+	Versions() map[string]string
+	Supports(family string, shape gemm.Shape) bool
+	Unchanged(family, earlierVersion string, shape gemm.Shape) bool
+}
+
+// Requirements describe the race that an engine would run now. A stored decision is stale if that race might
+// find something that the decision's own race could not.
+type Requirements struct {
+	Families Families
+	Effort   string
+	Budget   time.Duration
+	// Excludes reports whether the engine's options leave a candidate out.
+	Excludes func(cache.Entrant) bool
+}
+
+// Staleness says why a decision is stale, or returns "" if it is fresh.
+func (r Requirements) Staleness(d cache.Decision) string {
+	return cmp.Or(r.familyChange(d), r.MethodGap(d))
+}
+
+// familyChange names a family that is new or has changed since a decision's race, or returns "".
+// A family counts only if it supports the decision's shape, or if it did so in that race.
+func (r Requirements) familyChange(d cache.Decision) string {
+	versions := r.Families.Versions()
+	for _, family := range slices.Sorted(maps.Keys(versions)) {
+		if r.unchanged(d, family) {
+			continue
+		}
+		if !wasTimed(d, family) && !r.Families.Supports(family, d.Shape) {
+			continue
+		}
+		if earlier, raced := d.Families[family]; raced {
+			return fmt.Sprintf("%s was version %s, and is now %s", family, earlier, versions[family])
+		}
+		return family + " did not race"
+	}
+	return ""
+}
+
+// unchanged reports whether a family was in a decision's race, and still has the same kernels for its shape.
+func (r Requirements) unchanged(d cache.Decision, family string) bool {
+	earlier, raced := d.Families[family]
+	return raced && r.Families.Unchanged(family, earlier, d.Shape)
+}
+
+// wasTimed reports whether a decision has a time for any kernel of a family, wrapped or not.
+func wasTimed(d cache.Decision, family string) bool {
+	return slices.ContainsFunc(d.Entrants, func(e cache.Entrant) bool {
+		inner, _ := registry.Inner(e)
+		return e.Timed() && (e.Family == family || inner.Family == family)
+	})
+}
+
+// MethodGap says how a decision's race was less thorough than the engine's would be, or returns "".
+func (r Requirements) MethodGap(d cache.Decision) string {
+	for _, entrant := range d.Entrants {
+		if entrant.Outcome == cache.Excluded && !entrant.Fatal && !r.Excludes(entrant) {
+			return entrant.FullName() + " was excluded"
+		}
+	}
+	if store.Rank(d.Method.Effort) < store.Rank(r.Effort) {
+		return "its effort was " + d.Method.Effort
+	}
+	if cut := d.Method.CutShortAt; cut != 0 && (r.Budget == 0 || r.Budget > cut) {
+		return fmt.Sprintf("a budget of %v cut it short", cut)
+	}
+	return ""
+}
+
+// Valid reports whether what a decision records about an entrant still holds, and the entrant may run.
+func (r Requirements) Valid(d cache.Decision, e cache.Entrant) bool {
+	if inner, wraps := registry.Inner(e); wraps && !r.unchanged(d, inner.Family) {
+		return false
+	}
+	return r.unchanged(d, e.Family) && !r.Excludes(e)
+}
+
+// Runnable returns a decision's timed entrants that are still valid: the winner, and then the others from the
+// fastest to the slowest.
+func (r Requirements) Runnable(d cache.Decision) []cache.Entrant {
+	all := slices.Clone(d.Entrants)
+	losers := all[min(1, len(all)):]
+	slices.SortStableFunc(losers, func(a, b cache.Entrant) int { return cmp.Compare(a.Micros, b.Micros) })
+	return slices.DeleteFunc(all, func(e cache.Entrant) bool { return !e.Timed() || !r.Valid(d, e) })
+}
+
+// Finalists returns the runnable entrants that won a decision's race or reached its final.
+func (r Requirements) Finalists(d cache.Decision) []cache.Entrant {
+	return slices.DeleteFunc(r.Runnable(d), func(e cache.Entrant) bool {
+		return e.Outcome != cache.Finalist && e != d.Winner()
+	})
+}

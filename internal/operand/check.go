@@ -1,0 +1,84 @@
+package operand
+
+import (
+	"fmt"
+
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/gemm"
+)
+
+// Checker validates the operands of one shape before each launch, in constant time.
+type Checker struct {
+	empty    bool
+	epilogue gemm.Epilogue
+	// needs has the buffers that are written first, and then those that are only read.
+	needs   [Count + 1]need
+	written int
+}
+
+// need is what a shape asks of one buffer.
+type need struct {
+	name             string
+	operand          int // an index of Table, or workspace
+	bytes, alignment int
+}
+
+// workspace stands for the one buffer that is no operand. The caller chooses its size.
+const workspace = -1
+
+// NewChecker returns the checker of a valid shape.
+func NewChecker(shape gemm.Shape) *Checker {
+	var written, read []need
+	for i, o := range Table {
+		layout := o.Layout(shape)
+		n := need{name: o.Name, operand: i, bytes: layout.Bytes(), alignment: layout.Type.Size()}
+		if o.Written {
+			written = append(written, n)
+		} else {
+			read = append(read, n)
+		}
+	}
+	written = append(written, need{name: "Workspace", operand: workspace, alignment: device.Alignment})
+
+	c := &Checker{empty: shape.Empty(), epilogue: shape.Epilogue, written: len(written)}
+	copy(c.needs[:], append(written, read...))
+	return c
+}
+
+// Check returns a [device.ErrInvalidOperand] unless each buffer is large enough and aligned to its element
+// type, and no buffer that is written overlaps another. An operand's range runs from its first element to its
+// last, padding included.
+func (c *Checker) Check(dev device.Device, o *device.Operands) error {
+	if o.Bias.Len() != 0 && !c.epilogue.HasBias() {
+		return invalid("Bias is given, but the epilogue is %v", c.epilogue)
+	}
+	if c.empty {
+		return nil
+	}
+	buffers := Buffers(o)
+	var starts, ends [len(c.needs)]uintptr
+	for i := range c.needs {
+		n := &c.needs[i]
+		buffer, bytes := &o.Workspace, o.Workspace.Len()
+		if n.operand != workspace {
+			buffer, bytes = buffers[n.operand], n.bytes
+		}
+		if err := buffer.Holds(dev, n.name, bytes); err != nil {
+			return err
+		}
+		starts[i], ends[i] = buffer.Addr(), buffer.Addr()+uintptr(bytes)
+		if bytes > 0 && starts[i]&uintptr(n.alignment-1) != 0 {
+			return invalid("%s, at %#x, is not aligned to %d bytes", n.name, starts[i], n.alignment)
+		}
+		for earlier := range min(i, c.written) {
+			if start, end := max(starts[i], starts[earlier]), min(ends[i], ends[earlier]); start < end {
+				return invalid("%s overlaps %s by %d bytes", c.needs[earlier].name, n.name, end-start)
+			}
+		}
+	}
+	return nil
+}
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", device.ErrInvalidOperand, fmt.Sprintf(format, args...))
+}

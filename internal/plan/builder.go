@@ -1,0 +1,92 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+	"sync"
+
+	"github.com/rs/zerolog"
+
+	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/candidates"
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/candidates/catalog"
+	"github.com/gemmtune/gemmtune/internal/inflight"
+	"github.com/gemmtune/gemmtune/internal/operand"
+)
+
+// ErrEngineClosed is returned by an engine, and by its plans, after it has been closed.
+var ErrEngineClosed = fmt.Errorf("engine: %w", device.ErrClosed)
+
+// Builder makes an engine's plans, and releases their kernels.
+type Builder struct {
+	Device  device.Device
+	Catalog *catalog.Catalog
+	// Calls are the engine's calls in progress. Each run of a plan counts as one.
+	Calls  *inflight.Calls
+	Logger *zerolog.Logger
+
+	live sync.Map // the set of every *kernels that has not been released
+}
+
+// New returns a plan that runs an entrant. If the entrant cannot take some operands, the first of the
+// alternatives that can runs in its place.
+//
+// The plan's kernels are released when the plan is garbage collected, or else by [Builder.Close].
+func (b *Builder) New(shape gemm.Shape, origin Origin, entrant cache.Entrant, alternatives []cache.Entrant) (*Plan, error) {
+	k := &kernels{}
+	for _, e := range append([]cache.Entrant{entrant}, alternatives...) {
+		k.addRoute(func() (candidates.Kernel, error) { return b.Catalog.Build(shape, e) })
+	}
+	k.addRoute(func() (candidates.Kernel, error) { return b.Catalog.BuildAnyAlignment(shape) })
+	if err := b.buildEssentials(k, shape); err != nil {
+		return nil, errors.Join(fmt.Errorf("building %s: %w", entrant.FullName(), err), k.release())
+	}
+
+	p := &Plan{Origin: origin, Shape: shape, Entrant: entrant, builder: b, kernels: k, checker: operand.NewChecker(shape)}
+	b.live.Store(k, nil)
+	runtime.AddCleanup(p, func(k *kernels) { go b.release(k) }, k)
+	return p, nil
+}
+
+// buildEssentials builds the kernels without which a plan could fail to run. The others are built on first use.
+func (b *Builder) buildEssentials(k *kernels, shape gemm.Shape) (err error) {
+	if _, err := k.routes[0].load(); err != nil {
+		return err
+	}
+	k.fallback, err = b.Catalog.BuildFallback(shape)
+	if err != nil {
+		return err
+	}
+	withoutProduct := shape
+	withoutProduct.K = 0
+	k.epilogueOnly, err = b.Catalog.BuildFallback(withoutProduct)
+	return err
+}
+
+// Empty returns the plan of a shape whose C has no elements. It validates its operands and launches nothing.
+func (b *Builder) Empty(shape gemm.Shape) *Plan {
+	return &Plan{Origin: Origin{Source: Untuned}, Shape: shape, builder: b, checker: operand.NewChecker(shape)}
+}
+
+// release frees the kernels of a plan that has been garbage collected.
+func (b *Builder) release(k *kernels) {
+	if !b.Calls.Enter() {
+		return // Close releases them
+	}
+	defer b.Calls.Leave()
+	b.live.Delete(k)
+	if err := k.release(); err != nil {
+		b.Logger.Warn().Err(err).Msg("a forgotten plan's kernel cannot be released")
+	}
+}
+
+// Close releases the kernels of every plan that is left. The engine's calls and streams must have finished.
+func (b *Builder) Close() (err error) {
+	for k := range b.live.Range {
+		err = errors.Join(err, k.(*kernels).release())
+	}
+	return err
+}

@@ -1,0 +1,137 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"runtime"
+
+	"github.com/gemmtune/gemmtune/candidates"
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/internal/operand"
+)
+
+// Run validates the operands and enqueues the GEMM on a stream.
+func (p *Plan) Run(stream *device.Stream, o *device.Operands) error {
+	if !p.builder.Calls.Enter() {
+		return p.refuse(stream, ErrEngineClosed)
+	}
+	defer p.builder.Calls.Leave()
+	if err := p.validate(stream, o); err != nil {
+		return p.refuse(stream, err)
+	}
+	if p.Shape.Empty() {
+		return nil
+	}
+
+	var buffers operand.AccessBuffers
+	launched := false
+	err := stream.Enqueue(operand.Access(o, &buffers), func() error {
+		launched = true
+		return p.wrap(p.launch(stream, o)) // wrapped here, because the stream keeps the error too
+	})
+	if !launched {
+		return p.wrap(err)
+	}
+	return err
+}
+
+func (p *Plan) wrap(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("running %v: %w", p.Shape, err)
+}
+
+// refuse returns an error, and also leaves it for the stream's next Sync if the stream is usable.
+func (p *Plan) refuse(stream *device.Stream, err error) error {
+	err = p.wrap(err)
+	_ = stream.Enqueue(device.Access{}, func() error { return err })
+	return err
+}
+
+func (p *Plan) validate(stream *device.Stream, o *device.Operands) error {
+	dev := p.Device()
+	if err := CheckStream(stream, dev); err != nil {
+		return err
+	}
+	if o.Workspace.Len() != 0 {
+		if err := o.Workspace.Holds(dev, "Workspace", p.Workspace()); err != nil {
+			return err
+		}
+	}
+	return p.checker.Check(dev, o)
+}
+
+// CheckStream returns an error unless a stream is on an engine's device. The stream may be another engine's.
+func CheckStream(stream *device.Stream, dev device.Device) error {
+	switch stream.Device() {
+	case dev:
+		return nil
+	case nil:
+		return fmt.Errorf("%w: the stream is nil", device.ErrInvalidOperand)
+	}
+	if got, want := stream.Device().Info().Address, dev.Info().Address; got != want {
+		return fmt.Errorf("%w: the stream is on %s, and the engine on %s", device.ErrInvalidOperand, got, want)
+	}
+	return nil
+}
+
+// launch tries each route in turn. It goes on only after a refusal, since any other failure may have written C.
+func (p *Plan) launch(stream *device.Stream, o *device.Operands) error {
+	defer runtime.KeepAlive(p) // or the plan's kernels might be released during the launch
+	if o.Alpha() == 0 {
+		return launchKernel(&p.kernels.epilogueOnly, stream, *o)
+	}
+	for _, r := range p.kernels.routes {
+		err := r.try(stream, o)
+		if !errors.Is(err, candidates.ErrRefused) {
+			return err
+		}
+		stream.Forget(err)
+		if !p.warnedOfDetour.Swap(true) {
+			p.builder.Logger.Warn().Err(err).Stringer("shape", p.Shape).Str("winner", p.Entrant.FullName()).
+				Msg("a slower kernel runs in the winner's place")
+		}
+	}
+	return launchKernel(&p.kernels.fallback, stream, *o)
+}
+
+var (
+	errMisaligned     = fmt.Errorf("%w: the operands are less aligned than it needs", candidates.ErrRefused)
+	errShortWorkspace = fmt.Errorf("%w: the workspace is too small for it", candidates.ErrRefused)
+)
+
+// try launches the route's kernel, or returns a [candidates.ErrRefused] if it cannot take the operands.
+func (r *route) try(stream *device.Stream, o *device.Operands) error {
+	switch kernel, err := r.load(); {
+	case err != nil:
+		return fmt.Errorf("%w: %w", candidates.ErrRefused, err)
+	case o.Alignment() < kernel.Alignment:
+		return errMisaligned
+	case o.Workspace.Len() != 0 && o.Workspace.Len() < kernel.Workspace:
+		return errShortWorkspace
+	default:
+		return launchKernel(kernel, stream, *o)
+	}
+}
+
+// launchKernel launches a kernel with the operands' own workspace, or else with the stream's.
+func launchKernel(kernel *candidates.Kernel, stream *device.Stream, o device.Operands) error {
+	// The workspace is passed apart from the operands. A kernel that hands its operands to another plan must not
+	// hand over its own workspace with them.
+	given := o.Workspace
+	o.Workspace = device.Buffer{}
+	if given.Len() != 0 || kernel.Workspace == 0 {
+		return kernel.Launch(stream, o, given.Slice(0, kernel.Workspace))
+	}
+
+	launched := false
+	err := stream.WithWorkspace(kernel.Workspace, func(workspace device.Buffer) error {
+		launched = true
+		return kernel.Launch(stream, o, workspace)
+	})
+	if !launched {
+		return fmt.Errorf("%w: %w", candidates.ErrRefused, err)
+	}
+	return err
+}

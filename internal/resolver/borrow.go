@@ -1,0 +1,110 @@
+package resolver
+
+import (
+	"slices"
+
+	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/candidates/registry"
+	"github.com/gemmtune/gemmtune/internal/lookup"
+	"github.com/gemmtune/gemmtune/internal/plan"
+)
+
+// Borrow returns a plan from the decision of another shape, the lender. The plan runs the lender's first
+// finalist that is worth lending and can run this shape, or else this shape's own default.
+// Borrow returns nil if neither can be built.
+func (r *Resolver) Borrow(req Request, lender plan.Origin) (*plan.Plan, error) {
+	origin := lender
+	if origin.Source != plan.Stale && origin.Source != plan.Untuned {
+		origin.Source = plan.Borrowed
+	}
+	offers := r.Catalog.Untimed(req.Shape)
+	for _, finalist := range r.Databases.Finalists(origin.Decision) {
+		if !lookup.WorthLending(origin.Decision, finalist, req.Shape) {
+			continue
+		}
+		entrant, lent, err := r.lend(req, finalist, offers)
+		if err != nil {
+			return nil, err
+		}
+		if !lent {
+			continue
+		}
+		if p, err := r.newPlan(req.Shape, origin, entrant); err == nil {
+			return p, nil
+		}
+	}
+	p, _ := r.defaultPlan(req.Shape, origin, offers) // whatever the caller tries next meets the same error
+	return p, nil
+}
+
+// lend returns the candidate that may run the requested shape for a lender's finalist, if there is one.
+func (r *Resolver) lend(req Request, finalist cache.Entrant, offers []cache.Entrant) (_ cache.Entrant, lent bool, err error) {
+	if registry.Reusable(finalist) {
+		return finalist, true, nil
+	}
+	if !registry.IsBuiltIn(finalist.Family) {
+		passed, err := r.checkCallers(req, finalist)
+		return finalist, passed, err
+	}
+	// The finalist may wrap a kernel that is not reusable. If the wrapping was the gain, then this shape's own
+	// offer with the same wrapping keeps it.
+	for _, offer := range offers {
+		if offer.Outcome == cache.Unreached && registry.SameWrapping(offer, finalist) {
+			return offer, true, nil
+		}
+	}
+	return cache.Entrant{}, false, nil
+}
+
+// checkCallers reports whether a caller's candidate may run the requested shape. It never runs unchecked.
+func (r *Resolver) checkCallers(req Request, candidate cache.Entrant) (passed bool, err error) {
+	switch {
+	case !req.MayTune || !r.Catalog.StillOffers(req.Shape, candidate):
+		return false, nil
+	case req.Check == nil:
+		return false, ErrNeedsCheck
+	default:
+		return req.Check(candidate)
+	}
+}
+
+// ShapeToRace returns the shape that the tuner should race for a request that missed. That is either the
+// requested shape, or a wider one which then lends to it and to the rest of its bucket.
+func (r *Resolver) ShapeToRace(req Request) gemm.Shape {
+	lender, exists := r.wantedLender(req, r.Find(req.Shape, req.MayBorrow))
+	if _, raced := r.History.unstored(lender); !exists || raced {
+		return req.Shape
+	}
+	return lender
+}
+
+// fromUnstoredLender returns a plan from a wider shape that this engine has raced without storing the
+// decision, or nil. Without it, every new size on a busy device would race that wider shape again.
+func (r *Resolver) fromUnstoredLender(req Request, matches lookup.Matches) (*plan.Plan, error) {
+	lender, exists := r.wantedLender(req, matches)
+	origin, raced := r.History.unstored(lender)
+	if !exists || !raced {
+		return nil, nil
+	}
+	return r.Borrow(req, origin)
+}
+
+// wantedLender returns a wider shape that has no fresh decision, and whose decision would serve the request.
+func (r *Resolver) wantedLender(req Request, matches lookup.Matches) (_ gemm.Shape, exists bool) {
+	if !req.MayBorrow || r.NoBorrow || r.Force || len(matches.Own) > 0 {
+		return gemm.Shape{}, false
+	}
+	if len(matches.Lenders) > 0 {
+		return matches.Lenders[0].Shape, !matches.Lenders[0].Fresh()
+	}
+	// A program that has already met an adjacent shape is varying some size, so the end of that size's bucket
+	// is the shape to race.
+	adjacent := func(other gemm.Shape) bool { return lookup.Adjacent(req.Shape, other) }
+	for _, other := range slices.Concat(r.Databases.Near(req.Shape, adjacent), r.History.unstoredShapes()) {
+		if wide := lookup.Widen(req.Shape, other); adjacent(other) && wide != req.Shape {
+			return wide, true
+		}
+	}
+	return gemm.Shape{}, false
+}

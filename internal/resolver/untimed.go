@@ -1,0 +1,51 @@
+package resolver
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/lookup"
+	"github.com/gemmtune/gemmtune/internal/plan"
+)
+
+// ErrMiss is returned under [Resolver.FailOnMiss] for a shape that no decision serves.
+var ErrMiss = errors.New("the shape has not been tuned")
+
+// Untimed returns the best plan that can be had without a race, for a shape that no fresh decision serves.
+// It prefers the shape's own stale decision, then a lender's stale decision, and then the default.
+func (r *Resolver) Untimed(shape gemm.Shape, matches lookup.Matches) (*plan.Plan, error) {
+	if len(matches.Own) > 0 {
+		return r.fromStale(shape, matches.Own)
+	}
+	if len(matches.Lenders) > 0 {
+		p, err := r.Borrow(Request{Shape: shape}, r.originOf(matches.Lenders[0]))
+		if p != nil || err != nil {
+			return p, err
+		}
+	}
+	if r.FailOnMiss {
+		miss := fmt.Errorf("%w: %s", ErrMiss, r.Databases.WhyMissed(shape))
+		return nil, errors.Join(miss, r.Databases.OpenError)
+	}
+	start := time.Now()
+	return r.FromDecision(r.Databases.NewDecision(shape, r.Catalog.Untimed(shape), start))
+}
+
+// fromStale returns a plan for the best finalist that is still valid, or else for today's default.
+func (r *Resolver) fromStale(shape gemm.Shape, stale []lookup.Found) (*plan.Plan, error) {
+	for _, found := range stale {
+		// A finalist that lost to the default then is no better than the default now.
+		lostToDefault := func(e cache.Entrant) bool { return found.Default().Timed() && e.Micros > found.Default().Micros }
+		finalists := slices.DeleteFunc(r.Databases.Finalists(found.Decision), lostToDefault)
+		if p := r.firstThatBuilds(found, finalists); p != nil {
+			return p, nil
+		}
+	}
+	origin := r.originOf(stale[0])
+	origin.Source = plan.Stale
+	return r.defaultPlan(shape, origin, r.Catalog.Untimed(shape))
+}

@@ -1,0 +1,92 @@
+package tuner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/candidates"
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/race"
+	"github.com/gemmtune/gemmtune/internal/rig"
+)
+
+// checkedNeighbours is how many neighbours [Tuner.CheckAll] takes for each family.
+const checkedNeighbours = 9
+
+// checkMethod asks for one copy of the operands, which is all that a check needs.
+var checkMethod = rig.Method{WarmCache: true}
+
+// CheckAll runs a shape's candidates against the reference, with their PDL launches and a few neighbours for each
+// family. It reports each candidate that applies to the shape once, with its fault or nil. It times nothing.
+func (t *Tuner) CheckAll(ctx context.Context, shape gemm.Shape, report func(candidate string, fault error)) error {
+	return t.BetweenRaces(ctx, func() error {
+		return t.withScratch(ctx, shape, checkMethod, func(scratch *rig.Scratch) error {
+			return checkEach(ctx, scratch, t.offeredEntrants(shape), report)
+		})
+	})
+}
+
+func checkEach(ctx context.Context, scratch *rig.Scratch, queue []race.Entrant, report func(string, error)) error {
+	offered := len(queue)
+	searched, reported := map[string]bool{}, map[string]bool{}
+	for i := 0; i < len(queue); i++ {
+		entrant, name := queue[i], queue[i].FullName()
+		fault, err := checkEntrant(ctx, scratch, entrant, func(k candidates.Kernel) {
+			var related []candidates.Candidate
+			if k.Neighbours != nil && !searched[entrant.Family] {
+				searched[entrant.Family] = true
+				related = k.Neighbours(checkedNeighbours)
+			}
+			for _, candidate := range append(related, k.Overlapped...) {
+				queue = append(queue, entrant.Sibling(candidate))
+			}
+		})
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+
+		// A neighbour is only a guess, so a library that refuses to launch it is not at fault.
+		refusedGuess := i >= offered && errors.Is(fault, candidates.ErrRefused)
+		if refusedGuess || errors.Is(fault, candidates.ErrUnsupported) || reported[name] {
+			continue
+		}
+		reported[name] = true
+		report(name, fault)
+	}
+	return nil
+}
+
+// passesCheck reports whether a candidate computes a shape correctly. The caller holds the device's lock.
+// It returns an error only if the context has ended, because a check that was cut short says nothing.
+func (t *Tuner) passesCheck(ctx context.Context, shape gemm.Shape, candidate cache.Entrant) (bool, error) {
+	failure := t.withScratch(ctx, shape, checkMethod, func(scratch *rig.Scratch) error {
+		fault, err := checkEntrant(ctx, scratch, t.reenter(shape, candidate), func(candidates.Kernel) {})
+		return cmp.Or(fault, err)
+	})
+	return failure == nil, context.Cause(ctx)
+}
+
+// checkEntrant builds an entrant, shows its kernel to onBuilt, and checks it. It returns the entrant's own
+// fault, if it has one, or an error that stops all checking.
+func checkEntrant(ctx context.Context, scratch *rig.Scratch, entrant race.Entrant, onBuilt func(candidates.Kernel)) (fault, err error) {
+	if entrant.Outcome == cache.Excluded || entrant.Outcome == cache.Unsupported {
+		return candidates.ErrUnsupported, nil
+	}
+	if entrant.Outcome != "" {
+		return errors.New(entrant.Reason), nil
+	}
+	kernel, fault := entrant.Build()
+	if fault != nil {
+		return fault, nil
+	}
+	onBuilt(kernel)
+
+	err = scratch.Check(ctx, kernel)
+	if errors.Is(err, rig.ErrWrong) || errors.Is(err, rig.ErrLaunch) {
+		return err, kernel.Release()
+	}
+	return nil, errors.Join(err, kernel.Release())
+}

@@ -1,0 +1,137 @@
+package tuner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/lookup"
+	"github.com/gemmtune/gemmtune/internal/plan"
+	"github.com/gemmtune/gemmtune/internal/race"
+	"github.com/gemmtune/gemmtune/internal/rig"
+)
+
+// These are reasons why a race's decision is not stored.
+var (
+	ErrNoisy  = errors.New("the device was too busy to time")
+	ErrBudget = errors.New("the time budget ran out")
+)
+
+// raceAndStore races a shape and returns its plan. It stores the decision if the race can be trusted.
+// The caller holds the device's lock.
+func (t *Tuner) raceAndStore(ctx context.Context, shape gemm.Shape, supervision race.Supervision) (p *plan.Plan, err error) {
+	start, stored := time.Now(), false
+	defer func() {
+		t.History.Add(shape, p, stored)
+		t.races.Add(1)
+		t.raceTime.Add(int64(time.Since(start)))
+	}()
+
+	// The shape may have earlier decisions, but none that is both fresh and usable.
+	earlier := t.Resolver.Find(shape, false).Own
+	result, raceErr := t.runRace(ctx, shape, earlier, supervision)
+	if raceErr != nil && ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	decision := t.Databases.NewDecision(shape, result.Ranking, start)
+	for i := range earlier {
+		t.Databases.CopyBans(&earlier[i].Decision, decision)
+	}
+
+	if errors.Is(raceErr, ErrBudget) {
+		if p := t.fromFinishedRace(earlier); p != nil {
+			return p, nil
+		}
+		decision.Method.CutShortAt = t.Budget
+		if decision.Winner().Timed() {
+			raceErr = nil // the best candidate so far wins
+		}
+	}
+	unsettled, err := classify(result, raceErr)
+	if err != nil {
+		return nil, err
+	}
+	if unsettled != nil {
+		return t.unsettledPlan(decision, earlier, unsettled)
+	}
+
+	p, err = t.Resolver.FromDecision(decision)
+	if err != nil {
+		return nil, err
+	}
+	t.Logger.Debug().Stringer("shape", shape).Str("winner", p.Entrant.FullName()).Float64("seconds", decision.Seconds).Msg("raced")
+	stored = true
+	return t.store(ctx, p, earlier), nil
+}
+
+// runRace checks and times a shape's candidates on scratch operands, within the budget.
+// Even with an error, its result ranks every entrant.
+func (t *Tuner) runRace(ctx context.Context, shape gemm.Shape, earlier []lookup.Found, supervision race.Supervision) (race.Result, error) {
+	if t.Budget > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, t.Budget, ErrBudget)
+		defer cancel()
+	}
+	entrants := t.lineUp(shape, earlier)
+	supervision.Fatal = t.fatalCandidates(earlier, supervision.Fatal)
+	method := rig.Method{WarmCache: t.Databases.Method.WarmCache, BackToBack: t.Databases.Method.BackToBack}
+
+	result := race.NotRun(entrants, supervision)
+	err := t.withScratch(ctx, shape, method, func(scratch *rig.Scratch) (err error) {
+		rules := t.Rules
+		rules.NoiseLimit = t.rig.NoiseLimit()
+		result, err = race.Run(ctx, scratch, rules, entrants, supervision)
+		return err
+	})
+	return result, err
+}
+
+// fromFinishedRace returns a plan from an earlier race that ran to its end, at any effort, or nil.
+// Such a race knows more than one that the budget has cut short.
+func (t *Tuner) fromFinishedRace(earlier []lookup.Found) *plan.Plan {
+	anyFinished := t.Databases.Requirements
+	anyFinished.Effort = "" // which is less than any effort
+	anyFinished.Budget = 0
+	var decisions []lookup.Found
+	for _, found := range earlier {
+		found.Stale = anyFinished.Staleness(found.Decision)
+		decisions = append(decisions, found)
+	}
+	return t.Resolver.FromOwn(decisions)
+}
+
+// classify sorts the way in which a race ended. It returns a reason why the result may be used but not stored,
+// or an error that leaves no result, or neither.
+func classify(result race.Result, raceErr error) (unsettled, err error) {
+	switch {
+	case errors.Is(raceErr, ErrBudget), errors.Is(raceErr, device.ErrOutOfMemory), errors.Is(raceErr, device.ErrTooBig):
+		return raceErr, nil
+	case errors.Is(raceErr, rig.ErrBlocks):
+		return fmt.Errorf("%w: %w (is CUDA_LAUNCH_BLOCKING set?)", ErrNoisy, raceErr), nil
+	case raceErr != nil:
+		return nil, raceErr
+	case result.Noise != nil:
+		return fmt.Errorf("%w: %w", ErrNoisy, result.Noise), nil
+	}
+	return result.Shortage, nil
+}
+
+// unsettledPlan returns the plan of a race whose decision is not stored. If that race timed nothing, an earlier
+// decision is the better guide, even a stale one.
+func (t *Tuner) unsettledPlan(decision cache.Decision, earlier []lookup.Found, reason error) (p *plan.Plan, err error) {
+	if !decision.Winner().Timed() && len(earlier) > 0 {
+		p, err = t.Resolver.Untimed(decision.Shape, lookup.Matches{Own: earlier})
+	} else {
+		p, err = t.Resolver.FromDecision(decision)
+	}
+	if err != nil {
+		return nil, err
+	}
+	p.Unsettled = reason
+	t.Logger.Warn().Err(reason).Stringer("shape", decision.Shape).Str("using", p.Entrant.FullName()).Msg("no decision is stored")
+	return p, nil
+}

@@ -1,0 +1,94 @@
+// Package tuner takes the shapes that the resolver cannot serve. It races their candidates on the device and
+// stores the decisions. It is the only part of an engine that times or checks a kernel.
+package tuner
+
+import (
+	"context"
+	"errors"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/internal/candidates/catalog"
+	"github.com/gemmtune/gemmtune/internal/plan"
+	"github.com/gemmtune/gemmtune/internal/race"
+	"github.com/gemmtune/gemmtune/internal/resolver"
+	"github.com/gemmtune/gemmtune/internal/rig"
+)
+
+// Tuner races shapes on one device. It is safe for concurrent use.
+type Tuner struct {
+	Device    device.Device
+	Catalog   *catalog.Catalog
+	Databases *resolver.Databases
+	Resolver  *resolver.Resolver
+	History   *resolver.History
+	Logger    *zerolog.Logger
+
+	// Rules size each race.
+	Rules race.Rules
+	// Budget, if not zero, ends a race after that long.
+	Budget time.Duration
+	// Force races from scratch, and replaces any stored decision.
+	Force bool
+
+	// rig is loaded by the first race or check. The device's lock guards it.
+	rig *rig.Rig
+
+	races, raceTime atomic.Int64
+}
+
+// Result is what [Tuner.Tune] made.
+type Result struct {
+	Plan *plan.Plan
+	// Lender is the plan of a wider shape, if one was raced for the request.
+	Lender *plan.Plan
+	// Raced says that the tuner started a race.
+	Raced bool
+}
+
+// Tune makes the plan for a request that the resolver missed. It waits for any other race on the device first.
+func (t *Tuner) Tune(ctx context.Context, req resolver.Request, supervision race.Supervision) (result Result, err error) {
+	unlock, err := lockDevice(ctx, t.Device)
+	if err != nil {
+		return result, err
+	}
+	defer unlock()
+
+	// The race that held the lock may have stored a decision which serves this shape too.
+	req.Check = func(candidate cache.Entrant) (bool, error) { return t.passesCheck(ctx, req.Shape, candidate) }
+	result.Plan, err = t.Resolver.Resolve(ctx, req)
+	if !errors.Is(err, resolver.ErrNeedsRace) {
+		return result, err
+	}
+
+	result.Raced = true
+	if wide := t.Resolver.ShapeToRace(req); wide != req.Shape {
+		result.Lender, err = t.raceAndStore(ctx, wide, supervision)
+		if err == nil {
+			result.Plan, err = t.Resolver.Borrow(req, result.Lender.Origin)
+		}
+		if result.Plan != nil || err != nil && ctx.Err() != nil {
+			return result, err
+		}
+		// The wider shape failed, or has nothing to lend, so the requested shape needs its own race.
+	}
+	result.Plan, err = t.raceAndStore(ctx, req.Shape, supervision)
+	return result, err
+}
+
+// Stats returns how many races the tuner has run, and how long they took in all.
+func (t *Tuner) Stats() (races int64, total time.Duration) {
+	return t.races.Load(), time.Duration(t.raceTime.Load())
+}
+
+// Close releases the tuner's kernels and its stream. No other call may be in progress.
+func (t *Tuner) Close() error {
+	if t.rig == nil {
+		return nil
+	}
+	return t.rig.Close()
+}
