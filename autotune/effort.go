@@ -22,13 +22,16 @@ var efforts = map[Effort]struct {
 	rules race.Rules
 }{
 	Quick: {"quick", race.Rules{
-		Field: 4, Finalists: 2, Rounds: 5, Final: 50 * time.Millisecond, Sample: 200 * time.Microsecond,
+		MaxPerFamily: 4, SampleTime: 200 * time.Microsecond,
+		MaxFinalists: 2, MaxRounds: 5, FinalTime: 50 * time.Millisecond,
 	}},
 	Normal: {"normal", race.Rules{
-		Finalists: 5, Rounds: 15, Final: 500 * time.Millisecond, Sample: 500 * time.Microsecond, Breadth: 36, Search: 300 * time.Millisecond,
+		SampleTime: 500 * time.Microsecond, MaxNeighbours: 36, SearchTime: 300 * time.Millisecond,
+		MaxFinalists: 5, MaxRounds: 15, FinalTime: 500 * time.Millisecond,
 	}},
 	Exhaustive: {"exhaustive", race.Rules{
-		Finalists: 12, Rounds: 45, Final: 5 * time.Second, Sample: 2 * time.Millisecond, Breadth: 256, Search: 5 * time.Second,
+		SampleTime: 2 * time.Millisecond, MaxNeighbours: 256, SearchTime: 5 * time.Second,
+		MaxFinalists: 12, MaxRounds: 45, FinalTime: 5 * time.Second,
 	}},
 }
 

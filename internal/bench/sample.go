@@ -55,7 +55,7 @@ func medianTimes(rounds, n int, sample func(i int) (time.Duration, error)) ([]ti
 	}
 
 	var medians []time.Duration
-	for _, times := range race.Steady(samples) {
+	for _, times := range race.RemoveDrift(samples) {
 		slices.Sort(times)
 		medians = append(medians, (times[(rounds-1)/2]+times[rounds/2])/2)
 	}

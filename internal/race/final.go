@@ -1,7 +1,6 @@
 package race
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -9,51 +8,75 @@ import (
 	"github.com/gemmtune/gemmtune/cache"
 )
 
-// minRounds is the fewest rounds of a final, however long its launches.
-const minRounds = 5
+const (
+	// finalWindow is how many times slower than the leader a screened entrant may be, and still reach the final.
+	finalWindow = 1.3
+	// minRounds is the fewest rounds to which [Rules.FinalTime] can cut a final.
+	minRounds = 5
+)
 
-// final times the finalists afresh. It is held again if one of them fails, whose place another may
-// deserve, and once if it is noisy, as the noise may have passed.
-func (r *race) final(ctx context.Context) error {
-	for retried := r.crowded != nil; ; {
-		finalists := chooseFinalists(r.runners, r.rules.Finalists)
+// runFinal takes new samples of the finalists, and tests them for noise.
+//
+// The final is repeated whenever a finalist fails, because another entrant may deserve its place. A noisy final
+// is repeated once, because the noise may have passed.
+func (r *race) runFinal(ctx context.Context) error {
+	// If the device was busy at the start, the race is noisy whatever a second final shows.
+	mayRepeatForNoise := r.busyAtStart == nil
+	for {
+		finalists := chooseFinalists(r.entries, r.rules.MaxFinalists)
 		if len(finalists) == 0 {
 			return nil
 		}
-		if err := r.interleave(ctx, finalists); err != nil {
+
+		if err := r.runRounds(ctx, finalists); err != nil {
 			return err
 		}
-		if len(byTime(finalists)) < len(finalists) {
+		anyFailed := slices.ContainsFunc(finalists, func(e *entry) bool { return !e.hasSamples() })
+		if anyFailed {
 			continue
 		}
-		if err := r.judge(finalists); err != nil || r.noise == nil || retried {
+
+		if err := r.testForNoise(finalists); err != nil {
 			return err
 		}
-		retried = true
+		if r.finalNoise == nil || !mayRepeatForNoise {
+			return nil
+		}
+		mayRepeatForNoise = false
 	}
 }
 
-// judge records whether the finalists' times can be trusted.
-func (r *race) judge(finalists []*runner) error {
-	busy, err := r.look()
-	r.noise = cmp.Or(busy, noise(finalists, r.rules.NoiseLimit))
-	return err
+// chooseFinalists returns the default, and up to maxOthers of the fastest other entrants within [finalWindow].
+func chooseFinalists(entries []*entry, maxOthers int) []*entry {
+	var finalists []*entry
+	others := 0
+	timed := fastestFirst(entries)
+	for _, e := range timed {
+		switch {
+		case e.Default:
+			finalists = append(finalists, e)
+		case others < maxOthers && e.within(finalWindow, timed[0]):
+			finalists = append(finalists, e)
+			others++
+		}
+	}
+	return finalists
 }
 
-func (r *race) interleave(ctx context.Context, finalists []*runner) error {
-	var round time.Duration
-	for _, runner := range finalists {
-		round += runner.samples.median() * time.Duration(runner.launches)
-	}
-	fresh := make([]samples, len(finalists))
-	defer r.promote(finalists, fresh)
-	for n := range min(r.rules.Rounds, max(minRounds, int(r.rules.Final/round))) {
+// runRounds takes one sample of each finalist in every round. The samples are interleaved so that a drift of the
+// GPU's clock affects all the finalists alike.
+func (r *race) runRounds(ctx context.Context, finalists []*entry) error {
+	finalSamples := make([]samples, len(finalists))
+	defer r.recordFinal(finalists, finalSamples) // even if the final is cut short
+
+	for round := range r.countRounds(finalists) {
 		for turn := range finalists {
-			i := order(n, turn, len(finalists))
-			if len(finalists[i].samples) == 0 {
-				continue // retired
+			i := whoseTurn(round, turn, len(finalists))
+			if !finalists[i].hasSamples() {
+				continue // it was eliminated in an earlier round
 			}
-			if err := r.settle(finalists[i], r.sample(ctx, finalists[i], &fresh[i])); err != nil {
+			sampleErr := r.takeSample(ctx, finalists[i], &finalSamples[i])
+			if err := r.handleError(finalists[i], sampleErr); err != nil {
 				return err
 			}
 		}
@@ -61,34 +84,49 @@ func (r *race) interleave(ctx context.Context, finalists []*runner) error {
 	return nil
 }
 
-// promote gives the finalists their fresh samples. A final that was cut short counts only if it says
-// more than the screening did, and only in its whole rounds.
-func (r *race) promote(finalists []*runner, fresh []samples) {
-	var standing []*runner
-	var rounds [][]time.Duration
-	for i, runner := range finalists {
-		if len(runner.samples) == 0 {
-			continue // retired
-		} else if len(fresh[i]) < screenSamples {
-			return
-		}
-		standing, rounds = append(standing, runner), append(rounds, fresh[i])
+// countRounds returns how many rounds a final of these finalists has.
+func (r *race) countRounds(finalists []*entry) int {
+	var roundTime time.Duration
+	for _, e := range finalists {
+		roundTime += e.samples.median() * time.Duration(e.launches)
 	}
-	steadied := Steady(rounds)
-	for _, runner := range r.runners {
-		if i := slices.Index(standing, runner); i >= 0 {
-			runner.Outcome, runner.samples, runner.scatter = cache.Finalist, steadied[i], samples(rounds[i]).spread()
-		} else if runner.Outcome == cache.Finalist {
-			runner.Outcome = cache.Screened
-		}
-	}
+	roundsThatFit := int(r.rules.FinalTime / roundTime)
+	return min(r.rules.MaxRounds, max(minRounds, roundsThatFit))
 }
 
-// order returns who takes a turn of a round. Rounds rotate, and every other one runs backwards, so
-// that no finalist always inherits the heat of the same rival.
-func order(round, turn, finalists int) int {
+// whoseTurn returns the index of the finalist that takes a given turn of a round. The order rotates, and every
+// other round runs backwards, so that no finalist always runs on a GPU that the same rival has just heated.
+func whoseTurn(round, turn, finalistCount int) int {
 	if round%2 == 1 {
-		turn = finalists - 1 - turn
+		turn = finalistCount - 1 - turn
 	}
-	return (round/2 + turn) % finalists
+	return (round/2 + turn) % finalistCount
+}
+
+// recordFinal marks the finalists as such, and replaces their samples with those of the final. If the final was
+// cut short, only its complete rounds count, and it is ignored if it has fewer rounds than a screening has samples.
+func (r *race) recordFinal(finalists []*entry, finalSamples []samples) {
+	var survivors []*entry
+	var measured [][]time.Duration
+	for i, e := range finalists {
+		if !e.hasSamples() {
+			continue // it was eliminated during the final
+		}
+		if len(finalSamples[i]) < screenSamples {
+			return
+		}
+		survivors = append(survivors, e)
+		measured = append(measured, finalSamples[i])
+	}
+
+	corrected := RemoveDrift(measured)
+	for _, e := range r.entries {
+		if i := slices.Index(survivors, e); i >= 0 {
+			e.Outcome = cache.Finalist
+			e.samples = corrected[i]
+			e.rawSpread = samples(measured[i]).spread()
+		} else if e.Outcome == cache.Finalist {
+			e.Outcome = cache.Screened // it was in an earlier final, but not in this one
+		}
+	}
 }

@@ -1,8 +1,10 @@
 // Package race finds the fastest correct candidate for a shape.
 //
-// Each entrant is checked and then screened with a few samples, and so are the neighbours of the
-// best. Those that lead and the default meet in a final, whose samples are interleaved so that
-// drifting clocks touch all alike.
+// [Run] lists the stages of a race, and each stage has a file of its own. The package reaches the device only
+// through a [Harness], so its tests run on a simulated device. The rules are explained in docs/race.md.
+//
+// Throughout the package, the leader is the fastest entrant so far. A sample is one measurement of an entrant: the
+// time of a series of launches, divided by their number.
 package race
 
 import (
@@ -10,264 +12,166 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/device"
-	"github.com/gemmtune/gemmtune/internal/rig"
 )
 
-const (
-	// maxLaunches keeps a sample well within the driver's queue of pending launches.
-	maxLaunches = 48
-	// A first, lone launch is a rough guide: only an entrant this many times slower than the leader,
-	// plus roughSlack, is dropped on it.
-	roughFactor, roughSlack = 2, 10 * time.Microsecond
-	// screenSamples is the fewest whose median survives one outlier.
-	screenSamples = 3
-	// finalWindow is how many times slower than the leader a screened entrant may be, and still win.
-	finalWindow = 1.3
-	// quietLooks is how often a race looks for an idle device before it starts regardless. The work
-	// that its caller had queued usually ends within them.
-	quietLooks = 30
-)
+// Run checks and times the entrants, and ranks them. The default should be the first entrant.
+//
+// If the context ends or the device fails, Run returns the cause, together with a ranking by the times that it
+// had measured until then.
+func Run(
+	ctx context.Context, harness Harness, rules Rules, entrants []Entrant, supervision Supervision,
+) (result Result, err error) {
+	r := &race{harness: harness, rules: rules, supervision: supervision, entries: supervision.newEntries(entrants)}
+	defer func() { err = r.cleanUp(err) }()
 
-// Rules size a race.
+	// Other work on the device would distort the times, so give it a moment to end.
+	if err := r.waitForIdleDevice(ctx); err != nil {
+		return r.cutShort(ctx, err)
+	}
+
+	// Check each entrant's output, and take a few samples of those that pass.
+	if err := r.screen(ctx); err != nil {
+		return r.cutShort(ctx, err)
+	}
+
+	// Try configurations that are similar to each family's best.
+	if err := r.searchNeighbours(ctx); err != nil {
+		return r.cutShort(ctx, err)
+	}
+
+	// Try the fastest kernels with programmatic dependent launch.
+	if err := r.tryPDL(ctx); err != nil {
+		return r.cutShort(ctx, err)
+	}
+
+	// Time the fastest entrants and the default again, with more samples, and test the times for noise.
+	if err := r.runFinal(ctx); err != nil {
+		return r.cutShort(ctx, err)
+	}
+
+	// Choose the winner, and rank the other entrants behind it.
+	return r.result(), nil
+}
+
+// NotRun returns the result of a race that could not start. It lists every entrant, and has no winner.
+func NotRun(entrants []Entrant, supervision Supervision) Result {
+	return Result{Ranking: rank(supervision.newEntries(entrants))}
+}
+
+// Rules set how much work each stage of a race does.
 type Rules struct {
-	Field     int           // the most entrants of one family that are screened, or zero for all
-	Finalists int           // at most, besides the default
-	Rounds    int           // of the final, at most
-	Final     time.Duration // what a final of long launches cuts its rounds to fit
-	Sample    time.Duration // what a sample repeats a short launch to fill
-	Breadth   int           // the most neighbours that are tried of one runner
-	Search    time.Duration // after which no more are
-	// NoiseLimit is the finalists' typical spread, relative to their median, that makes a race noisy.
+	// MaxPerFamily is the most entrants of one family that are screened. Zero means no limit.
+	MaxPerFamily int
+	// SampleTime is how long a sample should last. A faster kernel is launched repeatedly to fill that time.
+	SampleTime time.Duration
+
+	// MaxNeighbours is the most neighbours that the search tries for one entrant. Zero turns the search off.
+	MaxNeighbours int
+	// SearchTime is the time after which the search tries no more neighbours.
+	SearchTime time.Duration
+
+	// MaxFinalists is the most entrants in the final, not counting the default.
+	MaxFinalists int
+	// MaxRounds is the most rounds of the final. A round takes one sample of each finalist.
+	MaxRounds int
+	// FinalTime is how long the final should last. If the launches are long, the final has fewer rounds.
+	FinalTime time.Duration
+
+	// NoiseLimit is the largest interquartile range of a typical finalist's samples, as a fraction of their
+	// median, at which the times can be trusted.
 	NoiseLimit float64
 }
 
-// Track is where kernels run. Its errors are those of [rig.Scratch].
-type Track interface {
-	Check(context.Context, candidates.Kernel) error
-	Time(ctx context.Context, k candidates.Kernel, launches int) (time.Duration, error)
+// Harness checks and times kernels on a device. Outside tests it is a [rig.Scratch], whose methods document the
+// errors.
+type Harness interface {
+	// Check returns an error unless the kernel computes the shape correctly.
+	Check(ctx context.Context, kernel candidates.Kernel) error
+	// Time takes a sample of the given number of launches, and returns the time of one launch.
+	Time(ctx context.Context, kernel candidates.Kernel, launches int) (time.Duration, error)
+	// Quiet returns an error if other work is running on the device.
 	Quiet() error
 }
 
-// Entrant is a candidate in a race. One that comes with an outcome is only carried into the result.
+// Entrant is a candidate in a race. An entrant that already has an Outcome is not run, and is only copied to the
+// ranking.
 type Entrant struct {
 	cache.Entrant
+
+	// AtLeast, if not zero, is a lower bound on the candidate's time.
 	AtLeast time.Duration
-	// Async is for a candidate that is known not to wait for the device. If it seems to, the fault is
-	// the machine's.
-	Async bool
-	// Searched is for a candidate whose neighbours have been tried before.
-	Searched bool
-	// Err is what kept an entrant's family from offering anything.
-	Err   error
+	// NeverBlocks says that the candidate's launches are known not to wait for the device. If they seem to wait,
+	// the machine is at fault, so the race ends with an error and does not blame the candidate.
+	NeverBlocks bool
+	// NeighboursTried says that the candidate's neighbours have been tried, in this race or in an earlier one.
+	NeighboursTried bool
+	// Err is set if the entrant stands for a family that failed to offer any candidates, and says why.
+	Err error
+
+	// Build builds the candidate's kernel.
 	Build func() (candidates.Kernel, error)
 	// Sibling returns the entrant for another candidate of the same family.
 	Sibling func(candidates.Candidate) Entrant
 }
 
-// Result is how a race went.
+// Result is the ranking that a race produced, and any reasons not to store it.
 type Result struct {
-	// Ranking is as in [cache.Decision]. If its first entrant is not timed, there is no winner.
+	// Ranking has the order of [cache.Decision.Entrants]. If its first entrant is not timed, there is no winner.
 	Ranking []cache.Entrant
 	// Noise, if not nil, says why the times cannot be trusted.
 	Noise error
-	// Shortage, if not nil, says who was left out for lack of memory, and might win another time.
-	Shortage error
+	// MemoryShortage, if not nil, names an entrant that could not run for lack of memory. That entrant might win
+	// when more memory is free.
+	MemoryShortage error
 }
 
-type runner struct {
-	Entrant
-	kernel   candidates.Kernel
-	launches int // in a sample
-	samples  samples
-	scatter  time.Duration // the spread of a final's samples, before they were steadied
-}
-
+// race is the state of one call of [Run].
 type race struct {
-	track       Track
+	harness     Harness
 	rules       Rules
 	supervision Supervision
-	runners     []*runner
-	// crowded is the other work that was there at the start, and noise what spoilt the last final.
-	crowded, noise error
-	shortage       error
+	entries     []*entry
+
+	busyAtStart    error // describes other work that was still on the device when the screening began
+	finalNoise     error // says why the times of the latest final cannot be trusted
+	memoryShortage error // becomes Result.MemoryShortage
 }
 
-// Run races the entrants, of which the default should come first. If the context ends or the device
-// fails, it returns the cause, along with a ranking by what had been measured.
-func Run(ctx context.Context, track Track, rules Rules, entrants []Entrant, supervision Supervision) (result Result, err error) {
-	r := &race{track: track, rules: rules, supervision: supervision, runners: supervision.newRunners(entrants)}
-	defer func() {
-		if !errors.Is(err, device.ErrLost) { // or the last turn's candidate is to blame
-			r.supervision.announce("")
-		}
-		for _, runner := range r.runners {
-			if failure := runner.kernel.Release(); failure != nil && err == nil {
-				err = fmt.Errorf("releasing %s: %w", runner.FullName(), failure)
-			}
-		}
-	}()
-	for _, stage := range []func(context.Context) error{r.awaitQuiet, r.screen, r.search, r.overlap, r.final} {
-		if err = stage(ctx); err != nil {
-			break
+// result ranks the entrants by the samples that they have.
+func (r *race) result() Result {
+	return Result{Ranking: rank(r.entries), Noise: cmp.Or(r.busyAtStart, r.finalNoise), MemoryShortage: r.memoryShortage}
+}
+
+// cutShort returns the result and the error of a race whose current stage has failed with cause.
+func (r *race) cutShort(ctx context.Context, cause error) (Result, error) {
+	outOfTime := errors.Is(ctx.Err(), context.DeadlineExceeded)
+	if outOfTime && len(fastestFirst(r.entries)) > 0 {
+		// The caller may still use the times measured so far, so they must pass the same test as a final's.
+		if err := r.testForNoise(chooseFinalists(r.entries, r.rules.MaxFinalists)); err != nil {
+			return r.result(), err
 		}
 	}
-	if err != nil && errors.Is(ctx.Err(), context.DeadlineExceeded) && len(byTime(r.runners)) > 0 {
-		// What was measured may yet be used, so it must pass the same test as a final.
-		err = cmp.Or(r.judge(chooseFinalists(r.runners, rules.Finalists)), err)
+	return r.result(), cause
+}
+
+// cleanUp tells the supervisor that the race is over, and releases every kernel. It returns the race's error if
+// there is one, and otherwise the first error from releasing a kernel.
+func (r *race) cleanUp(raceErr error) error {
+	// If the device was lost, the candidate that ran last is to blame, so the supervisor must keep its name.
+	if !errors.Is(raceErr, device.ErrLost) {
+		r.supervision.announce("")
 	}
-	return Result{rank(r.runners), cmp.Or(r.crowded, r.noise), r.shortage}, err
-}
 
-// NotRun returns the result of a race that could not start.
-func NotRun(entrants []Entrant, supervision Supervision) Result {
-	return Result{Ranking: rank(supervision.newRunners(entrants))}
-}
-
-func (r *race) awaitQuiet(ctx context.Context) (err error) {
-	for range quietLooks {
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		if r.crowded, err = r.look(); r.crowded == nil {
-			break
+	firstErr := raceErr
+	for _, e := range r.entries {
+		if err := e.kernel.Release(); err != nil && firstErr == nil {
+			firstErr = fmt.Errorf("releasing %s: %w", e.FullName(), err)
 		}
 	}
-	return err
-}
-
-// look tells other work on the device from its failure.
-func (r *race) look() (busy, err error) {
-	if err = r.track.Quiet(); errors.Is(err, rig.ErrBusy) {
-		return err, nil
-	}
-	return nil, err
-}
-
-func (r *race) screen(ctx context.Context) error {
-	var leader time.Duration // zero until there is one
-	screened := map[string]int{}
-	for _, runner := range r.runners {
-		switch {
-		case runner.Outcome != "":
-			r.noteShortage(runner, runner.Err)
-			continue
-		case ctx.Err() != nil:
-			return context.Cause(ctx)
-		case leader > 0 && !runner.Default && float64(runner.AtLeast) > finalWindow*float64(leader):
-			runner.retire(cache.Hopeless, fmt.Sprintf("it needs at least %v", runner.AtLeast))
-			continue
-		case r.rules.Field > 0 && screened[runner.Family] == r.rules.Field:
-			continue
-		}
-		if err := r.settle(runner, r.admit(ctx, runner, leader)); err != nil {
-			return err
-		}
-		if len(runner.samples) > 0 {
-			screened[runner.Family]++
-			leader = min(cmp.Or(leader, math.MaxInt64), runner.samples.median())
-		}
-	}
-	return nil
-}
-
-// errBuild marks an entrant's failure to build.
-var errBuild = errors.New("build failed")
-
-func (r *race) check(ctx context.Context, runner *runner) error {
-	r.supervision.announce(runner.FullName())
-	kernel, err := runner.Build()
-	if err != nil {
-		return fmt.Errorf("%w: %w", errBuild, err)
-	}
-	runner.kernel = kernel
-	return r.track.Check(ctx, kernel)
-}
-
-// admit builds, checks and screens a runner.
-func (r *race) admit(ctx context.Context, runner *runner, leader time.Duration) error {
-	if err := r.check(ctx, runner); err != nil {
-		return err
-	}
-	if err := r.sample(ctx, runner, &runner.samples); err != nil {
-		return err
-	}
-	runner.Outcome = cache.Screened
-	rough := runner.samples[0]
-	if leader > 0 && rough > roughFactor*leader+roughSlack {
-		// A second look, lest one interruption cost a good entrant its place.
-		if err := r.sample(ctx, runner, &runner.samples); err != nil {
-			return err
-		}
-		if rough = slices.Min(runner.samples); rough > roughFactor*leader+roughSlack {
-			return nil
-		}
-	}
-	runner.launches = int(min(max(r.rules.Sample/rough, 1), maxLaunches))
-	var screened samples
-	if runner.launches == 1 {
-		screened = samples{rough}
-	}
-	// Two samples are enough to show that an entrant is far from the final.
-	for len(screened) < screenSamples && (len(screened) < 2 || leader == 0 || float64(slices.Min(screened)) <= finalWindow*float64(leader)) {
-		if err := r.sample(ctx, runner, &screened); err != nil {
-			return err
-		}
-	}
-	runner.samples = screened
-	return nil
-}
-
-func (r *race) sample(ctx context.Context, runner *runner, into *samples) error {
-	r.supervision.announce(runner.FullName())
-	each, err := r.track.Time(ctx, runner.kernel, runner.launches)
-	if err == nil {
-		*into = append(*into, each)
-	}
-	return err
-}
-
-// settle retires a runner for an error that is its own fault, and returns any other.
-func (r *race) settle(runner *runner, err error) error {
-	switch {
-	case err == nil:
-	case errors.Is(err, device.ErrLost):
-		return fmt.Errorf("%s: %w", runner.FullName(), err)
-	case lacksMemory(err):
-		r.noteShortage(runner, err)
-		runner.retire(cache.Failed, err.Error())
-	case errors.Is(err, candidates.ErrUnsupported):
-		runner.retire(cache.Unsupported, strings.TrimPrefix(err.Error(), errBuild.Error()+": "))
-	case errors.Is(err, rig.ErrWrong):
-		runner.retire(cache.Wrong, err.Error())
-	case errors.Is(err, rig.ErrBlocks) && runner.Async:
-		return fmt.Errorf("%s cannot be timed: %w", runner.FullName(), err)
-	case errors.Is(err, errBuild), errors.Is(err, rig.ErrLaunch), errors.Is(err, rig.ErrBlocks):
-		runner.retire(cache.Failed, err.Error())
-	default:
-		return fmt.Errorf("%s: %w", runner.FullName(), err)
-	}
-	return nil
-}
-
-// lacksMemory includes a request that is too big, because an engine's own limit may have made it so.
-func lacksMemory(err error) bool {
-	return errors.Is(err, device.ErrOutOfMemory) || errors.Is(err, device.ErrTooBig)
-}
-
-func (r *race) noteShortage(runner *runner, err error) {
-	if r.shortage == nil && lacksMemory(err) {
-		r.shortage = fmt.Errorf("%s could not race: %w", runner.FullName(), err)
-	}
-}
-
-func (r *runner) retire(outcome cache.Outcome, reason string) {
-	r.Outcome, r.Reason, r.samples = outcome, reason, nil
+	return firstErr
 }

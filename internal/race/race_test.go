@@ -3,7 +3,6 @@ package race
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -13,111 +12,13 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/gemmtune/gemmtune/cache"
-	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/internal/rig"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
 
-var rules = Rules{Finalists: 3, Rounds: 15, Final: time.Second, Sample: 500 * time.Microsecond, NoiseLimit: 0.25}
-
-// horse is a simulated kernel.
-type horse struct {
-	name     string
-	us       float64
-	atLeast  time.Duration
-	checkErr error
-	// A hidden horse is no entrant, but may be among another's neighbours.
-	hidden                 bool
-	neighbours, overlapped []string
-	// timing, if not nil, replaces its nth sample.
-	timing func(n int) (us float64, err error)
-}
-
-// track simulates a device, whose kernels carry their horse's index as their workspace.
-type track struct {
-	horses []horse
-	noise  float64 // relative
-	drift  float64 // the slowdown with each sample taken
-	busy   func(look int) bool
-	random *rand.Rand
-	search time.Duration
-	stepAt int // the sample, if any, from which the clock is a tenth slower
-
-	timed map[string]int
-	taken int
-	looks int
-	open  int
-}
-
-func (t *track) Check(_ context.Context, k candidates.Kernel) error {
-	return t.horses[k.Workspace].checkErr
-}
-
-func (t *track) Time(_ context.Context, k candidates.Kernel, _ int) (_ time.Duration, err error) {
-	h := t.horses[k.Workspace]
-	t.timed[h.name]++
-	t.taken++
-	if h.timing != nil {
-		h.us, err = h.timing(t.timed[h.name])
-	}
-	if t.stepAt > 0 && t.taken >= t.stepAt {
-		h.us *= 1.1
-	}
-	return time.Duration(1000 * h.us * (1 + t.noise*t.random.NormFloat64() + t.drift*float64(t.taken))), err
-}
-
-func (t *track) Quiet() error {
-	if t.looks++; t.busy != nil && t.busy(t.looks) {
-		return rig.ErrBusy
-	}
-	return nil
-}
-
-// run races the horses. The default is the one of that name.
-func (t *track) run(seed uint64) (Result, error) {
-	t.random, t.timed, t.taken = rand.New(rand.NewPCG(seed, 0)), map[string]int{}, 0
-	var entrants []Entrant
-	for _, h := range t.horses {
-		if !h.hidden {
-			entrants = append(entrants, t.entrant(cache.Entrant{Family: h.name, Default: h.name == "default"}))
-		}
-	}
-	rules := rules
-	rules.Breadth, rules.Search = 8, t.search
-	return Run(context.Background(), t, rules, entrants, Supervision{})
-}
-
-func (t *track) entrant(e cache.Entrant) Entrant {
-	i := slices.IndexFunc(t.horses, func(h horse) bool { return h.name == e.Name || e.Name == "" && h.name == e.Family })
-	named := func(names []string) (all []candidates.Candidate) {
-		for _, name := range names {
-			all = append(all, candidates.Candidate{Name: name})
-		}
-		return all
-	}
-	neighbours := func(int) []candidates.Candidate { return named(t.horses[i].neighbours) }
-	return Entrant{
-		Entrant: e,
-		AtLeast: t.horses[i].atLeast,
-		Build: func() (candidates.Kernel, error) {
-			t.open++
-			return candidates.Kernel{Workspace: i, Neighbours: neighbours, Overlapped: named(t.horses[i].overlapped), Close: func() error { t.open--; return nil }}, nil
-		},
-		Sibling: func(c candidates.Candidate) Entrant { return t.entrant(cache.Entrant{Family: e.Family, Name: c.Name}) },
-	}
-}
-
-func outcomes(r Result) []string {
-	var all []string
-	for _, e := range r.Ranking {
-		all = append(all, fmt.Sprintf("%s %s", e.Family, e.Outcome))
-	}
-	return all
-}
-
-func TestEachEntrantGetsOnlyAsFarAsItDeserves(t *testing.T) {
-	tr := &track{horses: []horse{
+func TestSlowerEntrantsGetFewerSamples(t *testing.T) {
+	sim := &simulator{kernels: []fakeKernel{
 		{name: "default", us: 200},
 		{name: "fast", us: 100},
 		{name: "near", us: 110},
@@ -127,8 +28,9 @@ func TestEachEntrantGetsOnlyAsFarAsItDeserves(t *testing.T) {
 		{name: "wrong", us: 1, checkErr: rig.ErrWrong},
 		{name: "broken", us: 1, checkErr: rig.ErrLaunch},
 	}}
-	result, err := tr.run(1)
+	result, err := sim.run(1)
 	testkit.OK(t, err)
+
 	want := []string{
 		"fast finalist", "near finalist", "default finalist", "slow screened", "crawling screened",
 		"hopeless hopeless", "wrong wrong", "broken failed",
@@ -136,140 +38,187 @@ func TestEachEntrantGetsOnlyAsFarAsItDeserves(t *testing.T) {
 	if diff := cmp.Diff(want, outcomes(result)); diff != "" {
 		t.Error(diff)
 	}
-	if diff := cmp.Diff(map[string]int{"default": 19, "fast": 19, "near": 19, "slow": 3, "crawling": 2}, tr.timed); diff != "" {
+	wantSamples := map[string]int{"default": 19, "fast": 19, "near": 19, "slow": 3, "crawling": 2}
+	if diff := cmp.Diff(wantSamples, sim.samplesOf); diff != "" {
 		t.Error(diff)
 	}
-	if tr.open != 0 {
-		t.Errorf("%d kernels are still open", tr.open)
+	if sim.openKernels != 0 {
+		t.Errorf("%d kernels are still open", sim.openKernels)
 	}
 }
 
-// wins counts the races, of 200 in random orders, that each horse wins.
-func wins(t *testing.T, tr *track) map[string]int {
-	won := map[string]int{}
+// countWins runs 200 races, each with the kernels in a random order, and returns how many each kernel won.
+func countWins(t *testing.T, sim *simulator) map[string]int {
+	wins := map[string]int{}
+	swap := func(i, j int) { sim.kernels[i], sim.kernels[j] = sim.kernels[j], sim.kernels[i] }
 	for seed := range uint64(200) {
-		rand.New(rand.NewPCG(seed, 1)).Shuffle(len(tr.horses), func(i, j int) { tr.horses[i], tr.horses[j] = tr.horses[j], tr.horses[i] })
-		result, err := tr.run(seed)
+		rand.New(rand.NewPCG(seed, 1)).Shuffle(len(sim.kernels), swap)
+		result, err := sim.run(seed)
 		testkit.OK(t, errors.Join(err, result.Noise))
-		won[result.Ranking[0].Family]++
+		wins[result.Ranking[0].Family]++
 	}
-	return won
+	return wins
 }
 
 func TestTheDefaultLosesOnlyByMoreThanTheNoise(t *testing.T) {
-	if won := wins(t, &track{horses: []horse{{name: "default", us: 100}, {name: "a", us: 99.5}}}); won["default"] != 200 {
-		t.Errorf("with a lead of half a percent: %v", won)
+	againstDefault := func(us, noise float64) map[string]int {
+		return countWins(t, &simulator{noise: noise, kernels: []fakeKernel{{name: "default", us: 100}, {name: "a", us: us}}})
 	}
-	if won := wins(t, &track{noise: 0.05, horses: []horse{{name: "default", us: 100}, {name: "a", us: 100}}}); won["a"] > 15 {
-		t.Errorf("between equals: %v", won)
+	if wins := againstDefault(99.5, 0); wins["default"] != 200 {
+		t.Errorf("with a lead of half a percent: %v", wins)
 	}
-	if won := wins(t, &track{noise: 0.01, horses: []horse{{name: "default", us: 100}, {name: "a", us: 96}}}); won["a"] != 200 {
-		t.Errorf("with a clear lead: %v", won)
+	if wins := againstDefault(100, 0.05); wins["a"] > 15 {
+		t.Errorf("between equals: %v", wins)
+	}
+	if wins := againstDefault(96, 0.01); wins["a"] != 200 {
+		t.Errorf("with a clear lead: %v", wins)
 	}
 }
 
 func TestTiesBreakByNameInAnyOrder(t *testing.T) {
-	tr := &track{noise: 0.001, horses: []horse{{name: "default", us: 100}, {name: "c", us: 80}, {name: "b", us: 80.3}, {name: "a", us: 90}}}
-	if won := wins(t, tr); won["b"] != 200 {
-		t.Errorf("got %v", won)
+	sim := &simulator{noise: 0.001, kernels: []fakeKernel{
+		{name: "default", us: 100}, {name: "c", us: 80}, {name: "b", us: 80.3}, {name: "a", us: 90},
+	}}
+	if wins := countWins(t, sim); wins["b"] != 200 {
+		t.Errorf("got %v", wins)
 	}
 }
 
-func TestADriftingClockFavoursNobody(t *testing.T) {
-	tr := &track{drift: 0.002, horses: []horse{{name: "default", us: 100}, {name: "a", us: 100}, {name: "z", us: 94}}}
-	if won := wins(t, tr); won["z"] != 200 {
-		t.Errorf("got %v", won)
+func TestADriftingClockFavoursNoEntrant(t *testing.T) {
+	sim := &simulator{drift: 0.002, kernels: []fakeKernel{
+		{name: "default", us: 100}, {name: "a", us: 100}, {name: "z", us: 94},
+	}}
+	if wins := countWins(t, sim); wins["z"] != 200 {
+		t.Errorf("got %v", wins)
 	}
 }
 
-func TestAStepInTheClockHidesNoLead(t *testing.T) {
-	for step := 13; step < 58; step++ { // the samples of the final
-		tr := &track{stepAt: step, noise: 0.002, horses: []horse{{name: "default", us: 100}, {name: "a", us: 100}, {name: "z", us: 97}}}
-		result, err := tr.run(uint64(step))
+func TestThrottlingDuringTheFinalDoesNotHideALead(t *testing.T) {
+	for sample := 13; sample < 58; sample++ { // the samples of the final
+		sim := &simulator{throttleAt: sample, noise: 0.002, kernels: []fakeKernel{
+			{name: "default", us: 100}, {name: "a", us: 100}, {name: "z", us: 97},
+		}}
+		result, err := sim.run(uint64(sample))
 		testkit.OK(t, errors.Join(err, result.Noise))
-		if winner, second := result.Ranking[0], result.Ranking[1]; winner.Family != "z" || math.Abs(winner.Micros/second.Micros-0.97) > 0.01 {
-			t.Errorf("with a step at sample %d: %+v", step, result.Ranking)
+
+		winner, second := result.Ranking[0], result.Ranking[1]
+		if winner.Family != "z" || math.Abs(winner.Micros/second.Micros-0.97) > 0.01 {
+			t.Errorf("with throttling from sample %d: %+v", sample, result.Ranking)
 		}
 	}
 }
 
-func TestOnlyTheFirstOfAFamilyRaceInASmallField(t *testing.T) {
-	tr := &track{horses: []horse{{name: "a", us: 100}, {name: "b", checkErr: rig.ErrWrong}, {name: "c", us: 90}, {name: "d", us: 1}, {name: "other", us: 95}}}
-	tr.random, tr.timed = rand.New(rand.NewPCG(1, 0)), map[string]int{}
+func TestMaxPerFamilyTimesOnlyTheFirstCorrectEntrants(t *testing.T) {
+	sim := &simulator{kernels: []fakeKernel{
+		{name: "a", us: 100},
+		{name: "b", checkErr: rig.ErrWrong},
+		{name: "c", us: 90},
+		{name: "d", us: 1},
+		{name: "other", us: 95},
+	}}
+	sim.reset(1)
 	var entrants []Entrant
-	for _, e := range []cache.Entrant{{Family: "f", Name: "a"}, {Family: "f", Name: "b"}, {Family: "f", Name: "c"}, {Family: "f", Name: "d"}, {Family: "other"}} {
-		entrants = append(entrants, tr.entrant(e))
+	for _, name := range []string{"a", "b", "c", "d"} {
+		entrants = append(entrants, sim.entrant(cache.Entrant{Family: "f", Name: name}))
 	}
-	small := rules
-	small.Field = 2
-	result, err := Run(t.Context(), tr, small, entrants, Supervision{})
-	if want := []string{"f finalist", "other finalist", "f finalist", "f wrong", "f unreached"}; err != nil || !slices.Equal(outcomes(result), want) {
+	entrants = append(entrants, sim.entrant(cache.Entrant{Family: "other"}))
+	rules := testRules
+	rules.MaxPerFamily = 2
+
+	result, err := Run(t.Context(), sim, rules, entrants, Supervision{})
+	want := []string{"f finalist", "other finalist", "f finalist", "f wrong", "f unreached"}
+	if err != nil || !slices.Equal(outcomes(result), want) {
 		t.Errorf("got %v, %v", outcomes(result), err)
 	}
 }
 
-func TestOneInterruptionCostsNobodyTheRace(t *testing.T) {
-	for hit := 1; hit < 19; hit++ {
-		tr := &track{horses: []horse{{name: "default", us: 100}, {name: "a", timing: func(n int) (float64, error) {
-			return map[bool]float64{true: 9000, false: 90}[n == hit], nil
-		}}}}
-		if result, err := tr.run(1); err != nil || result.Ranking[0].Family != "a" {
-			t.Errorf("with sample %d interrupted: %v, %v", hit, outcomes(result), err)
+func TestOneInterruptedSampleDoesNotChangeTheWinner(t *testing.T) {
+	for interrupted := 1; interrupted < 19; interrupted++ {
+		timing := func(n int) (float64, error) {
+			if n == interrupted {
+				return 9000, nil
+			}
+			return 90, nil
+		}
+		sim := &simulator{kernels: []fakeKernel{{name: "default", us: 100}, {name: "a", timing: timing}}}
+		if result, err := sim.run(1); err != nil || result.Ranking[0].Family != "a" {
+			t.Errorf("with sample %d interrupted: %v, %v", interrupted, outcomes(result), err)
 		}
 	}
 }
 
-func TestNoiseIsReportedUnlessItPasses(t *testing.T) {
-	for until, noisy := range map[int]bool{19: false, 99: true} {
-		tr := &track{horses: []horse{{name: "default", timing: func(n int) (float64, error) {
-			return map[bool]float64{true: 300, false: 100}[n%2 == 0 && n < until], nil
-		}}}}
-		if result, err := tr.run(1); err != nil || (result.Noise != nil) != noisy {
+func TestNoiseIsReportedUnlessTheSecondFinalIsClean(t *testing.T) {
+	for until, wantNoise := range map[int]bool{19: false, 99: true} {
+		timing := func(n int) (float64, error) {
+			if n%2 == 0 && n < until {
+				return 300, nil
+			}
+			return 100, nil
+		}
+		sim := &simulator{kernels: []fakeKernel{{name: "default", timing: timing}}}
+		if result, err := sim.run(1); err != nil || (result.Noise != nil) != wantNoise {
 			t.Errorf("with noise until sample %d: %v, %v", until, result.Noise, err)
 		}
 	}
 }
 
-func TestOtherWorkIsReportedUnlessItWasWaitedOut(t *testing.T) {
+func TestOtherWorkIsReportedUnlessItEndsInTime(t *testing.T) {
 	for name, test := range map[string]struct {
-		from, to int // the looks that find it
-		noisy    bool
+		firstProbe, lastProbe int // the probes that find the other work
+		wantNoise             bool
 	}{
 		"the caller's own queue": {1, 5, false},
-		"during the screening":   {1, quietLooks, true},
+		"during the screening":   {1, maxIdleProbes, true},
 		"during the first final": {2, 2, false},
 		"from the final onwards": {2, 99, true},
 	} {
-		tr := &track{horses: []horse{{name: "default", us: 100}}, busy: func(n int) bool { return test.from <= n && n <= test.to }}
-		if result, err := tr.run(1); err != nil || errors.Is(result.Noise, rig.ErrBusy) != test.noisy {
+		sim := &simulator{
+			kernels: []fakeKernel{{name: "default", us: 100}},
+			busy:    func(probe int) bool { return test.firstProbe <= probe && probe <= test.lastProbe },
+		}
+		if result, err := sim.run(1); err != nil || errors.Is(result.Noise, rig.ErrBusy) != test.wantNoise {
 			t.Errorf("%s: %v, %v", name, result.Noise, err)
 		}
 	}
 }
 
 func TestAFinalistThatFailsGivesUpItsPlace(t *testing.T) {
-	tr := &track{horses: []horse{{name: "default", us: 100}, {name: "b", us: 80}, {name: "a", timing: func(n int) (float64, error) {
-		return 50, map[bool]error{true: rig.ErrLaunch}[n == 10]
-	}}}}
-	if result, err := tr.run(1); err != nil || !slices.Equal(outcomes(result), []string{"b finalist", "default finalist", "a failed"}) {
+	failsInTheFinal := func(n int) (float64, error) {
+		if n == 10 {
+			return 50, rig.ErrLaunch
+		}
+		return 50, nil
+	}
+	sim := &simulator{kernels: []fakeKernel{
+		{name: "default", us: 100}, {name: "b", us: 80}, {name: "a", timing: failsInTheFinal},
+	}}
+	result, err := sim.run(1)
+	want := []string{"b finalist", "default finalist", "a failed"}
+	if err != nil || !slices.Equal(outcomes(result), want) {
 		t.Errorf("got %v, %v", outcomes(result), err)
 	}
 }
 
 func TestARaceCutShortRanksWhatItMeasured(t *testing.T) {
-	tr := &track{horses: []horse{{name: "default", us: 100}, {name: "a", us: 50}, {name: "b", checkErr: context.Canceled}, {name: "c", us: 1}}}
-	result, err := tr.run(1)
+	sim := &simulator{kernels: []fakeKernel{
+		{name: "default", us: 100}, {name: "a", us: 50}, {name: "b", checkErr: context.Canceled}, {name: "c", us: 1},
+	}}
+	result, err := sim.run(1)
 	testkit.Is(t, err, context.Canceled)
-	if want := []string{"a screened", "default screened", "b unreached", "c unreached"}; !slices.Equal(outcomes(result), want) || tr.open != 0 {
-		t.Errorf("got %v, with %d kernels open", outcomes(result), tr.open)
+	want := []string{"a screened", "default screened", "b unreached", "c unreached"}
+	if !slices.Equal(outcomes(result), want) || sim.openKernels != 0 {
+		t.Errorf("got %v, with %d kernels open", outcomes(result), sim.openKernels)
 	}
 }
 
-func TestAnEntrantThatLacksMemoryStopsNobodyButIsReported(t *testing.T) {
-	tr := &track{horses: []horse{{name: "default", us: 100}, {name: "greedy", checkErr: device.ErrOutOfMemory}, {name: "a", us: 50}}}
-	result, err := tr.run(1)
-	testkit.Is(t, result.Shortage, device.ErrOutOfMemory, "greedy")
-	if want := []string{"a finalist", "default finalist", "greedy failed"}; err != nil || !slices.Equal(outcomes(result), want) {
+func TestAnEntrantThatLacksMemoryIsReportedAndTheRaceGoesOn(t *testing.T) {
+	sim := &simulator{kernels: []fakeKernel{
+		{name: "default", us: 100}, {name: "greedy", checkErr: device.ErrOutOfMemory}, {name: "a", us: 50},
+	}}
+	result, err := sim.run(1)
+	testkit.Is(t, result.MemoryShortage, device.ErrOutOfMemory, "greedy")
+	want := []string{"a finalist", "default finalist", "greedy failed"}
+	if err != nil || !slices.Equal(outcomes(result), want) {
 		t.Errorf("got %v, %v", outcomes(result), err)
 	}
 }

@@ -2,107 +2,100 @@ package race
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/gemmtune/gemmtune/cache"
 )
 
-// jitter is a spread that is never noise: the granularity of an idle device's launches.
-const jitter = 500 * time.Nanosecond
-
-// byTime returns the timed runners, the fastest first, whatever order they came in.
-func byTime(runners []*runner) []*runner {
-	timed := slices.DeleteFunc(slices.Clone(runners), func(r *runner) bool { return len(r.samples) == 0 })
-	slices.SortFunc(timed, func(a, b *runner) int {
-		return cmp.Or(cmp.Compare(a.samples.median(), b.samples.median()), cmp.Compare(a.FullName(), b.FullName()))
-	})
-	return timed
-}
-
-// chooseFinalists returns the default, and at most that many others that are near the leader.
-func chooseFinalists(runners []*runner, most int) []*runner {
-	var finalists []*runner
-	timed := byTime(runners)
-	for _, r := range timed {
-		if r.Default {
-			finalists = append(finalists, r)
-		} else if r.within(finalWindow, timed[0]) && most > 0 {
-			finalists, most = append(finalists, r), most-1
-		}
-	}
-	return finalists
-}
-
-// chooseWinner picks from runners that are sorted by time. The default wins unless one that is tied
-// with the fastest beats it; among several such, the first by name does.
-func chooseWinner(timed []*runner) *runner {
-	var standard, winner *runner
-	if i := slices.IndexFunc(timed, func(r *runner) bool { return r.Default }); i >= 0 {
-		standard = timed[i]
-	}
-	for _, r := range timed {
-		if timed[0].beats(r) || standard != nil && !r.beats(standard) {
-			continue
-		}
-		if winner == nil || r.FullName() < winner.FullName() {
-			winner = r
-		}
-	}
-	return cmp.Or(winner, standard)
-}
-
-func (r *runner) beats(other *runner) bool {
-	if r.Outcome == cache.Finalist && other.Outcome == cache.Finalist {
-		return r.samples.beatsByRound(other.samples)
-	}
-	return r.samples.beats(other.samples)
-}
-
-// spread is that of the samples as they were measured.
-func (r *runner) spread() time.Duration { return cmp.Or(r.scatter, r.samples.spread()) }
-
-// rank returns the winner, the other finalists, the other timed runners, and then the rest.
-func rank(runners []*runner) []cache.Entrant {
-	timed := byTime(runners)
-	contenders := slices.DeleteFunc(slices.Clone(timed), func(r *runner) bool { return r.Outcome != cache.Finalist })
+// rank returns a record of each entrant. The winner comes first, then the other finalists, then the other timed
+// entrants, and then the rest.
+func rank(entries []*entry) []cache.Entrant {
+	timed := fastestFirst(entries)
+	contenders := filter(timed, func(e *entry) bool { return e.Outcome == cache.Finalist })
 	if len(contenders) == 0 {
 		contenders = timed // the race ended before its final
 	}
-	// Times from an earlier race follow this one's, and never make a winner.
-	carried := slices.DeleteFunc(slices.Clone(runners), func(r *runner) bool { return !r.Timed() || len(timed) == 0 })
+
+	// An entrant can carry a time from an earlier race. It follows the entrants that this race timed, and it is
+	// not moved up if there are none, because an old time must never make a winner.
+	var winner, timedEarlier []*entry
+	if len(timed) > 0 {
+		winner = []*entry{chooseWinner(contenders)}
+		timedEarlier = filter(entries, func(e *entry) bool { return e.Timed() })
+	}
+
+	// The groups overlap, so each entrant is listed only where it first appears.
 	var ranking []cache.Entrant
-	listed := map[*runner]bool{nil: true}
-	for _, r := range slices.Concat([]*runner{chooseWinner(contenders)}, contenders, timed, carried, runners) {
-		if !listed[r] {
-			listed[r], ranking = true, append(ranking, r.record())
+	listed := map[*entry]bool{}
+	for _, e := range slices.Concat(winner, contenders, timed, timedEarlier, entries) {
+		if !listed[e] {
+			listed[e] = true
+			ranking = append(ranking, e.record())
 		}
 	}
 	return ranking
 }
 
-func (r *runner) record() cache.Entrant {
-	e := r.Entrant.Entrant
-	e.Outcome = cmp.Or(e.Outcome, cache.Unreached)
-	if len(r.samples) > 0 {
-		e.Micros, e.Spread, e.Samples = micros(r.samples.median()), micros(r.spread()), len(r.samples)
+// chooseWinner returns the winner among some contenders, which must be sorted by time and not be empty.
+//
+// A contender qualifies if it ties with the fastest and beats the default. The first of those by name wins, so
+// that noise does not decide a tie. If no contender qualifies, the default wins.
+func chooseWinner(contenders []*entry) *entry {
+	fastest := contenders[0]
+	var defaultEntry *entry
+	if i := slices.IndexFunc(contenders, func(e *entry) bool { return e.Default }); i >= 0 {
+		defaultEntry = contenders[i]
 	}
-	return e
+
+	var winner *entry
+	for _, e := range contenders {
+		tiesWithFastest := !fastest.beats(e)
+		beatsDefault := defaultEntry == nil || e.beats(defaultEntry)
+		if !tiesWithFastest || !beatsDefault {
+			continue
+		}
+		if winner == nil || e.FullName() < winner.FullName() {
+			winner = e
+		}
+	}
+	return cmp.Or(winner, defaultEntry)
+}
+
+// beats reports whether e is faster than other by more than the noise.
+func (e *entry) beats(other *entry) bool {
+	if e.Outcome == cache.Finalist && other.Outcome == cache.Finalist {
+		return e.samples.beatsByRound(other.samples)
+	}
+	return e.samples.beats(other.samples)
+}
+
+// fastestFirst returns the entrants that have samples, sorted by their median time. Equal times are sorted by
+// name, so that the result does not depend on the order of the entrants.
+func fastestFirst(entries []*entry) []*entry {
+	timed := filter(entries, (*entry).hasSamples)
+	slices.SortFunc(timed, func(a, b *entry) int {
+		byTime := cmp.Compare(a.samples.median(), b.samples.median())
+		return cmp.Or(byTime, cmp.Compare(a.FullName(), b.FullName()))
+	})
+	return timed
+}
+
+// filter returns a new slice of the entries for which keep is true.
+func filter(entries []*entry, keep func(*entry) bool) []*entry {
+	return slices.DeleteFunc(slices.Clone(entries), func(e *entry) bool { return !keep(e) })
+}
+
+// record returns the entrant as a decision stores it.
+func (e *entry) record() cache.Entrant {
+	record := e.Entrant.Entrant
+	record.Outcome = cmp.Or(record.Outcome, cache.Unreached)
+	if e.hasSamples() {
+		record.Micros = micros(e.samples.median())
+		record.Spread = micros(e.measuredSpread())
+		record.Samples = len(e.samples)
+	}
+	return record
 }
 
 func micros(d time.Duration) float64 { return float64(d) / float64(time.Microsecond) }
-
-// noise returns an error if most finalists' samples are spread too widely. One unsteady kernel is
-// no sign of a busy device.
-func noise(finalists []*runner, limit float64) error {
-	var spreads []float64
-	for _, r := range byTime(finalists) {
-		spreads = append(spreads, float64(r.spread()-jitter)/float64(r.samples.median()))
-	}
-	slices.Sort(spreads)
-	if len(spreads) == 0 || spreads[(len(spreads)-1)/2] <= limit {
-		return nil
-	}
-	return fmt.Errorf("the finalists' times vary by %.0f%%, and the limit is %.0f%%", 100*spreads[(len(spreads)-1)/2], 100*limit)
-}

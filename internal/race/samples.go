@@ -7,75 +7,98 @@ import (
 )
 
 const (
-	// leastGain is the smallest lead that counts, however steady the samples: buffers' addresses
-	// alone move times by about this much.
-	leastGain = 0.01
-	// blindError is the relative error assumed of a median of too few samples to show their spread.
-	blindError = 0.05
-	// confidence is the standard errors by which one median must lead another.
-	confidence = 2
-	// iqrToError turns an interquartile range into the standard error of a median of one sample,
-	// for normal noise: √(π/2) / 1.349.
-	iqrToError = 0.929
+	// minRelativeLead is the smallest lead that counts, however little the samples vary. The addresses of the
+	// buffers alone move a kernel's time by about this much.
+	minRelativeLead = 0.01
+	// minStandardErrors is how many standard errors a lead must exceed to count.
+	minStandardErrors = 2
+	// assumedRelativeError is the standard error of a median, as a fraction of it, when there are too few samples
+	// to show their spread.
+	assumedRelativeError = 0.05
+	// iqrToStandardError converts an interquartile range to the standard error of a median, before the division by
+	// the square root of the number of samples. For normal noise it is √(π/2) / 1.349.
+	iqrToStandardError = 0.929
 )
 
-// samples are times for one launch. The methods need at least one.
+// samples holds measurements of the time of one launch. Its methods need at least one measurement.
 type samples []time.Duration
 
+// quantile returns the q-quantile, interpolated between the two nearest samples.
 func (s samples) quantile(q float64) time.Duration {
 	sorted := slices.Sorted(slices.Values(s))
-	whole, fraction := math.Modf(q * float64(len(s)-1))
-	below, above := sorted[int(whole)], sorted[min(int(whole)+1, len(s)-1)]
+	index, fraction := math.Modf(q * float64(len(s)-1))
+	below := sorted[int(index)]
+	above := sorted[min(int(index)+1, len(s)-1)]
 	return below + time.Duration(fraction*float64(above-below))
 }
 
 func (s samples) median() time.Duration { return s.quantile(0.5) }
+
+// spread returns the interquartile range.
 func (s samples) spread() time.Duration { return s.quantile(0.75) - s.quantile(0.25) }
 
-// uncertainty is the standard error of the median.
-func (s samples) uncertainty() float64 {
+// standardError returns the standard error of the median, in nanoseconds.
+func (s samples) standardError() float64 {
 	if len(s) < screenSamples {
-		return blindError * float64(s.median())
+		return assumedRelativeError * float64(s.median())
 	}
-	return iqrToError * float64(s.spread()) / math.Sqrt(float64(len(s)))
+	return iqrToStandardError * float64(s.spread()) / math.Sqrt(float64(len(s)))
 }
 
 // beats reports whether s is faster than other by more than the noise.
 func (s samples) beats(other samples) bool {
-	return decisive(other.median()-s.median(), math.Hypot(s.uncertainty(), other.uncertainty()), other)
+	lead := other.median() - s.median()
+	standardError := math.Hypot(s.standardError(), other.standardError())
+	return isSignificant(lead, standardError, other.median())
 }
 
-// beatsByRound is beats for samples that were taken in turn. What moves both in a round is no noise.
+// beatsByRound is like beats, for two sets of samples that were taken in the same rounds. It compares the samples
+// in pairs, so that whatever slows both in a round does not count as noise.
 func (s samples) beatsByRound(other samples) bool {
 	leads := make(samples, len(s))
-	for i := range s {
-		leads[i] = other[i] - s[i]
+	for round := range s {
+		leads[round] = other[round] - s[round]
 	}
-	return s.median() < other.median() && decisive(leads.median(), leads.uncertainty(), other)
+	return s.median() < other.median() && isSignificant(leads.median(), leads.standardError(), other.median())
 }
 
-func decisive(lead time.Duration, uncertainty float64, over samples) bool {
-	return float64(lead) > max(leastGain*float64(over.median()), confidence*uncertainty)
+// isSignificant reports whether a lead over a rival's time is large enough to count.
+func isSignificant(lead time.Duration, standardError float64, rivalTime time.Duration) bool {
+	return float64(lead) > max(minRelativeLead*float64(rivalTime), minStandardErrors*standardError)
 }
 
-// Steady takes the clock's drift out of contenders' samples, of which each gave one a round. At its
-// power limit a GPU slows by a tenth, and a plain median may fall on either side of that step. So each
-// round is scaled by how slow its contenders typically were. A round that some missed is dropped.
-func Steady(contenders [][]time.Duration) [][]time.Duration {
-	steadied := make([][]time.Duration, len(contenders))
-	for round := 0; len(contenders) > 0; round++ {
-		var slowdowns []float64
-		for _, s := range contenders {
-			if round == len(s) {
-				return steadied
-			}
-			slowdowns = append(slowdowns, float64(s[round])/float64(samples(s).median()))
-		}
-		slices.Sort(slowdowns)
-		typical := math.Sqrt(slowdowns[(len(slowdowns)-1)/2] * slowdowns[len(slowdowns)/2])
-		for i, s := range contenders {
-			steadied[i] = append(steadied[i], time.Duration(math.Round(float64(s[round])/typical)))
+// RemoveDrift corrects interleaved samples for the drift of the GPU's clock. The element times[i][round] is the
+// sample of kernel i in that round, and the result has the same form. A round that some kernel missed is dropped.
+//
+// A GPU slows by a tenth when it reaches its power limit, and a kernel's plain median may fall on either side of
+// that step. So each round's samples are divided by the typical slowdown of the kernels in that round.
+func RemoveDrift(times [][]time.Duration) [][]time.Duration {
+	corrected := make([][]time.Duration, len(times))
+	if len(times) == 0 {
+		return corrected
+	}
+
+	completeRounds := len(times[0])
+	for _, kernelTimes := range times {
+		completeRounds = min(completeRounds, len(kernelTimes))
+	}
+	for round := range completeRounds {
+		slowdown := typicalSlowdown(times, round)
+		for i, kernelTimes := range times {
+			scaled := math.Round(float64(kernelTimes[round]) / slowdown)
+			corrected[i] = append(corrected[i], time.Duration(scaled))
 		}
 	}
-	return steadied
+	return corrected
+}
+
+// typicalSlowdown divides each kernel's sample in a round by that kernel's median, and returns the median of those
+// ratios. For an even number of kernels, that is the geometric mean of the middle two.
+func typicalSlowdown(times [][]time.Duration, round int) float64 {
+	var slowdowns []float64
+	for _, kernelTimes := range times {
+		slowdowns = append(slowdowns, float64(kernelTimes[round])/float64(samples(kernelTimes).median()))
+	}
+	slices.Sort(slowdowns)
+	return math.Sqrt(slowdowns[(len(slowdowns)-1)/2] * slowdowns[len(slowdowns)/2])
 }

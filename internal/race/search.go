@@ -9,25 +9,27 @@ import (
 )
 
 const (
-	// climbWindow is how many times slower than the leader a family's best may be, and be searched from.
-	climbWindow = 1.15
-	// searchWindow is how many times slower than its family's best a neighbour may be, and stay in the race.
-	searchWindow = 1.05
-	// overlapWindow is how many times slower than the leader a kernel may be, and try an overlapped launch.
-	overlapWindow = 1.02
+	// searchWindow is how many times slower than the leader a family's best may be, and still have its neighbours
+	// tried.
+	searchWindow = 1.15
+	// keepWindow is how many times slower than its family's best a neighbour may be, and still stay in the race.
+	keepWindow = 1.05
 )
 
-// search climbs from the best runner of each family that is near the leader, through its neighbours,
-// until none is better or the time is up.
-func (r *race) search(ctx context.Context) error {
+// searchNeighbours does a hill climb in each family that is near the leader. It tries the neighbours of the
+// family's best entrant, and repeats that from each new best, until no neighbour is faster or the time is up.
+func (r *race) searchNeighbours(ctx context.Context) error {
 	tried := map[string]bool{}
-	for _, runner := range r.runners {
-		tried[runner.FullName()] = true
+	for _, e := range r.entries {
+		tried[e.FullName()] = true
 	}
-	for next, start := r.frontier(), time.Now(); len(next) > 0; next = r.frontier() {
-		for _, neighbour := range next {
+
+	neighbours := r.nextNeighbours()
+	start := time.Now()
+	for len(neighbours) > 0 {
+		for _, neighbour := range neighbours {
 			switch {
-			case time.Since(start) > r.rules.Search:
+			case time.Since(start) > r.rules.SearchTime:
 				return nil
 			case ctx.Err() != nil:
 				return context.Cause(ctx)
@@ -35,85 +37,93 @@ func (r *race) search(ctx context.Context) error {
 				continue
 			}
 			tried[neighbour.FullName()] = true
-			if err := r.try(ctx, neighbour); err != nil {
+			if err := r.trySibling(ctx, neighbour); err != nil {
 				return err
 			}
 		}
+		neighbours = r.nextNeighbours()
 	}
 	return nil
 }
 
-// overlap tries the overlapped launches of the champions that tie with the leader. They come last
-// because a graph hides the same gap between kernels: there, the winner is only as fast as its plain launch.
-func (r *race) overlap(ctx context.Context) error {
-	champions := r.champions()
-	for _, c := range champions {
-		if !c.within(overlapWindow, champions[0]) {
-			break
-		}
-		for _, candidate := range c.kernel.Overlapped {
-			twin := r.supervision.newRunner(c.Sibling(candidate), c.launches)
-			if slices.ContainsFunc(r.runners, func(other *runner) bool { return other.FullName() == twin.FullName() }) {
-				continue
-			}
-			if err := r.try(ctx, twin); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// champions returns the fastest runner of each family, the leader first.
-func (r *race) champions() (all []*runner) {
-	for _, contender := range byTime(r.runners) {
-		if !slices.ContainsFunc(all, func(other *runner) bool { return other.Family == contender.Family }) {
-			all = append(all, contender)
-		}
-	}
-	return all
-}
-
-// frontier returns the neighbours of the champions that have not had theirs tried. The families take
-// turns, so that one with hundreds does not use up the time.
-func (r *race) frontier() []*runner {
-	var all []*runner
-	champions, place := r.champions(), map[*runner]int{}
-	for _, c := range champions {
-		if r.rules.Breadth == 0 || c.Searched || c.kernel.Neighbours == nil || !c.within(climbWindow, champions[0]) {
-			continue
-		}
-		c.Searched = true
-		for i, candidate := range c.kernel.Neighbours(r.rules.Breadth) {
-			neighbour := r.supervision.newRunner(c.Sibling(candidate), c.launches)
-			all, place[neighbour] = append(all, neighbour), i
-		}
-	}
-	slices.SortStableFunc(all, func(a, b *runner) int { return place[a] - place[b] })
-	return all
-}
-
-func (r *runner) within(factor float64, other *runner) bool {
-	return float64(r.samples.median()) <= factor*float64(other.samples.median())
-}
-
-// try screens a neighbour. Only one that is promising, wrong or excluded stays on the record.
-func (r *race) try(ctx context.Context, neighbour *runner) error {
-	r.runners = append(r.runners, neighbour)
-	if neighbour.Outcome != "" {
+// nextNeighbours returns the neighbours for the next step of the search, and marks the entrants that they came
+// from. The families take turns in the list, so that a family with hundreds of neighbours cannot use up the time.
+func (r *race) nextNeighbours() []*entry {
+	if r.rules.MaxNeighbours == 0 {
 		return nil
 	}
-	champions := r.champions()
-	champion := champions[slices.IndexFunc(champions, func(c *runner) bool { return c.Family == neighbour.Family })]
-	err := r.check(ctx, neighbour)
-	for err == nil && (len(neighbour.samples) == 0 || len(neighbour.samples) < screenSamples && neighbour.within(searchWindow, champion)) {
-		if err = r.sample(ctx, neighbour, &neighbour.samples); err == nil {
-			neighbour.Outcome = cache.Screened
+
+	var neighbours []*entry
+	placeInFamily := map[*entry]int{}
+	bests := r.bestOfEachFamily()
+	for _, best := range bests {
+		hasUntriedNeighbours := best.kernel.Neighbours != nil && !best.NeighboursTried
+		if !hasUntriedNeighbours || !best.within(searchWindow, bests[0]) {
+			continue
+		}
+		best.NeighboursTried = true
+		for place, candidate := range best.kernel.Neighbours(r.rules.MaxNeighbours) {
+			neighbour := r.supervision.newEntry(best.Sibling(candidate), best.launches)
+			neighbours = append(neighbours, neighbour)
+			placeInFamily[neighbour] = place
 		}
 	}
-	if err = r.settle(neighbour, err); err != nil || neighbour.Outcome == cache.Wrong || len(neighbour.samples) == screenSamples {
+	slices.SortStableFunc(neighbours, func(a, b *entry) int { return placeInFamily[a] - placeInFamily[b] })
+	return neighbours
+}
+
+// bestOfEachFamily returns the fastest entrant of each family, in order of time. The first is the leader.
+func (r *race) bestOfEachFamily() []*entry {
+	var bests []*entry
+	for _, e := range fastestFirst(r.entries) {
+		if indexOfFamily(bests, e.Family) < 0 {
+			bests = append(bests, e)
+		}
+	}
+	return bests
+}
+
+func indexOfFamily(entries []*entry, family string) int {
+	return slices.IndexFunc(entries, func(e *entry) bool { return e.Family == family })
+}
+
+// trySibling adds a neighbour or a PDL launch to the race, and screens it. The new entrant stays in the race, and
+// so in the decision, only if it is promising, wrong or excluded.
+func (r *race) trySibling(ctx context.Context, sibling *entry) error {
+	r.entries = append(r.entries, sibling)
+	if sibling.Outcome != "" {
+		return nil
+	}
+
+	bests := r.bestOfEachFamily()
+	familyBest := bests[indexOfFamily(bests, sibling.Family)]
+	screenErr := r.screenSibling(ctx, sibling, familyBest)
+	if err := r.handleError(sibling, screenErr); err != nil {
 		return err
 	}
-	r.runners = r.runners[:len(r.runners)-1]
-	return neighbour.kernel.Release()
+
+	promising := len(sibling.samples) == screenSamples
+	if promising || sibling.Outcome == cache.Wrong {
+		return nil
+	}
+	r.entries = r.entries[:len(r.entries)-1]
+	return sibling.kernel.Release()
+}
+
+// screenSibling builds, checks and times a sibling. It stops taking samples as soon as the sibling falls outside
+// [keepWindow].
+func (r *race) screenSibling(ctx context.Context, sibling, familyBest *entry) error {
+	if err := r.buildAndCheck(ctx, sibling); err != nil {
+		return err
+	}
+	for range screenSamples {
+		if err := r.takeSample(ctx, sibling, &sibling.samples); err != nil {
+			return err
+		}
+		sibling.Outcome = cache.Screened
+		if !sibling.within(keepWindow, familyBest) {
+			break
+		}
+	}
+	return nil
 }

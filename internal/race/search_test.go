@@ -5,14 +5,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/internal/rig"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
 
-// hill is a default whose neighbours lead, in two steps, to the best horse.
-func hill() *track {
-	return &track{search: time.Hour, horses: []horse{
+// newHill returns a simulator in which the default's neighbours lead, in two steps, to the kernel "best".
+func newHill() *simulator {
+	return &simulator{searchTime: time.Hour, kernels: []fakeKernel{
 		{name: "default", us: 100, neighbours: []string{"worse", "cheat", "better"}},
 		{name: "far", us: 200, neighbours: []string{"unseen"}},
 		{name: "worse", us: 120, hidden: true, neighbours: []string{"unseen"}},
@@ -23,34 +22,48 @@ func hill() *track {
 	}}
 }
 
-func TestTheSearchClimbsFromTheBestAndRecordsOnlyWhatMatters(t *testing.T) {
-	track := hill()
-	result, err := track.run(1)
+func TestTheSearchClimbsFromTheBestAndOmitsSlowNeighbours(t *testing.T) {
+	sim := newHill()
+	result, err := sim.run(1)
 	testkit.OK(t, err)
+
 	var got []string
 	for _, e := range result.Ranking {
 		got = append(got, e.FullName()+" "+string(e.Outcome))
 	}
-	want := []string{"default/best finalist", "default/better finalist", "default finalist", "far screened", "default/cheat " + string(cache.Wrong)}
-	if !slices.Equal(got, want) || track.timed["worse"] != 1 || track.timed["unseen"] != 0 || track.open != 0 {
-		t.Errorf("got %q, after the samples %v, with %d kernels open", got, track.timed, track.open)
+	want := []string{
+		"default/best finalist", "default/better finalist", "default finalist", "far screened", "default/cheat wrong",
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	if sim.samplesOf["worse"] != 1 || sim.samplesOf["unseen"] != 0 {
+		t.Errorf("the search took the samples %v", sim.samplesOf)
+	}
+	if sim.openKernels != 0 {
+		t.Errorf("%d kernels are still open", sim.openKernels)
 	}
 }
 
-func TestTheSearchEndsWithItsTime(t *testing.T) {
-	track := hill()
-	track.search = -1
-	result, err := track.run(1)
-	if testkit.OK(t, err); len(result.Ranking) != 2 {
+func TestTheSearchStopsWhenItsTimeIsUp(t *testing.T) {
+	sim := newHill()
+	sim.searchTime = -1
+	result, err := sim.run(1)
+	testkit.OK(t, err)
+	if len(result.Ranking) != 2 {
 		t.Errorf("got %+v", result.Ranking)
 	}
 }
 
-func TestAnOverlappedLaunchWinsOnlyIfItsKernelIsAsFastWithout(t *testing.T) {
-	for plain, want := range map[float64]string{90: "a/a_pdl", 101: "a/a_pdl", 105: "default"} {
-		track := &track{horses: []horse{{name: "default", us: 100}, {name: "a", us: plain, overlapped: []string{"a_pdl"}}, {name: "a_pdl", us: 85, hidden: true}}}
-		if result, err := track.run(1); err != nil || result.Ranking[0].FullName() != want {
-			t.Errorf("with a plain launch of %g µs: %+v, %v", plain, result.Ranking, err)
+func TestPDLWinsOnlyIfItsKernelTiesWithTheLeaderWithoutPDL(t *testing.T) {
+	for withoutPDL, want := range map[float64]string{90: "a/a_pdl", 101: "a/a_pdl", 105: "default"} {
+		sim := &simulator{kernels: []fakeKernel{
+			{name: "default", us: 100},
+			{name: "a", us: withoutPDL, withPDL: []string{"a_pdl"}},
+			{name: "a_pdl", us: 85, hidden: true},
+		}}
+		if result, err := sim.run(1); err != nil || result.Ranking[0].FullName() != want {
+			t.Errorf("with a launch of %g µs without PDL: %+v, %v", withoutPDL, result.Ranking, err)
 		}
 	}
 }

@@ -49,11 +49,11 @@ func (t *Tuner) offeredEntrants(shape gemm.Shape) []race.Entrant {
 
 func (t *Tuner) newEntrant(shape gemm.Shape, offer catalog.Offer) race.Entrant {
 	return race.Entrant{
-		Entrant: offer.Entrant,
-		AtLeast: offer.AtLeast,
-		Err:     offer.Err,
-		Async:   registry.IsBuiltIn(offer.Family),
-		Build:   func() (candidates.Kernel, error) { return t.Catalog.Build(shape, offer.Entrant) },
+		Entrant:     offer.Entrant,
+		AtLeast:     offer.AtLeast,
+		Err:         offer.Err,
+		NeverBlocks: registry.IsBuiltIn(offer.Family),
+		Build:       func() (candidates.Kernel, error) { return t.Catalog.Build(shape, offer.Entrant) },
 		Sibling: func(c candidates.Candidate) race.Entrant {
 			return t.newEntrant(shape, t.Catalog.NewOffer(offer.Family, c))
 		},
@@ -97,7 +97,7 @@ func (t *Tuner) rematch(offers []race.Entrant, stale cache.Decision) []race.Entr
 			offers = slices.Delete(offers, i, i+1)
 		}
 		if place < retimedEntrants || entrant.Default || entrant.Outcome != "" {
-			entrant.Searched = true
+			entrant.NeighboursTried = true
 			retimed = append(retimed, entrant)
 		} else {
 			record.Outcome, record.Default = cache.Screened, false

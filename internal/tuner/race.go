@@ -117,7 +117,7 @@ func classify(result race.Result, raceErr error) (unsettled, err error) {
 	case result.Noise != nil:
 		return fmt.Errorf("%w: %w", ErrNoisy, result.Noise), nil
 	}
-	return result.Shortage, nil
+	return result.MemoryShortage, nil
 }
 
 // unsettledPlan returns the plan of a race whose decision is not stored. If that race timed nothing, an earlier
