@@ -51,7 +51,7 @@ func (b *Bench) Replay(ctx context.Context, steps []Step) (result ReplayResult, 
 	defer func() { err = errors.Join(err, stream.Free(workspace)) }()
 
 	method := b.method
-	method.Unswept = true // no L2 flush: as in a model, the other steps' launches evict each step's operands
+	method.NoFlush = true // no L2 flush: as in a model, the other steps' launches evict each step's operands
 
 	var planSteps, defaultSteps []replayStep
 	for _, step := range steps {

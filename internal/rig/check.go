@@ -7,79 +7,135 @@ import (
 
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/operand"
 )
 
-// scalars are the alpha and beta of one check.
+// scalars is the alpha and beta of one launch.
 type scalars struct{ alpha, beta float32 }
 
-// checks has each pair for which kernels tend to have a path of their own, and a general one.
-var checks = []scalars{{1, 0}, {-0.75, 1.25}, {0.5, 0}, {1, 1}}
+// checkedScalars lists the launches of a check. Kernels tend to have special code for an alpha of 1 and for a beta
+// of 0 or 1, so the list has those cases as well as a general one.
+var checkedScalars = []scalars{{1, 0}, {-0.75, 1.25}, {0.5, 0}, {1, 1}}
 
-// Check runs a kernel with several alphas and betas, on a C full of NaN where beta is zero.
-// It returns an [ErrWrong] unless every element is within tolerance each time, and all other memory
-// near the operands is untouched.
+// comparison describes the output of one launch, and what to compare it with.
+type comparison struct {
+	shape       gemm.Shape
+	operands    device.Operands
+	product     device.Buffer // the reference's op(A)·op(B)
+	cWithGuards device.Buffer // C and the guard bands around it
+	tolerance   tolerance
+}
+
+// findings is the result of a comparison or of a digest. It has the layout of Findings in rig.cu.
+type findings struct {
+	Wrong       uint64  // the number of elements that are outside the tolerance
+	Example     uint64  // the packed index of one wrong element
+	Got, Want   float32 // that element's value, and the reference's
+	OutOfBounds uint64  // the number of words outside C that were written, or of bytes on the host device
+	Digest      uint64  // a checksum of the inputs
+}
+
+// Check runs a kernel with several alphas and betas. Where beta is zero, C starts full of NaN. Check returns an
+// [ErrWrong] unless every element of every output is within the tolerance, and the inputs, C's padding and the
+// guard bands are unchanged. It returns an [ErrLaunch] if a launch fails.
 func (s *Scratch) Check(ctx context.Context, k candidates.Kernel) error {
-	if !s.referenced {
-		if err := s.rig.reference(ctx, s.shape, s.operands(0), s.product); err != nil {
+	if !s.hasProduct {
+		if err := s.rig.ops.reference(ctx, s.shape, s.operands(checkedCopy), s.product); err != nil {
 			return err
 		}
-		s.referenced = true
+		s.hasProduct = true
 	}
-	var err error
-	for _, scalars := range checks {
+
+	var fault error
+	for _, scalars := range checkedScalars {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		if err = s.checkWith(ctx, k, scalars); err != nil {
+		err := s.checkLaunch(ctx, k, scalars)
+		if errors.Is(err, ErrWrong) || errors.Is(err, ErrLaunch) {
+			fault = err
 			break
 		}
-	}
-	if err != nil && !errors.Is(err, ErrWrong) && !errors.Is(err, ErrLaunch) {
-		return err
-	}
-	if digest, err := s.digestInputs(); err != nil {
-		return err
-	} else if digest != s.inputs {
-		// The next kernel must not take the blame.
-		if err := s.fillInputs(ctx); err != nil {
+		if err != nil {
 			return err
 		}
-		return fmt.Errorf("%w: it writes to its inputs", ErrWrong)
 	}
-	return err
+
+	// Even a kernel that has already failed may have damaged the inputs.
+	if err := s.checkInputsUnchanged(ctx); err != nil {
+		return err
+	}
+	return fault
 }
 
-func (s *Scratch) checkWith(ctx context.Context, k candidates.Kernel, scalars scalars) error {
-	stream, o := s.rig.stream, s.operands(0).Scaled(scalars.alpha, scalars.beta)
-	if err := stream.Fill(s.rings[operand.C].guarded(), poison); err != nil {
+// checkLaunch launches a kernel once, and compares its output with the reference.
+func (s *Scratch) checkLaunch(ctx context.Context, k candidates.Kernel, scalars scalars) error {
+	stream := s.rig.stream
+	c := s.copies[operand.C]
+	operands := s.operands(checkedCopy).Scaled(scalars.alpha, scalars.beta)
+
+	if err := stream.Fill(c.checkedWithGuards(), poison); err != nil {
 		return err
 	}
 	if scalars.beta != 0 {
-		if err := s.rig.randomize(ctx, o.C, s.rings[operand.C].layout, seedOf(operand.C), 1); err != nil {
+		if err := s.rig.ops.randomize(ctx, operands.C, c.layout, seedOf(operand.C), 1); err != nil {
 			return err
 		}
 	}
-	err := stream.WithWorkspace(k.Workspace, func(workspace device.Buffer) error {
+
+	launchErr := stream.WithWorkspace(k.Workspace, func(workspace device.Buffer) error {
 		if err := stream.Fill(workspace, poison); err != nil {
 			return err
 		}
-		return s.launch(k, o, workspace)
+		return s.launch(k, operands, workspace)
 	})
-	if err := s.settle(err); err != nil {
+	if err := s.waitForLaunches(launchErr); err != nil {
 		return err
 	}
 
-	found, err := s.rig.compare(comparison{s.shape, o, s.product, s.rings[operand.C].guarded(), toleranceFor(s.shape)})
-	switch m, n := uint64(s.shape.M), uint64(s.shape.N); {
-	case err != nil:
+	found, err := s.rig.ops.compare(comparison{
+		shape:       s.shape,
+		operands:    operands,
+		product:     s.product,
+		cWithGuards: c.checkedWithGuards(),
+		tolerance:   toleranceFor(s.shape),
+	})
+	if err != nil {
 		return err
-	case found.Wrong > 0:
-		return fmt.Errorf("%w: %d of %d elements are off with alpha %g and beta %g; batch %d, row %d, column %d is %g and should be %g",
-			ErrWrong, found.Wrong, uint64(s.rings[operand.C].layout.Batch)*m*n, scalars.alpha, scalars.beta,
-			found.Example/n/m, found.Example/n%m, found.Example%n, found.Got, found.Want)
-	case found.Strays > 0:
-		return fmt.Errorf("%w: it writes outside C, in %d places", ErrWrong, found.Strays)
+	}
+	return found.asError(s.shape, scalars)
+}
+
+// asError returns an [ErrWrong] that describes the findings of a comparison, or nil if the output was correct.
+func (f findings) asError(shape gemm.Shape, scalars scalars) error {
+	if f.Wrong > 0 {
+		m, n := uint64(shape.M), uint64(shape.N)
+		elements := uint64(shape.C().Batch) * m * n
+		batch, row, column := f.Example/n/m, f.Example/n%m, f.Example%n
+		return fmt.Errorf(
+			"%w: %d of %d elements are off with alpha %g and beta %g; batch %d, row %d, column %d is %g and should be %g",
+			ErrWrong, f.Wrong, elements, scalars.alpha, scalars.beta, batch, row, column, f.Got, f.Want)
+	}
+	if f.OutOfBounds > 0 {
+		return fmt.Errorf("%w: it writes outside C, in %d places", ErrWrong, f.OutOfBounds)
 	}
 	return nil
+}
+
+// checkInputsUnchanged returns an [ErrWrong] if a kernel has written to the inputs or to their guard bands. In that
+// case it first restores them, so that the next kernel does not take the blame.
+func (s *Scratch) checkInputsUnchanged(ctx context.Context) error {
+	digest, err := s.digestInputs()
+	if err != nil {
+		return err
+	}
+	if digest == s.inputDigest {
+		return nil
+	}
+
+	if err := s.fillInputs(ctx); err != nil {
+		return err
+	}
+	return fmt.Errorf("%w: it writes to its inputs", ErrWrong)
 }

@@ -20,7 +20,7 @@ var source string
 
 const fatbinName = "rig"
 
-// Recipe returns how to build the rig's kernels for the pack.
+// Recipe returns the recipe from which the pack's builder compiles rig.cu.
 func Recipe() kernels.Recipe {
 	return kernels.Fatbin{
 		Name:   fatbinName,
@@ -31,21 +31,26 @@ func Recipe() kernels.Recipe {
 }
 
 const (
-	threads = 256
-	// blocksEach fills a multiprocessor with blocks of that many threads.
-	blocksEach = 8
-	// referenceTile is the side of the reference kernel's tile.
+	// threadsPerBlock is the block size of every kernel in rig.cu that has more than one thread.
+	threadsPerBlock = 256
+	// blocksPerSM is how many of those blocks fill an SM.
+	blocksPerSM = 8
+	// referenceTile is the number of rows, and of columns, that one block of the reference kernel computes.
 	referenceTile = 64
-	// slabWork is the multiply-adds that a multiprocessor does on the reference between looks at the
-	// deadline: a few milliseconds' worth.
-	slabWork = 1 << 28
-	// sweepMultiple is how many times its size empties the cache, which does not evict strictly the oldest line.
-	sweepMultiple = 2
-	// scanUnit is the bytes that a thread of a scan reads at once.
-	scanUnit = 16
+	// referenceWorkPerSM is how many multiply-adds each SM does in one launch of the reference kernel. They take a
+	// few milliseconds.
+	referenceWorkPerSM = 1 << 28
+	// flushCacheMultiple is how much an L2 flush reads, as a multiple of the cache's size. Reading the size once is
+	// not enough, because the cache does not always evict its oldest line.
+	flushCacheMultiple = 2
+	// scanVectorBytes is how many bytes a thread of the kernels count_strays and digest reads at once.
+	scanVectorBytes = 16
 )
 
-// These mirror the structs in rig.cu.
+// singleThread is the grid of the kernels that only poll.
+var singleThread = cuda.Grid{Blocks: 1, Threads: 1}
+
+// These types have the layouts of Randomize, Reference, Compare and Scan in rig.cu.
 type (
 	randomizeParam struct {
 		matrix    kernels.Matrix
@@ -72,86 +77,106 @@ type (
 	}
 )
 
-// gpu is the instruments of a GPU: the kernels of rig.cu.
-type gpu struct {
-	*stopwatch
-	*lookout
-	stream          *device.Stream
-	multiprocessors int
-	findings        device.Buffer
-	owned           []func() error // how to release each thing, in the order of making
+// gpuOps implements [deviceOps] with the kernels of rig.cu. The methods for timing are in timer.go, and those that
+// detect other work are in probe.go.
+type gpuOps struct {
+	*timer
+	*prober
+	stream   *device.Stream
+	smCount  int
+	findings device.Buffer // the device's copy of a [findings]
+	cleanups cleanups
 
-	randomizeKernel            cuda.Kernel[randomizeParam]
-	referenceKernel            cuda.Kernel[referenceParam]
-	compareKernel              cuda.Kernel[compareParam]
-	straysKernel, digestKernel cuda.Kernel[scanParam]
+	randomizeKernel   cuda.Kernel[randomizeParam]
+	referenceKernel   cuda.Kernel[referenceParam]
+	compareKernel     cuda.Kernel[compareParam]
+	countStraysKernel cuda.Kernel[scanParam]
+	digestKernel      cuda.Kernel[scanParam]
 }
 
-func newGPU(dev *cuda.Device, stream *device.Stream) (*gpu, error) {
-	g := &gpu{stream: stream, multiprocessors: dev.Properties().Multiprocessors}
+// cleanups holds the function that releases each resource, in the order in which the resources were created.
+type cleanups []func() error
+
+func (c *cleanups) add(release func() error) { *c = append(*c, release) }
+
+func newGPUOps(dev *cuda.Device, stream *device.Stream) (*gpuOps, error) {
+	g := &gpuOps{stream: stream, smCount: dev.Properties().Multiprocessors}
 	if err := g.load(dev); err != nil {
 		return nil, errors.Join(fmt.Errorf("loading the checking kernels: %w", err), g.close())
 	}
 	return g, nil
 }
 
-func (g *gpu) load(dev *cuda.Device) error {
+// load loads the kernels and creates the resources that they use. If it fails, close releases those that exist.
+func (g *gpuOps) load(dev *cuda.Device) error {
 	module, err := kernels.LoadFatbin(dev, fatbinName)
 	if err != nil {
 		return err
 	}
-	g.own(module.Close)
+	g.cleanups.add(module.Close)
+
 	err = errors.Join(
-		find(module, "randomize", &g.randomizeKernel), find(module, "reference", &g.referenceKernel),
-		find(module, "compare", &g.compareKernel), find(module, "count_strays", &g.straysKernel),
-		find(module, "digest", &g.digestKernel),
+		findKernel(module, "randomize", &g.randomizeKernel),
+		findKernel(module, "reference", &g.referenceKernel),
+		findKernel(module, "compare", &g.compareKernel),
+		findKernel(module, "count_strays", &g.countStraysKernel),
+		findKernel(module, "digest", &g.digestKernel),
 	)
 	if err != nil {
 		return err
 	}
-	if g.findings, err = g.stream.Alloc(binary.Size(findings{})); err != nil {
+
+	g.findings, err = g.stream.Alloc(binary.Size(findings{}))
+	if err != nil {
 		return err
 	}
-	g.own(func() error { return g.stream.Free(g.findings) })
-	if g.stopwatch, err = newStopwatch(dev, g.stream, module, g.own); err != nil {
+	g.cleanups.add(func() error { return g.stream.Free(g.findings) })
+
+	g.timer, err = newTimer(dev, g.stream, module, &g.cleanups)
+	if err != nil {
 		return err
 	}
-	g.lookout, err = newLookout(dev, g.stopwatch, module, g.own)
+	g.prober, err = newProber(dev, g.timer, module, &g.cleanups)
 	return err
 }
 
-func find[P any](module *cuda.Module, name string, kernel *cuda.Kernel[P]) (err error) {
+// findKernel stores the module's kernel of the given name in *kernel.
+func findKernel[P any](module *cuda.Module, name string, kernel *cuda.Kernel[P]) (err error) {
 	*kernel, err = cuda.FindKernel[P](module, name)
 	return err
 }
 
-func (g *gpu) own(release func() error) { g.owned = append(g.owned, release) }
-
-func (g *gpu) close() (err error) {
-	for _, release := range slices.Backward(g.owned) {
+func (g *gpuOps) close() (err error) {
+	for _, release := range slices.Backward(g.cleanups) {
 		err = errors.Join(err, release())
 	}
 	return err
 }
 
-// grid returns a launch whose threads stride over that many items.
-func (g *gpu) grid(items int) cuda.Grid {
-	return cuda.Grid{Blocks: min(items/threads+1, blocksEach*g.multiprocessors), Threads: threads}
+// gridFor returns the grid for a kernel that visits the given number of items in a grid-stride loop.
+func (g *gpuOps) gridFor(items int) cuda.Grid {
+	return cuda.Grid{Blocks: min(items/threadsPerBlock+1, blocksPerSM*g.smCount), Threads: threadsPerBlock}
 }
 
-func (g *gpu) randomize(_ context.Context, b device.Buffer, l gemm.Layout, seed uint64, deviation float32) error {
-	return g.randomizeKernel.Launch(g.stream, g.grid(l.Span()), randomizeParam{kernels.NewMatrix(b, l), seed, deviation})
+func (g *gpuOps) randomize(_ context.Context, b device.Buffer, l gemm.Layout, seed uint64, deviation float32) error {
+	param := randomizeParam{matrix: kernels.NewMatrix(b, l), seed: seed, deviation: deviation}
+	return g.randomizeKernel.Launch(g.stream, g.gridFor(l.Span()), param)
 }
 
-func (g *gpu) reference(ctx context.Context, s gemm.Shape, o device.Operands, product device.Buffer) error {
-	problem, tiles := kernels.NewGemm(s, o), kernels.Tiles(s, referenceTile)
-	slab := g.multiprocessors * max(blocksEach, slabWork/(referenceTile*referenceTile*max(s.K, referenceTile)))
-	for first := 0; first < tiles; first += slab {
+// reference computes the product in several short launches, so that it can check the context between them.
+func (g *gpuOps) reference(ctx context.Context, s gemm.Shape, o device.Operands, product device.Buffer) error {
+	problem := kernels.NewGemm(s, o)
+	tiles := kernels.Tiles(s, referenceTile)
+	workPerTile := referenceTile * referenceTile * max(s.K, referenceTile)
+	tilesPerLaunch := g.smCount * max(blocksPerSM, referenceWorkPerSM/workPerTile)
+
+	for first := 0; first < tiles; first += tilesPerLaunch {
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
-		grid := cuda.Grid{Blocks: min(slab, tiles-first), Threads: threads}
-		if err := g.referenceKernel.Launch(g.stream, grid, referenceParam{problem.A, problem.B, product.Addr(), int64(first)}); err != nil {
+		grid := cuda.Grid{Blocks: min(tilesPerLaunch, tiles-first), Threads: threadsPerBlock}
+		param := referenceParam{a: problem.A, b: problem.B, product: product.Addr(), firstTile: int64(first)}
+		if err := g.referenceKernel.Launch(g.stream, grid, param); err != nil {
 			return err
 		}
 		if err := g.stream.Sync(); err != nil {
@@ -161,42 +186,64 @@ func (g *gpu) reference(ctx context.Context, s gemm.Shape, o device.Operands, pr
 	return nil
 }
 
-func (g *gpu) compare(c comparison) (findings, error) {
-	p := kernels.NewGemm(c.shape, c.operands)
-	return g.collect(func() error {
-		param := compareParam{p.C, p.Bias, c.product.Addr(), g.findings.Addr(), p.Activation, seedOf(operand.C), p.Alpha, p.Beta, c.tolerance}
-		return errors.Join(g.compareKernel.Launch(g.stream, g.grid(c.shape.C().Span()), param), g.scan(g.straysKernel, c.guarded))
+// compare runs two kernels. The first checks each element of C and then poisons it. Any word in or around C that is
+// still not poison was written out of bounds, and the second kernel counts those words.
+func (g *gpuOps) compare(c comparison) (findings, error) {
+	problem := kernels.NewGemm(c.shape, c.operands)
+	param := compareParam{
+		c:          problem.C,
+		bias:       problem.Bias,
+		product:    c.product.Addr(),
+		findings:   g.findings.Addr(),
+		activation: problem.Activation,
+		seed:       seedOf(operand.C),
+		alpha:      problem.Alpha,
+		beta:       problem.Beta,
+		tolerance:  c.tolerance,
+	}
+	return g.collectFindings(func() error {
+		compareErr := g.compareKernel.Launch(g.stream, g.gridFor(c.shape.C().Span()), param)
+		countErr := g.launchScan(g.countStraysKernel, c.cWithGuards)
+		return errors.Join(compareErr, countErr)
 	})
 }
 
-func (g *gpu) digest(buffers ...device.Buffer) (uint64, error) {
-	found, err := g.collect(func() (err error) {
+func (g *gpuOps) digest(buffers ...device.Buffer) (uint64, error) {
+	found, err := g.collectFindings(func() (err error) {
 		for _, b := range buffers {
-			err = errors.Join(err, g.scan(g.digestKernel, b))
+			err = errors.Join(err, g.launchScan(g.digestKernel, b))
 		}
 		return err
 	})
 	return found.Digest, err
 }
 
-func (g *gpu) sweepBytes() int { return sweepMultiple * g.stream.Device().Info().CacheBytes }
+func (g *gpuOps) flushBytes() int { return flushCacheMultiple * g.stream.Device().Info().CacheBytes }
 
-// sweep ends with a spacer, to bring that one's own code and data back.
-func (g *gpu) sweep(b device.Buffer) error { return errors.Join(g.scan(g.straysKernel, b), g.space()) }
-
-func (g *gpu) scan(kernel cuda.Kernel[scanParam], b device.Buffer) error {
-	count := b.Len() / scanUnit
-	return kernel.Launch(g.stream, g.grid(count), scanParam{b.Addr(), int64(count), g.findings.Addr()})
+// flushL2 reads the buffer with the kernel count_strays, which writes nothing when it finds only poison. The flush
+// evicts the spacer's code and data too, so one launch of the spacer follows to bring them back.
+func (g *gpuOps) flushL2(b device.Buffer) error {
+	scanErr := g.launchScan(g.countStraysKernel, b)
+	spacerErr := g.launchSpacer()
+	return errors.Join(scanErr, spacerErr)
 }
 
-// collect returns what the kernels that enqueue launches add to empty findings.
-func (g *gpu) collect(enqueue func() error) (found findings, err error) {
+// launchScan enqueues a kernel that reads a whole buffer and adds to g.findings.
+func (g *gpuOps) launchScan(kernel cuda.Kernel[scanParam], b device.Buffer) error {
+	vectors := b.Len() / scanVectorBytes
+	param := scanParam{data: b.Addr(), count: int64(vectors), findings: g.findings.Addr()}
+	return kernel.Launch(g.stream, g.gridFor(vectors), param)
+}
+
+// collectFindings zeroes g.findings, calls enqueue to launch the kernels that add to it, and downloads the result.
+func (g *gpuOps) collectFindings(enqueue func() error) (found findings, err error) {
 	if err := g.stream.Fill(g.findings, 0); err != nil {
 		return found, err
 	}
 	if err := enqueue(); err != nil {
 		return found, err
 	}
+
 	data := make([]byte, g.findings.Len())
 	if err := g.stream.Download(data, g.findings); err != nil {
 		return found, err

@@ -14,42 +14,40 @@ import (
 	"github.com/gemmtune/gemmtune/internal/operand"
 )
 
-// host is the instruments of the host device. It computes in FP64.
-type host struct{}
+// hostOps implements [deviceOps] for the host device. Its reference and its comparison compute in FP64.
+type hostOps struct{}
 
-// A CPU always has other work, so only a gross spread says anything.
-func (host) NoiseLimit() float64 { return 2 }
-func (host) calibrate() error    { return nil }
-func (host) quiet() error        { return nil }
-func (host) close() error        { return nil }
-
-// elements yields the packed index and the offset of each element.
+// elements yields two numbers for each element of a layout: its index if the matrices were packed, and its offset
+// in the buffer.
 func elements(l gemm.Layout) iter.Seq2[int, int] {
-	return func(yield func(int, int) bool) {
-		for i := range l.Batch * l.Rows * l.Cols {
-			line := i / l.Cols
-			if !yield(i, line/l.Rows*l.Stride+line%l.Rows*l.LD+i%l.Cols) {
+	return func(yield func(index, offset int) bool) {
+		for index := range l.Batch * l.Rows * l.Cols {
+			batch, row, col := index/l.Cols/l.Rows, index/l.Cols%l.Rows, index%l.Cols
+			if !yield(index, batch*l.Stride+row*l.LD+col) {
 				return
 			}
 		}
 	}
 }
 
-// normals returns a function from an offset to its standard normal value.
+// normals returns a function that maps an offset to a standard normal value. The value depends only on the seed
+// and the offset, so a comparison can recompute what C held and needs no copy of it.
 func normals(seed uint64) func(offset int) float32 {
+	const goldenRatio = 0x9e3779b97f4a7c15 // 2⁶⁴/φ, which sends neighbouring offsets far apart
 	source := rand.NewPCG(0, 0)
 	random := rand.New(source)
 	return func(offset int) float32 {
-		const spread = 0x9e3779b97f4a7c15
-		source.Seed(seed, uint64(offset)*spread)
+		source.Seed(seed, uint64(offset)*goldenRatio)
 		return float32(random.NormFloat64())
 	}
 }
 
-func (host) randomize(ctx context.Context, b device.Buffer, l gemm.Layout, seed uint64, deviation float32) error {
-	normal, data := normals(seed), b.Bytes()
-	for i, offset := range elements(l) {
-		if i%(1<<16) == 0 && ctx.Err() != nil {
+func (hostOps) randomize(ctx context.Context, b device.Buffer, l gemm.Layout, seed uint64, deviation float32) error {
+	const elementsPerContextCheck = 1 << 16
+	normal := normals(seed)
+	data := b.Bytes()
+	for index, offset := range elements(l) {
+		if index%elementsPerContextCheck == 0 && ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
 		element.Store(l.Type, data, offset, deviation*normal(offset))
@@ -57,31 +55,24 @@ func (host) randomize(ctx context.Context, b device.Buffer, l gemm.Layout, seed 
 	return nil
 }
 
-func (host) reference(ctx context.Context, s gemm.Shape, o device.Operands, product device.Buffer) error {
-	// line reads a row of op(A) or a column of op(B).
-	line := func(dst []float64, b device.Buffer, l gemm.Layout, batch, i int, isStoredRow bool) {
-		start, step := batch*l.Stride+i*l.LD, 1
-		if !isStoredRow {
-			start, step = batch*l.Stride+i, l.LD
-		}
-		for p := range dst {
-			dst[p] = float64(element.Load(l.Type, b.Bytes(), start+p*step))
-		}
-	}
-	row, columns := make([]float64, s.K), make([]float64, s.N*s.K)
+func (hostOps) reference(ctx context.Context, s gemm.Shape, o device.Operands, product device.Buffer) error {
+	rowOfA := make([]float64, s.K)
+	columnsOfB := make([]float64, s.N*s.K)
+	columnOfB := func(j int) []float64 { return columnsOfB[j*s.K:][:s.K] }
+
 	for batch := range s.C().Batch {
 		for j := range s.N {
-			line(columns[j*s.K:][:s.K], o.B, s.B(), batch, j, s.TransB)
+			loadVector(columnOfB(j), o.B, s.B(), batch, j, s.TransB)
 		}
 		for i := range s.M {
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
 			}
-			line(row, o.A, s.A(), batch, i, !s.TransA)
+			loadVector(rowOfA, o.A, s.A(), batch, i, !s.TransA)
 			for j := range s.N {
 				var sum float64
-				for p, x := range columns[j*s.K:][:s.K] {
-					sum += row[p] * x
+				for k, b := range columnOfB(j) {
+					sum += rowOfA[k] * b
 				}
 				element.Store(gemm.F32, product.Bytes(), (batch*s.M+i)*s.N+j, float32(sum))
 			}
@@ -90,37 +81,61 @@ func (host) reference(ctx context.Context, s gemm.Shape, o device.Operands, prod
 	return nil
 }
 
-func (host) compare(c comparison) (findings, error) {
+// loadVector fills dst from one matrix of a batch. It reads stored row i if isStoredRow is set, and stored column i
+// otherwise.
+func loadVector(dst []float64, b device.Buffer, l gemm.Layout, batch, i int, isStoredRow bool) {
+	start, step := batch*l.Stride+i*l.LD, 1
+	if !isStoredRow {
+		start, step = batch*l.Stride+i, l.LD
+	}
+	for k := range dst {
+		dst[k] = float64(element.Load(l.Type, b.Bytes(), start+k*step))
+	}
+}
+
+func (hostOps) compare(c comparison) (findings, error) {
 	var found findings
-	l, o, data, normal := c.shape.C(), c.operands, c.operands.C.Bytes(), normals(seedOf(operand.C))
-	for i, offset := range elements(l) {
-		product := float64(o.Alpha()) * float64(element.Load(gemm.F32, c.product.Bytes(), i))
+	layout := c.shape.C()
+	data := c.operands.C.Bytes()
+	oldC := normals(seedOf(operand.C))
+	for index, offset := range elements(layout) {
+		product := float64(c.operands.Alpha()) * float64(element.Load(gemm.F32, c.product.Bytes(), index))
 		var old, bias float64
-		if o.Beta() != 0 {
-			old = float64(o.Beta()) * float64(element.Round(l.Type, normal(offset)))
+		if beta := c.operands.Beta(); beta != 0 {
+			old = float64(beta) * float64(element.Round(layout.Type, oldC(offset)))
 		}
 		if c.shape.Epilogue.HasBias() {
-			bias = float64(element.Load(l.Type, o.Bias.Bytes(), i%l.Cols))
+			bias = float64(element.Load(layout.Type, c.operands.Bias.Bytes(), index%layout.Cols))
 		}
-		got, want := element.Load(l.Type, data, offset), activate(c.shape.Epilogue, product+old+bias)
-		allowed := float64(c.tolerance.absolute) + float64(c.tolerance.relative)*(math.Abs(product)+math.Abs(old)+math.Abs(bias))
-		if within := math.Abs(float64(got)-want) <= allowed; !within { // false for NaN
-			if found.Wrong++; found.Wrong == 1 {
-				found.Example, found.Got, found.Want = uint64(i), got, float32(want)
+
+		got := element.Load(layout.Type, data, offset)
+		want := activate(c.shape.Epilogue, product+old+bias)
+		magnitude := math.Abs(product) + math.Abs(old) + math.Abs(bias)
+		allowed := float64(c.tolerance.absolute) + float64(c.tolerance.relative)*magnitude
+		correct := math.Abs(float64(got)-want) <= allowed // false for a NaN too
+		if !correct {
+			found.Wrong++
+			if found.Wrong == 1 {
+				found.Example = uint64(index)
+				found.Got, found.Want = got, float32(want)
 			}
 		}
-		for b := range l.Type.Size() {
-			data[offset*l.Type.Size()+b] = poison
+
+		for b := range layout.Type.Size() {
+			data[offset*layout.Type.Size()+b] = poison
 		}
 	}
-	for _, b := range c.guarded.Bytes() {
+
+	// Every element of C has been poisoned, so any other value was written out of bounds.
+	for _, b := range c.cWithGuards.Bytes() {
 		if b != poison {
-			found.Strays++
+			found.OutOfBounds++
 		}
 	}
 	return found, nil
 }
 
+// activate applies an epilogue's activation function to x.
 func activate(e gemm.Epilogue, x float64) float64 {
 	switch e.Activation() {
 	case gemm.ReLU:
@@ -134,7 +149,7 @@ func activate(e gemm.Epilogue, x float64) float64 {
 	}
 }
 
-func (host) digest(buffers ...device.Buffer) (uint64, error) {
+func (hostOps) digest(buffers ...device.Buffer) (uint64, error) {
 	var sum uint32
 	for _, b := range buffers {
 		sum = crc32.Update(sum, crc32.IEEETable, b.Bytes())
@@ -142,21 +157,29 @@ func (host) digest(buffers ...device.Buffer) (uint64, error) {
 	return uint64(sum), nil
 }
 
-// time returns the quickest launch, because the scheduler's interruptions only ever add time.
-func (host) time(n int, _ bool, launch func() error) (time.Duration, error) {
-	quickest := time.Duration(math.MaxInt64)
+// timeLaunches returns the time of the fastest launch, because the scheduler's interruptions can only add time.
+func (hostOps) timeLaunches(n int, _ bool, launch func() error) (time.Duration, error) {
+	fastest := time.Duration(math.MaxInt64)
 	for range n {
 		start := time.Now()
 		if err := launch(); err != nil {
 			return 0, err
 		}
-		quickest = min(quickest, time.Since(start))
+		fastest = min(fastest, time.Since(start))
 	}
-	return max(quickest, time.Nanosecond), nil
+	return max(fastest, time.Nanosecond), nil
 }
 
-func (host) space() error { return nil }
+// The host device has no spacer, and so no overhead to calibrate.
+func (hostOps) launchSpacer() error { return nil }
+func (hostOps) calibrate() error    { return nil }
 
-// Every CPU candidate leaves the cache alike, so rotating the operands is enough.
-func (host) sweepBytes() int           { return 0 }
-func (host) sweep(device.Buffer) error { return nil }
+// Every CPU candidate leaves the cache in the same state, so rotating the operands is enough and no flush is needed.
+func (hostOps) flushBytes() int             { return 0 }
+func (hostOps) flushL2(device.Buffer) error { return nil }
+
+// A CPU always has other work, so there is nothing to probe for, and only a very wide spread counts as noise.
+func (hostOps) probeForOtherWork() error { return nil }
+func (hostOps) noiseLimit() float64      { return 2 }
+
+func (hostOps) close() error { return nil }

@@ -182,6 +182,8 @@ struct Scan {
   Findings* findings;
 };
 
+// Counts the words that are not poison. After compare, those are the out-of-bounds writes around C.
+// The L2 flush also uses this kernel, to read a large buffer of poison.
 extern "C" __global__ void count_strays(Scan p) {
   Counter strays = 0;
   for (int64_t i = thread_index(); i < p.count; i += thread_count()) {
@@ -191,6 +193,7 @@ extern "C" __global__ void count_strays(Scan p) {
   if (strays) atomicAdd(&p.findings->strays, strays);
 }
 
+// Adds a buffer's checksum to the findings, so that a check can tell whether the inputs changed.
 extern "C" __global__ void digest(Scan p) {
   Counter sum = 0;
   for (int64_t i = thread_index(); i < p.count; i += thread_count()) {

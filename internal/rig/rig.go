@@ -1,4 +1,14 @@
 // Package rig checks and times kernels on private scratch memory.
+//
+// A [Rig] holds a stream and the helper kernels of one device. A [Scratch] holds the operands of one shape:
+// [Scratch.Check] compares a kernel's output with a reference GEMM, and [Scratch.Time] measures the kernel. Both
+// procedures are explained in docs/race.md.
+//
+// A few terms recur:
+//
+//   - Poison is a byte that makes a NaN in every element type. It fills memory that a kernel must not use.
+//   - A guard band is poisoned memory on each side of an operand, which reveals out-of-bounds accesses.
+//   - The spacer is a small kernel that runs between timed launches, as element-wise kernels do in a model.
 package rig
 
 import (
@@ -11,90 +21,86 @@ import (
 	"github.com/gemmtune/gemmtune/gemm"
 )
 
-// These errors are a kernel's fault, and leave the rig usable. Any other is the device's.
+// These errors are the fault of the kernel under test, and leave the rig usable. Any other error comes from
+// the device or the context. Decisions store the texts of these errors as reasons.
 var (
-	ErrWrong  = errors.New("wrong result")
+	// ErrWrong means that the kernel's output is outside the tolerance, or that it wrote where it must not.
+	ErrWrong = errors.New("wrong result")
+	// ErrLaunch means that a launch of the kernel returned an error, or left an error in the stream's queue.
 	ErrLaunch = errors.New("launch failed")
-	// ErrBlocks means that launches kept waiting for the stream, so that the host's time could not
-	// be kept out of the measurement.
+	// ErrBlocks means that the kernel's launches kept waiting for the stream, so that the CPU's time could not be
+	// kept out of the measurement.
 	ErrBlocks = errors.New("its launches wait for the device")
 )
 
-// ErrBusy says that other work is running on the device.
+// ErrBusy means that other work is running on the device, so that times cannot be trusted.
 var ErrBusy = errors.New("other work is running")
 
-// Rig is a device's instruments, and a stream of their own. One goroutine uses it at a time.
+// Rig holds what checking and timing need on one device, including a stream of its own. Only one goroutine may
+// use a Rig at a time.
 type Rig struct {
 	stream *device.Stream
-	instruments
+	ops    deviceOps
 }
 
-// instruments are what differs between a GPU and the host.
-type instruments interface {
-	// randomize sets each element of an operand to a normal value that depends only on the seed and
-	// the element's offset.
-	randomize(ctx context.Context, b device.Buffer, l gemm.Layout, seed uint64, deviation float32) error
-	// reference writes op(A)·op(B) to product, as packed FP32.
-	reference(ctx context.Context, s gemm.Shape, o device.Operands, product device.Buffer) error
-	// compare checks C, and leaves its elements poisoned.
-	compare(c comparison) (findings, error)
-	// digest returns a hash of the buffers, whose sizes are multiples of 16.
-	digest(buffers ...device.Buffer) (uint64, error)
-	// calibrate comes before a race's calls of time.
-	calibrate() error
-	// time returns the device's time for one of n launches.
-	time(n int, backToBack bool, launch func() error) (time.Duration, error)
-	// sweepBytes is the size of the buffer, full of poison, that sweep reads to empty the cache of all else.
-	sweepBytes() int
-	sweep(device.Buffer) error
-	// space enqueues the ordinary kernel that goes between launches.
-	space() error
-	// quiet returns an [ErrBusy] if it finds other work on the device.
-	quiet() error
-	// NoiseLimit is the spread of samples, relative to their median, beyond which something else must
-	// be using the device.
-	NoiseLimit() float64
-	close() error
-}
-
-// comparison is one result to check.
-type comparison struct {
-	shape     gemm.Shape
-	operands  device.Operands
-	product   device.Buffer
-	guarded   device.Buffer // C and the poison around it
-	tolerance tolerance
-}
-
-// findings mirrors the struct in rig.cu.
-type findings struct {
-	Wrong, Example uint64
-	Got, Want      float32
-	Strays, Digest uint64
-}
-
-// New returns a rig for a GPU or the host.
+// New returns a rig for a GPU or for the host device.
 func New(dev device.Device) (*Rig, error) {
 	stream, err := dev.NewStream()
 	if err != nil {
 		return nil, err
 	}
-	gpu, ok := dev.(*cuda.Device)
-	if !ok {
-		return &Rig{stream, host{}}, nil
+	gpu, isGPU := dev.(*cuda.Device)
+	if !isGPU {
+		return &Rig{stream: stream, ops: hostOps{}}, nil
 	}
-	instruments, err := newGPU(gpu, stream)
+	ops, err := newGPUOps(gpu, stream)
 	if err != nil {
 		return nil, errors.Join(err, stream.Close())
 	}
-	return &Rig{stream, instruments}, nil
+	return &Rig{stream: stream, ops: ops}, nil
 }
 
 // Stream returns the stream on which the rig runs everything.
 func (r *Rig) Stream() *device.Stream { return r.stream }
 
-// Quiet looks for other work on the device for a few milliseconds, and returns an [ErrBusy] if it finds any.
-func (r *Rig) Quiet() error { return r.quiet() }
+// Quiet probes the device for a few milliseconds, and returns an [ErrBusy] if other work is running on it.
+func (r *Rig) Quiet() error { return r.ops.probeForOtherWork() }
 
-// Close releases the rig.
-func (r *Rig) Close() error { return errors.Join(r.close(), r.stream.Close()) }
+// NoiseLimit returns the largest interquartile range of samples, as a fraction of their median, that an idle
+// device explains. A wider spread means that something else is using the device.
+func (r *Rig) NoiseLimit() float64 { return r.ops.noiseLimit() }
+
+// Close releases the rig's kernels, memory and stream.
+func (r *Rig) Close() error { return errors.Join(r.ops.close(), r.stream.Close()) }
+
+// deviceOps is the operations that differ between a GPU ([gpuOps]) and the host device ([hostOps]).
+type deviceOps interface {
+	// randomize sets each element of an operand to a normally distributed value with the given standard deviation.
+	// The value depends only on the seed and the element's offset.
+	randomize(ctx context.Context, b device.Buffer, l gemm.Layout, seed uint64, deviation float32) error
+	// reference writes op(A)·op(B) to product, as packed FP32.
+	reference(ctx context.Context, s gemm.Shape, o device.Operands, product device.Buffer) error
+	// compare checks every element of C, and counts the writes outside C. It overwrites C's elements with poison.
+	compare(c comparison) (findings, error)
+	// digest returns a checksum of the buffers. The size of each must be a multiple of 16 bytes.
+	digest(buffers ...device.Buffer) (uint64, error)
+
+	// calibrate measures the overhead that timeLaunches subtracts. It must be called before a shape is timed.
+	calibrate() error
+	// timeLaunches calls launch n times, and returns the device's time for one launch. Unless backToBack is set,
+	// the spacer runs between the launches.
+	timeLaunches(n int, backToBack bool, launch func() error) (time.Duration, error)
+	// launchSpacer enqueues the spacer.
+	launchSpacer() error
+	// flushBytes returns the size of the buffer that flushL2 needs, or zero if the device needs no flush.
+	flushBytes() int
+	// flushL2 evicts everything else from the L2 cache by reading a buffer, which must be full of poison.
+	flushL2(device.Buffer) error
+
+	// probeForOtherWork implements [Rig.Quiet].
+	probeForOtherWork() error
+	// noiseLimit implements [Rig.NoiseLimit].
+	noiseLimit() float64
+
+	close() error
+}
