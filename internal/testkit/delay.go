@@ -8,7 +8,8 @@ import (
 	"github.com/gemmtune/gemmtune/device"
 )
 
-// spinPTX spins until a flag is set or its nanoseconds are up, and then sets the flag.
+// spinPTX is the spin kernel, whose parameter is a [Spin]. It loops until its time is up or its flag is set, and
+// then sets the flag itself.
 const spinPTX = `
 .version 6.0
 .target sm_50
@@ -35,11 +36,14 @@ again:
 
 // Spin is the parameter of the kernel that [SpinKernel] returns.
 type Spin struct {
-	For  time.Duration
-	Flag uintptr // if not zero, ends the spin early when set, and is set when it ends
+	// For is how long the kernel runs.
+	For time.Duration
+	// Flag, if not zero, is the address of a [cuda.Flag]. Setting the flag ends the kernel early, and the kernel
+	// sets the flag when it ends.
+	Flag uintptr
 }
 
-// SpinKernel returns a kernel that only takes time, for the length of a test.
+// SpinKernel loads a kernel that does nothing but take time, and unloads it when the test ends.
 func SpinKernel(t testing.TB, gpu *cuda.Device) cuda.Kernel[Spin] {
 	t.Helper()
 	kernel, module := LoadSpin(t, gpu)
@@ -47,7 +51,7 @@ func SpinKernel(t testing.TB, gpu *cuda.Device) cuda.Kernel[Spin] {
 	return kernel
 }
 
-// LoadSpin returns that kernel and its module.
+// LoadSpin is like [SpinKernel], but returns the module for the caller to close.
 func LoadSpin(t testing.TB, gpu *cuda.Device) (cuda.Kernel[Spin], *cuda.Module) {
 	t.Helper()
 	kernel, module, err := NewSpin(gpu)
@@ -55,20 +59,26 @@ func LoadSpin(t testing.TB, gpu *cuda.Device) (cuda.Kernel[Spin], *cuda.Module) 
 	return kernel, module
 }
 
-// NewSpin is [LoadSpin] for a process that runs no test.
+// NewSpin is like [LoadSpin], but returns an error, so that code outside a test can call it.
 func NewSpin(gpu *cuda.Device) (kernel cuda.Kernel[Spin], module *cuda.Module, err error) {
-	if module, err = gpu.LoadModule([]byte(spinPTX)); err == nil {
-		kernel, err = cuda.FindKernel[Spin](module, "spin")
+	module, err = gpu.LoadModule([]byte(spinPTX))
+	if err != nil {
+		return kernel, module, err
 	}
+	kernel, err = cuda.FindKernel[Spin](module, "spin")
 	return kernel, module, err
 }
 
-// Delayer returns a function that makes a stream of the device take a while longer.
+// Delayer returns a function that delays a stream of the device by a given time. On a GPU the function enqueues the
+// spin kernel, and on the host device it sleeps.
 func Delayer(t testing.TB, dev device.Device) func(*device.Stream, time.Duration) error {
 	t.Helper()
-	gpu, ok := dev.(*cuda.Device)
-	if !ok {
-		return func(_ *device.Stream, d time.Duration) error { time.Sleep(d); return nil }
+	gpu, isGPU := dev.(*cuda.Device)
+	if !isGPU {
+		return func(_ *device.Stream, d time.Duration) error {
+			time.Sleep(d)
+			return nil
+		}
 	}
 	kernel := SpinKernel(t, gpu)
 	return func(s *device.Stream, d time.Duration) error {
@@ -76,14 +86,21 @@ func Delayer(t testing.TB, dev device.Device) func(*device.Stream, time.Duration
 	}
 }
 
-// Hold stops a GPU's stream until release is called. That fails the test if the hold had to give up
-// first, as it must if the caller has waited for the stream.
+// holdTimeout is the time after which [Hold] unblocks a stream that has not been released.
+const holdTimeout = 10 * time.Second
+
+// Hold blocks a GPU's stream until release is called. A test uses it to prove that some call does not wait for the
+// stream. A call that does wait makes the hold time out, and release then fails the test.
 func Hold(t testing.TB, kernel cuda.Kernel[Spin], stream *device.Stream) (release func()) {
 	t.Helper()
 	flag, err := stream.Device().(*cuda.Device).NewFlag()
 	OK(t, err)
-	t.Cleanup(func() { flag.Store(1); _ = flag.Close() }) // the device may have been closed
-	OK(t, kernel.Launch(stream, cuda.Grid{Blocks: 1, Threads: 1}, Spin{For: 10 * time.Second, Flag: flag.Addr()}))
+	t.Cleanup(func() {
+		flag.Store(1)
+		_ = flag.Close() // it fails if the test has closed the device
+	})
+
+	OK(t, kernel.Launch(stream, cuda.Grid{Blocks: 1, Threads: 1}, Spin{For: holdTimeout, Flag: flag.Addr()}))
 	return func() {
 		t.Helper()
 		if flag.Load() != 0 {

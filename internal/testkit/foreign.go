@@ -11,7 +11,8 @@ import (
 	"github.com/gemmtune/gemmtune/internal/dl"
 )
 
-// Foreign is other CUDA code in the process, which calls the driver for itself.
+// Foreign plays the part of another CUDA library in the same process, such as PyTorch. It calls the driver directly,
+// so gemmtune does not know about the memory, streams and graphs that it creates.
 type Foreign struct {
 	T   testing.TB
 	GPU *cuda.Device
@@ -19,6 +20,8 @@ type Foreign struct {
 
 var driver = sync.OnceValues(func() (*dl.Library, error) { return dl.Open("libcuda.so.1") })
 
+// call calls a driver function in the GPU's context, and fails the test if the function returns an error.
+//
 //go:uintptrescapes
 func (f Foreign) call(name string, args ...uintptr) {
 	f.T.Helper()
@@ -34,7 +37,8 @@ func (f Foreign) call(name string, args ...uintptr) {
 	}))
 }
 
-// Alloc returns an allocation of exactly that size, so that a memory checker sees any overrun.
+// Alloc makes a driver allocation of exactly the given size, so that a memory checker sees any overrun. The memory
+// is freed when the test ends.
 func (f Foreign) Alloc(bytes int) device.Buffer {
 	var addr uintptr
 	f.call("cuMemAlloc_v2", uintptr(unsafe.Pointer(&addr)), uintptr(max(bytes, 1)))
@@ -42,33 +46,41 @@ func (f Foreign) Alloc(bytes int) device.Buffer {
 	return device.Borrow(addr, bytes)
 }
 
-// Stream returns a stream of its own, as a device borrows it.
+// Stream creates a driver stream, and returns it as borrowed by a GPU. The stream is destroyed when the test ends.
 func (f Foreign) Stream(borrower device.Device) *device.Stream {
-	const nonBlocking = 1
+	const nonBlocking = 1 // CU_STREAM_NON_BLOCKING
 	var handle uintptr
 	f.call("cuStreamCreate", uintptr(unsafe.Pointer(&handle)), nonBlocking)
 	stream, err := borrower.(*cuda.Device).BorrowStream(handle)
 	OK(f.T, err)
-	f.T.Cleanup(func() { OK(f.T, stream.Close()); f.call("cuStreamDestroy_v2", handle) })
+	f.T.Cleanup(func() {
+		OK(f.T, stream.Close())
+		f.call("cuStreamDestroy_v2", handle)
+	})
 	return stream
 }
 
-// Capture captures a stream in the strictest mode, as PyTorch does, and returns how to launch the
-// graph and how to destroy it.
+// Capture records the work that enqueue puts on a stream as a CUDA graph. It uses the strictest mode of stream
+// capture, as PyTorch does. It returns functions that launch and destroy the graph. The graph is also destroyed when
+// the test ends.
 func (f Foreign) Capture(stream *device.Stream, enqueue func()) (launch func(*device.Stream), destroy func()) {
 	f.T.Helper()
-	const global = 0
+	const globalMode = 0 // CU_STREAM_CAPTURE_MODE_GLOBAL
 	var graph, exec uintptr
-	runtime.LockOSThread() // that mode ends on the thread where it began
+
+	// A capture in the global mode must end on the thread where it began.
+	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	f.call("cuStreamBeginCapture_v2", stream.Handle(), global)
+	f.call("cuStreamBeginCapture_v2", stream.Handle(), globalMode)
 	func() {
 		defer f.call("cuStreamEndCapture", stream.Handle(), uintptr(unsafe.Pointer(&graph)))
 		enqueue()
 	}()
+
 	f.call("cuGraphInstantiateWithFlags", uintptr(unsafe.Pointer(&exec)), graph, 0)
 	f.call("cuGraphDestroy", graph)
 	destroy = sync.OnceFunc(func() { f.call("cuGraphExecDestroy", exec) })
 	f.T.Cleanup(destroy)
-	return func(s *device.Stream) { f.call("cuGraphLaunch", exec, s.Handle()) }, destroy
+	launch = func(s *device.Stream) { f.call("cuGraphLaunch", exec, s.Handle()) }
+	return launch, destroy
 }

@@ -1,4 +1,5 @@
-// Package testkit is what the tests of several packages share.
+// Package testkit holds the helpers that the tests of several packages share: devices and streams that are closed
+// when a test ends, GEMM problems with known answers, and ways to delay a stream or to load the GPU.
 package testkit
 
 import (
@@ -16,7 +17,8 @@ import (
 // GPU is the address of the GPU that tests use.
 const GPU = "cuda:0"
 
-// Missing skips a test for want of part of a GPU machine, or fails it if GEMMTUNE_TEST_GPU is set.
+// Missing skips a test because the machine lacks something that it needs, such as a GPU or cuBLASLt. If
+// GEMMTUNE_TEST_GPU is set, the machine should have everything, so Missing fails the test instead.
 func Missing(t testing.TB, why error) {
 	t.Helper()
 	if os.Getenv("GEMMTUNE_TEST_GPU") != "" {
@@ -25,7 +27,7 @@ func Missing(t testing.TB, why error) {
 	t.Skip(why)
 }
 
-// OpenGPU returns the GPU for the length of a test, or skips it.
+// OpenGPU opens the GPU, and closes it when the test ends. If the GPU cannot be opened, OpenGPU calls [Missing].
 func OpenGPU(t testing.TB) *cuda.Device {
 	t.Helper()
 	gpu, err := cuda.Open(0)
@@ -36,13 +38,13 @@ func OpenGPU(t testing.TB) *cuda.Device {
 	return gpu
 }
 
-// EachDevice runs a subtest on the host, and one on the GPU.
+// EachDevice runs test as two subtests: one on the host device, and one on the GPU.
 func EachDevice(t *testing.T, test func(*testing.T, device.Device)) {
 	t.Run("host", func(t *testing.T) { test(t, host.Open()) })
 	t.Run("gpu", func(t *testing.T) { test(t, OpenGPU(t)) })
 }
 
-// Stream returns a stream for the length of a test.
+// Stream creates a stream, and closes it when the test ends.
 func Stream(t testing.TB, dev device.Device) *device.Stream {
 	t.Helper()
 	stream, err := dev.NewStream()
@@ -51,7 +53,7 @@ func Stream(t testing.TB, dev device.Device) *device.Stream {
 	return stream
 }
 
-// Alloc returns a buffer for the length of a test.
+// Alloc allocates a buffer, and frees it when the test ends.
 func Alloc(t testing.TB, stream *device.Stream, bytes int) device.Buffer {
 	t.Helper()
 	buffer, err := stream.Alloc(bytes)
@@ -60,7 +62,7 @@ func Alloc(t testing.TB, stream *device.Stream, bytes int) device.Buffer {
 	return buffer
 }
 
-// FreeBytes returns the GPU's free memory.
+// FreeBytes returns the size of the GPU's free memory.
 func FreeBytes(t testing.TB, gpu *cuda.Device) int {
 	t.Helper()
 	free, err := gpu.FreeBytes()
@@ -68,7 +70,8 @@ func FreeBytes(t testing.TB, gpu *cuda.Device) int {
 	return free
 }
 
-// Crowd takes all but that much of a GPU's memory for the length of a test, and returns what is left.
+// Crowd allocates all of a GPU's free memory except for about leave bytes, and holds it until the test ends. It
+// returns the number of bytes that are still free.
 func Crowd(t testing.TB, stream *device.Stream, leave int) int {
 	t.Helper()
 	gpu := stream.Device().(*cuda.Device)
@@ -76,21 +79,28 @@ func Crowd(t testing.TB, stream *device.Stream, leave int) int {
 	return FreeBytes(t, gpu)
 }
 
-// Alone reports whether a test has a process to itself. If not, it runs the test in one.
+// Alone reports whether the test is running in a process of its own. If it is not, Alone first runs the test in a
+// new process and reports any failure there, so the caller should just return.
 func Alone(t *testing.T) bool {
 	t.Helper()
-	if os.Getenv("GEMMTUNE_TEST_ALONE") != "" {
+	const aloneVariable = "GEMMTUNE_TEST_ALONE"
+	if os.Getenv(aloneVariable) != "" {
 		return true
 	}
-	alone := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
-	alone.Env = append(os.Environ(), "GEMMTUNE_TEST_ALONE=1")
-	if output, err := alone.CombinedOutput(); err != nil {
+	if output, err := childProcess(t, aloneVariable).CombinedOutput(); err != nil {
 		t.Errorf("%v: %s", err, output)
 	}
 	return false
 }
 
-// OK ends a test on an error.
+// childProcess returns a command that runs the current test in a new process, with an environment variable set to 1.
+func childProcess(t *testing.T, variable string) *exec.Cmd {
+	child := exec.Command(os.Args[0], "-test.run=^"+t.Name()+"$")
+	child.Env = append(os.Environ(), variable+"=1")
+	return child
+}
+
+// OK fails and stops the test if err is not nil.
 func OK(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
@@ -98,15 +108,15 @@ func OK(t testing.TB, err error) {
 	}
 }
 
-// Is fails a test unless an error wraps another, and says each of some things.
-func Is(t testing.TB, err, target error, says ...string) {
+// Is fails the test unless err wraps target, and its message contains each of the substrings.
+func Is(t testing.TB, err, target error, substrings ...string) {
 	t.Helper()
 	if !errors.Is(err, target) {
 		t.Fatalf("got the error %v, want %v", err, target)
 	}
-	for _, text := range says {
+	for _, text := range substrings {
 		if !strings.Contains(err.Error(), text) {
-			t.Errorf("the error %q does not say %q", err, text)
+			t.Errorf("the error %q does not contain %q", err, text)
 		}
 	}
 }
