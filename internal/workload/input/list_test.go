@@ -110,6 +110,7 @@ var listMistakes = map[string]string{
 	"m,n,k,M":                            "the column m is given twice",
 	"m,n,k,\n1,2,3,4":                    `line 2: "4" is in column 4, which has no name`,
 	"m,n,k\r1,2,3\r\r1,2":                "line 4: the row has 2 cells, and the header has 3",
+	"m,n,k\n1,2,3\n4":                    "line 3: the row has 1 cell, and the header has 3",
 	"m,n,k\n1,4,096,3":                   "line 2: the row has 4 cells",
 	"m,n,k\n1,,3":                        "line 2: n is empty",
 	"m,n,k\n-,-,3":                       `line 2: m: "-" is not`,

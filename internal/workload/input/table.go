@@ -208,7 +208,11 @@ func (t *tableReader) fitToHeader(cells []string) ([]string, error) {
 
 	isNamed := func(c *column) bool { return c != nil }
 	if len(cells) > len(t.header) || slices.ContainsFunc(t.header[len(cells):], isNamed) {
-		return nil, fmt.Errorf("the row has %d cells, and the header has %d", len(cells), len(t.header))
+		noun := "cells"
+		if len(cells) == 1 {
+			noun = "cell"
+		}
+		return nil, fmt.Errorf("the row has %d %s, and the header has %d", len(cells), noun, len(t.header))
 	}
 	return cells, nil
 }
