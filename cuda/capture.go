@@ -14,7 +14,7 @@ import (
 // reports no ID.
 const invalidatedCaptureID = ^uint64(0)
 
-func (q *queue) Capture() (uint64, error) {
+func (q *queue) CaptureID() (uint64, error) {
 	q.closeMu.RLock()
 	defer q.closeMu.RUnlock()
 	if q.closed {

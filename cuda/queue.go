@@ -129,9 +129,9 @@ func (q *queue) Drain() error {
 	return q.device.call(cuEventSynchronize, q.tail)
 }
 
-func (q *queue) Follow(other backend.Queue[device.Buffer]) error {
+func (q *queue) WaitFor(other backend.Queue[device.Buffer]) error {
 	leader := other.(*queue)
-	captureID, err := q.Capture()
+	captureID, err := q.CaptureID()
 	if err != nil {
 		return err
 	}

@@ -145,13 +145,13 @@ func (s *Stream) waitFor(other *Stream) (ordered bool, err error) {
 	if other == s || other.closed.Load() {
 		return true, nil
 	}
-	captureID, err := s.queue.Capture()
+	captureID, err := s.queue.CaptureID()
 	if err != nil {
 		return false, err
 	}
 	capturing := captureID != 0
 
-	err = s.queue.Follow(other.queue)
+	err = s.queue.WaitFor(other.queue)
 	if capturing && errors.Is(err, ErrCapturing) {
 		return false, nil
 	}

@@ -52,7 +52,7 @@ func (r *accessRecorder) record(s *Stream, access Access) {
 	if r.active.Load() == 0 {
 		return
 	}
-	captureID, _ := s.queue.Capture() // if this query fails, the launch will fail and report the error
+	captureID, _ := s.queue.CaptureID() // if this query fails, the launch will fail and report the error
 	if captureID == 0 {
 		return
 	}
@@ -60,7 +60,7 @@ func (r *accessRecorder) record(s *Stream, access Access) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for origin, recorded := range r.accesses {
-		if originID, _ := origin.queue.Capture(); originID == captureID {
+		if originID, _ := origin.queue.CaptureID(); originID == captureID {
 			recorded.Reads = addAllocations(recorded.Reads, access.Reads)
 			recorded.Writes = addAllocations(recorded.Writes, access.Writes)
 		}

@@ -88,7 +88,7 @@ func (s *Stream) Enqueue(access Access, launch func() error) error {
 // capturing reports whether the stream is being captured into a graph. It ignores a failed query, because the
 // next use of the stream reports the failure.
 func (s *Stream) capturing() bool {
-	captureID, _ := s.queue.Capture()
+	captureID, _ := s.queue.CaptureID()
 	return captureID != 0
 }
 

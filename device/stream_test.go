@@ -35,13 +35,13 @@ func (s *spy) Drain() error {
 	return nil
 }
 
-func (s *spy) Capture() (uint64, error) { return s.capture, nil }
+func (s *spy) CaptureID() (uint64, error) { return s.capture, nil }
 func (s *spy) AfterGraph(f func()) error {
 	s.afterGraph = append(s.afterGraph, f)
 	return nil
 }
 
-func (s *spy) Follow(other backend.Queue[device.Buffer]) error {
+func (s *spy) WaitFor(other backend.Queue[device.Buffer]) error {
 	if s.capture != other.(*spy).capture {
 		return device.ErrCapturing
 	}

@@ -33,7 +33,7 @@ func (s *Stream) WithWorkspace(bytes int, enqueue func(Buffer) error) error {
 		if bytes <= 0 {
 			return enqueue(Buffer{})
 		}
-		captureID, err := s.queue.Capture()
+		captureID, err := s.queue.CaptureID()
 		if err != nil {
 			return err
 		}

@@ -133,7 +133,7 @@ func measureShapes(
 	}
 
 	if failed := len(items) - len(rows); failed > 0 {
-		return rows, fmt.Errorf("%d of %s could not be timed", failed, count(len(items), "shape"))
+		return rows, fmt.Errorf("%d of %s could not be timed", failed, plural(len(items), "shape"))
 	}
 	return rows, nil
 }

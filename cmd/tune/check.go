@@ -96,13 +96,13 @@ func runChecks(ctx context.Context, c console, engine *autotune.Engine, shapes [
 	failures := filter(verdicts, func(v verdict) bool { return !v.OK })
 	switch {
 	case len(failures) > 0:
-		return errors.Join(err, fmt.Errorf("%d of %s failed", len(failures), count(len(verdicts), "check")))
+		return errors.Join(err, fmt.Errorf("%d of %s failed", len(failures), plural(len(verdicts), "check")))
 	case err != nil:
 		return err
 	case len(verdicts) == 0:
 		return errors.New("no candidate applies to these shapes, so nothing was checked")
 	}
-	c.notef("%s on %s passed, and none failed.", count(len(verdicts), "check"), count(len(shapes), "shape"))
+	c.notef("%s on %s passed, and none failed.", plural(len(verdicts), "check"), plural(len(shapes), "shape"))
 	return nil
 }
 

@@ -50,11 +50,11 @@ func readDB(flag string) (*store.DB, error) {
 	return store.Merge(databases...)
 }
 
-// modelsNamed returns the device models in a database that a --gpu flag selects.
+// matchModels returns the device models in a database that a --gpu flag selects.
 //
 // A full name selects every model with that name, since models may differ only in their number of SMs. Otherwise
 // the flag must match whole words in the name of exactly one model. An empty flag selects a database's only model.
-func modelsNamed(db *store.DB, flag string) ([]string, error) {
+func matchModels(db *store.DB, flag string) ([]string, error) {
 	models := db.Devices()
 	if len(models) == 0 {
 		return nil, errors.New("the database has no decisions")
@@ -89,9 +89,9 @@ func paddedWords(name string) string {
 	return " " + strings.Join(strings.Fields(name), " ") + " "
 }
 
-// contents summarizes a database, as in "3 decisions for 1 device".
-func contents(db *store.DB) string {
-	return fmt.Sprintf("%s for %s", count(db.Len(), "decision"), count(len(db.Devices()), "device"))
+// describeDB summarizes a database, as in "3 decisions for 1 device".
+func describeDB(db *store.DB) string {
+	return fmt.Sprintf("%s for %s", plural(db.Len(), "decision"), plural(len(db.Devices()), "device"))
 }
 
 // noteWritten tells the user the contents and the size of a database that has just been written to path.
@@ -100,6 +100,6 @@ func noteWritten(c console, path string, db *store.DB) error {
 	if err != nil {
 		return err
 	}
-	c.notef("%s has %s, in %d bytes.", path, contents(db), info.Size())
+	c.notef("%s has %s, in %d bytes.", path, describeDB(db), info.Size())
 	return nil
 }

@@ -129,7 +129,7 @@ func examineDriver(ctx context.Context, cublasltPath string) []finding {
 		return []finding{brokenFinding(subject, err, advice)}
 	}
 
-	detail := fmt.Sprintf("CUDA %d.%d, %s", major, minor, count(gpus, "GPU"))
+	detail := fmt.Sprintf("CUDA %d.%d, %s", major, minor, plural(gpus, "GPU"))
 	findings := []finding{okFinding(subject, detail)}
 	for ordinal := range gpus {
 		findings = append(findings, examineGPU(ctx, ordinal, cublasltPath)...)
@@ -191,7 +191,7 @@ func examineCUTLASS(gpu *cuda.Device) finding {
 
 	tier := gpu.Properties().Capability.Tier()
 	kernelCount := len(kernels.Instances(tier))
-	return okFinding(subject, fmt.Sprintf("tier %v, %s", tier, count(kernelCount, "kernel")))
+	return okFinding(subject, fmt.Sprintf("tier %v, %s", tier, plural(kernelCount, "kernel")))
 }
 
 // runTrial checks every candidate on one small shape, and reports which types use tensor cores.
@@ -216,7 +216,7 @@ func runTrial(ctx context.Context, o autotune.Options) finding {
 		return brokenFinding(subject, err, advice)
 	}
 
-	detail := fmt.Sprintf("%s computed %v correctly; tensor cores: %s", count(len(verdicts), "candidate"), shape, types)
+	detail := fmt.Sprintf("%s computed %v correctly; tensor cores: %s", plural(len(verdicts), "candidate"), shape, types)
 	return okFinding(subject, detail)
 }
 
@@ -252,7 +252,7 @@ func examineDatabases(o autotune.Options) []finding {
 
 	for path, inDatabase := range groupBy(decisions, func(d autotune.Stored) string { return d.Database }) {
 		for missReason, group := range groupBy(inDatabase, func(d autotune.Stored) string { return d.Objection }) {
-			detail := path + ", " + count(len(group), "decision")
+			detail := path + ", " + plural(len(group), "decision")
 			if missReason == "" {
 				findings = append(findings, okFinding(subject, detail))
 			} else {

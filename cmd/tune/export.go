@@ -69,7 +69,7 @@ func (f *exportFlags) run(ctx context.Context, c console) error {
 		}
 		if lost > 0 && !f.force {
 			return nil, usagef("%s has %s that the export would lose or replace with worse: "+
-				"use 'tune merge' to keep the best of both, or --force to overwrite", f.output, count(lost, "decision"))
+				"use 'tune merge' to keep the best of both, or --force to overwrite", f.output, plural(lost, "decision"))
 		}
 		return exported, nil
 	})
@@ -87,8 +87,8 @@ func (f *exportFlags) selectDecisions() (*store.DB, error) {
 	}
 
 	models := db.Devices()
-	if f.gpu != "" || len(models) == 0 { // for an empty database, modelsNamed supplies the error
-		models, err = modelsNamed(db, f.gpu)
+	if f.gpu != "" || len(models) == 0 { // for an empty database, matchModels supplies the error
+		models, err = matchModels(db, f.gpu)
 		if err != nil {
 			return nil, err
 		}

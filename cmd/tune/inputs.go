@@ -46,8 +46,9 @@ func (in *inputs) addFlags(cmd *cobra.Command) {
 	completeFlag(cmd, "preset", model.Presets())
 	flags.StringVar(&in.tokens, "tokens", "1,16,128,1024,4096",
 		"for a model, the tokens in one pass, as a `list` of counts and ranges such as 1,8,64..4096")
-	flags.IntVar(&in.options.Use.TP, "tp", 1, "for a model, the number of `GPUs` that share it by tensor parallelism")
-	flags.BoolVar(&in.options.Use.Training, "training", false,
+	flags.IntVar(&in.options.Model.TensorParallel, "tp", 1,
+		"for a model, the number of `GPUs` that share it by tensor parallelism")
+	flags.BoolVar(&in.options.Model.Training, "training", false,
 		"for a model, add the backward GEMMs: each layer's input and weight gradients")
 	flags.StringVar(&in.dtype, "dtype", "", "for a model, the element `type` of its GEMMs (default the model's own, or bf16)")
 	flags.BoolVar(&in.options.ColumnMajor, "column-major", false,
@@ -86,16 +87,16 @@ func (in *inputs) read(ctx context.Context, c console, files []string) ([]worklo
 
 // parseModelFlags checks the flags that say how a model is run, and parses them into in.options.
 func (in *inputs) parseModelFlags() (err error) {
-	use := &in.options.Use
-	use.Tokens, err = model.ParseTokens(in.tokens)
+	options := &in.options.Model
+	options.Tokens, err = model.ParseTokens(in.tokens)
 	if err != nil {
 		return usagef("--tokens: %w", err)
 	}
-	if use.TP < 1 {
-		return usagef("--tp must be at least 1, not %d", use.TP)
+	if options.TensorParallel < 1 {
+		return usagef("--tp must be at least 1, not %d", options.TensorParallel)
 	}
 	if in.dtype != "" {
-		use.Type, err = model.ParseType(in.dtype)
+		options.Type, err = model.ParseType(in.dtype)
 		if err != nil {
 			return usagef("--dtype: %w", err)
 		}
@@ -120,7 +121,7 @@ func (in *inputs) addFile(ctx context.Context, c console, set *workload.Set, fil
 }
 
 func (in *inputs) addPreset(set *workload.Set, name string) error {
-	items, err := model.Preset(name, in.options.Use)
+	items, err := model.Preset(name, in.options.Model)
 	if err != nil {
 		return err
 	}
@@ -157,7 +158,7 @@ func (in *inputs) sourceNames(files []string) []string {
 	}
 	names = append(names, in.presets...)
 	if len(in.shapeKeys) > 0 {
-		names = append(names, count(len(in.shapeKeys), "shape")+" from the command line")
+		names = append(names, plural(len(in.shapeKeys), "shape")+" from the command line")
 	}
 	return names
 }

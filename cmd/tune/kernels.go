@@ -86,7 +86,7 @@ func kernelsThatFit(c console, capability sm.Capability, sharedBytes int) ([]ker
 	}
 	fitting := slices.DeleteFunc(slices.Clone(all), func(k kernel) bool { return !k.Fits(sharedBytes) })
 	c.notef("Compute capability %v gets the %v tier. A block may have %d KiB of shared memory, which leaves out %s.",
-		capability, capability.Tier(), sharedBytes>>10, count(len(all)-len(fitting), "kernel"))
+		capability, capability.Tier(), sharedBytes>>10, plural(len(all)-len(fitting), "kernel"))
 	return fitting, nil
 }
 

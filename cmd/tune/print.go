@@ -78,8 +78,8 @@ func numberOrDash(format string, x float64) string {
 	return fmt.Sprintf(format, x)
 }
 
-// count formats a number with its noun, as in "1 shape" or "2 shapes".
-func count(n int, noun string) string {
+// plural formats a number with its noun, as in "1 shape" or "2 shapes".
+func plural(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}

@@ -75,7 +75,7 @@ func (f *pruneFlags) run(ctx context.Context, c console) error {
 		if err != nil {
 			return err
 		}
-		c.notef("This would remove %s.", count(len(matched), "decision"))
+		c.notef("This would remove %s.", plural(len(matched), "decision"))
 		return printDecisions(c, matched, f.asJSON)
 	}
 
@@ -83,7 +83,7 @@ func (f *pruneFlags) run(ctx context.Context, c console) error {
 	if err != nil {
 		return err
 	}
-	c.notef("Removed %s.", count(len(removed), "decision"))
+	c.notef("Removed %s.", plural(len(removed), "decision"))
 	return printDecisions(c, removed, f.asJSON)
 }
 
@@ -157,7 +157,7 @@ func (f *pruneFlags) combinedFilter(db *store.DB) (decisionFilter, error) {
 		filters = append(filters, func(d cache.Decision) bool { return d.Date.Before(date) })
 	}
 	if f.gpu != "" {
-		models, err := modelsNamed(db, f.gpu)
+		models, err := matchModels(db, f.gpu)
 		if err != nil {
 			return nil, err
 		}

@@ -169,7 +169,7 @@ func (f *reportFlags) withShipped(model string, own []cache.Decision) (string, [
 
 // decisionsForGPU returns the one device model that a --gpu flag selects, and the decisions for it.
 func decisionsForGPU(db *store.DB, flag string) (string, []cache.Decision, error) {
-	models, err := modelsNamed(db, flag)
+	models, err := matchModels(db, flag)
 	if err != nil {
 		return "", nil, err
 	}
@@ -193,11 +193,11 @@ func writeReport(c console, r *report.Report, path string) error {
 	}
 
 	for _, other := range r.Others {
-		c.notef("The report leaves out %s for %q.", count(len(other.Decisions), "decision"), other)
+		c.notef("The report leaves out %s for %q.", plural(len(other.Decisions), "decision"), other)
 	}
 	if len(r.Missing) > 0 {
-		c.notef("The database lacks %s of the workload. The report lists what is missing.", count(len(r.Missing), "shape"))
+		c.notef("The database lacks %s of the workload. The report lists what is missing.", plural(len(r.Missing), "shape"))
 	}
-	c.notef("%s shows %s, in %d bytes.", path, count(len(r.Rows), "shape"), page.Len())
+	c.notef("%s shows %s, in %d bytes.", path, plural(len(r.Rows), "shape"), page.Len())
 	return nil
 }

@@ -150,7 +150,7 @@ func runJob(ctx context.Context, c console, j job.Job, shapes []gemm.Shape) ([]j
 		}
 	}
 
-	soFar := fmt.Sprintf("%d of %s decided and stored", decided, count(total, "shape"))
+	soFar := fmt.Sprintf("%d of %s decided and stored", decided, plural(total, "shape"))
 	switch {
 	case errors.Is(err, errBudgetSpent):
 		c.notef("The time budget ran out, with %s. To resume, run the same command again, without --force.", soFar)
@@ -168,10 +168,10 @@ func runJob(ctx context.Context, c console, j job.Job, shapes []gemm.Shape) ([]j
 
 	if shipped := bySource[autotune.Shipped]; shipped > 0 {
 		c.notef("%s came from read-only or shipped databases. 'tune export' reads only your own database: "+
-			"to store every shape there, run again with --no-shipped and without --read-only.", count(shipped, "decision"))
+			"to store every shape there, run again with --no-shipped and without --read-only.", plural(shipped, "decision"))
 	}
 	if decided < len(results) {
-		return results, fmt.Errorf("%d of %s could not be decided", len(results)-decided, count(total, "shape"))
+		return results, fmt.Errorf("%d of %s could not be decided", len(results)-decided, plural(total, "shape"))
 	}
 	return results, nil
 }

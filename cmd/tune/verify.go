@@ -63,7 +63,7 @@ for each of those shapes. The command lists the shapes that would miss, and then
 			if err != nil {
 				return errors.New(err.Error()) // a file that cannot be read fails the check, and is no usage error
 			}
-			c.notef("The database is whole, with %s.", contents(db))
+			c.notef("The database is whole, with %s.", describeDB(db))
 			if len(items) == 0 {
 				return nil
 			}
@@ -102,7 +102,7 @@ func readWhole(flag string) (*store.DB, []cache.Decision, error) {
 
 // gaps returns the items that would miss, on each model that the deployment names.
 func (d deployment) gaps(db *store.DB, decisions []cache.Decision, items []workload.Item) ([]gap, error) {
-	models, err := modelsNamed(db, d.gpu)
+	models, err := matchModels(db, d.gpu)
 	if err != nil {
 		return nil, err
 	}
@@ -173,10 +173,10 @@ func (d deployment) cublasltVersions(model string, decisions []cache.Decision) [
 
 func printGaps(c console, gaps []gap, shapes int, asJSON bool) error {
 	if len(gaps) == 0 {
-		c.notef("It covers all of %s.", count(shapes, "shape"))
+		c.notef("It covers all of %s.", plural(shapes, "shape"))
 		return nil
 	}
-	verdict := fmt.Errorf("%s would miss", count(len(gaps), "shape"))
+	verdict := fmt.Errorf("%s would miss", plural(len(gaps), "shape"))
 	if asJSON {
 		return errors.Join(verdict, printJSON(c.out, gaps...))
 	}

@@ -44,11 +44,11 @@ type Queue[Buffer any] interface {
 	// Drain is like Sync, but is called by the allocator, perhaps while the stream's user captures or closes
 	// the stream. It allocates nothing, so it works on a full device.
 	Drain() error
-	// Follow makes the queue's later work wait for the work already on another queue of the same device.
-	Follow(Queue[Buffer]) error
+	// WaitFor makes the queue's later work wait for the work already on another queue of the same device.
+	WaitFor(Queue[Buffer]) error
 
-	// Capture returns the ID of the stream capture in progress, or zero if there is none.
-	Capture() (uint64, error)
+	// CaptureID returns the ID of the stream capture in progress, or zero if there is none.
+	CaptureID() (uint64, error)
 	// AfterGraph arranges for f to be called once the graph being captured has been destroyed and all its
 	// launches have finished.
 	AfterGraph(f func()) error

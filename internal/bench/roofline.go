@@ -36,7 +36,7 @@ func (b *Bench) rooflineTime(ctx context.Context, shape gemm.Shape) (time.Durati
 		}
 	}
 
-	memorySeconds := workload.LeastBytes(shape) / b.peak.bytesPerSecond
+	memorySeconds := workload.MinTrafficBytes(shape) / b.peak.bytesPerSecond
 	computeSeconds := shape.FLOPs() / b.peak.flopsPerSecond[shape.Type]
 	return time.Duration(max(memorySeconds, computeSeconds) * float64(time.Second)), nil
 }

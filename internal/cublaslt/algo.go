@@ -84,8 +84,8 @@ func (m *Matmul) Heuristic(maxWorkspace int, allowed Reduction) ([]Algo, error) 
 	}
 	defer h.prefDestroy.Call(pref)
 	err := errors.Join(
-		set(h, h.prefSet, pref, prefWorkspace, uint64(maxWorkspace)),
-		set(h, h.prefSet, pref, prefReduction, allowed),
+		setAttribute(h, h.prefSet, pref, prefWorkspace, uint64(maxWorkspace)),
+		setAttribute(h, h.prefSet, pref, prefReduction, allowed),
 	)
 	if err != nil {
 		return nil, err

@@ -75,13 +75,13 @@ func (m *Matmul) describe(shape gemm.Shape) error {
 		return fmt.Errorf("%w: it has no epilogue %v", ErrNotSupported, shape.Epilogue)
 	}
 	err := errors.Join(
-		set(m.h, m.h.descSet, m.desc, descTransA, operation(shape.TransB)),
-		set(m.h, m.h.descSet, m.desc, descTransB, operation(shape.TransA)),
-		set(m.h, m.h.descSet, m.desc, descEpilogue, epilogue),
+		setAttribute(m.h, m.h.descSet, m.desc, descTransA, operation(shape.TransB)),
+		setAttribute(m.h, m.h.descSet, m.desc, descTransB, operation(shape.TransA)),
+		setAttribute(m.h, m.h.descSet, m.desc, descEpilogue, epilogue),
 	)
 	if err == nil && m.hasBias {
 		// The heuristic looks at the pointer's alignment. Run sets the real one.
-		err = set(m.h, m.h.descSet, m.desc, descBias, uintptr(device.Alignment))
+		err = setAttribute(m.h, m.h.descSet, m.desc, descBias, uintptr(device.Alignment))
 	}
 	return err
 }
@@ -101,13 +101,14 @@ func (m *Matmul) layout(handle *uintptr, l gemm.Layout) error {
 		return err
 	}
 	return errors.Join(
-		set(m.h, m.h.layoutSet, *handle, layoutBatch, int32(l.Batch)),
-		set(m.h, m.h.layoutSet, *handle, layoutStride, int64(l.Stride)),
+		setAttribute(m.h, m.h.layoutSet, *handle, layoutBatch, int32(l.Batch)),
+		setAttribute(m.h, m.h.layoutSet, *handle, layoutStride, int64(l.Stride)),
 	)
 }
 
-// set sets an attribute. T must have the size that the header gives it.
-func set[T any](h *Handle, setter *dl.Func, object, attribute uintptr, value T) error {
+// setAttribute sets an attribute of a descriptor, a layout or a preference through setter. T must have the size
+// that cublasLt.h specifies for the attribute.
+func setAttribute[T any](h *Handle, setter *dl.Func, object, attribute uintptr, value T) error {
 	return h.call(setter, object, attribute, uintptr(unsafe.Pointer(&value)), unsafe.Sizeof(value))
 }
 
@@ -116,7 +117,7 @@ func (m *Matmul) Run(stream *device.Stream, algo *Algo, o device.Operands, works
 	if m.hasBias {
 		m.bias.Lock()
 		defer m.bias.Unlock()
-		if err := set(m.h, m.h.descSet, m.desc, descBias, o.Bias.Addr()); err != nil {
+		if err := setAttribute(m.h, m.h.descSet, m.desc, descBias, o.Bias.Addr()); err != nil {
 			return err
 		}
 	}

@@ -88,10 +88,10 @@ func (queue) Download(dst []byte, src device.Buffer) error {
 	return nil
 }
 
-func (queue) Handle() uintptr                           { return 0 }
-func (queue) Sync() error                               { return nil }
-func (queue) Drain() error                              { return nil }
-func (queue) Follow(backend.Queue[device.Buffer]) error { return nil }
-func (queue) Capture() (uint64, error)                  { return 0, nil }
-func (queue) AfterGraph(func()) error                   { return device.ErrUnsupported }
-func (queue) Close() error                              { return nil }
+func (queue) Handle() uintptr                            { return 0 }
+func (queue) Sync() error                                { return nil }
+func (queue) Drain() error                               { return nil }
+func (queue) WaitFor(backend.Queue[device.Buffer]) error { return nil }
+func (queue) CaptureID() (uint64, error)                 { return 0, nil }
+func (queue) AfterGraph(func()) error                    { return device.ErrUnsupported }
+func (queue) Close() error                               { return nil }

@@ -20,7 +20,7 @@ const (
 
 // estimatedCost returns a rough time for one GEMM, in the same unit.
 func estimatedCost(s gemm.Shape) float64 {
-	return launchCost + max(s.FLOPs(), byteCost*workload.LeastBytes(s))
+	return launchCost + max(s.FLOPs(), byteCost*workload.MinTrafficBytes(s))
 }
 
 // Shard is part Index, counted from 0, of a job that is divided into Count parts. The zero value is the whole job.

@@ -135,7 +135,7 @@ func (f Finder) Near(shape gemm.Shape, test func(gemm.Shape) bool) []gemm.Shape 
 	var near []gemm.Shape
 	for _, model := range f.Models {
 		for _, db := range f.Layers {
-			for _, tuned := range db.Kin(f.key(model, shape)) {
+			for _, tuned := range db.ShapesOfKind(f.key(model, shape)) {
 				if test(tuned) {
 					near = append(near, tuned)
 				}

@@ -77,7 +77,7 @@ func (r Requirements) MethodGap(d cache.Decision) string {
 			return entrant.FullName() + " was excluded"
 		}
 	}
-	if store.Rank(d.Method.Effort) < store.Rank(r.Effort) {
+	if store.EffortRank(d.Method.Effort) < store.EffortRank(r.Effort) {
 		return "its effort was " + d.Method.Effort
 	}
 	if cut := d.Method.CutShortAt; cut != 0 && (r.Budget == 0 || r.Budget > cut) {

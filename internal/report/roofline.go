@@ -27,14 +27,14 @@ func typeGroup(t gemm.Type) string {
 func perSecond(amount, micros float64) float64 { return amount / micros * 1e6 }
 
 // intensity returns a shape's arithmetic intensity, in FLOPs per byte.
-func intensity(s gemm.Shape) float64 { return s.FLOPs() / workload.LeastBytes(s) }
+func intensity(s gemm.Shape) float64 { return s.FLOPs() / workload.MinTrafficBytes(s) }
 
 // roofs returns a roof for each group of types among the rows. Memory bandwidth does not depend on the type, so all
 // the roofs share the best bandwidth of any row.
 func roofs(rows []Row) []roof {
 	var bandwidth float64
 	for _, r := range rows {
-		bytes := workload.LeastBytes(r.Shape)
+		bytes := workload.MinTrafficBytes(r.Shape)
 		bandwidth = max(bandwidth, perSecond(bytes, r.After))
 	}
 

@@ -84,7 +84,7 @@ func Merge(databases ...*DB) (*DB, error) {
 type rankedRecord struct {
 	record
 	budget   time.Duration // the budget that cut the race short, or the longest Duration if the race finished
-	effort   int           // see Rank
+	effort   int           // see EffortRank
 	excluded int           // the number of entrants that the user excluded
 	date     time.Time
 }
@@ -94,7 +94,7 @@ func rankRecord(r record, d cache.Decision) rankedRecord {
 	ranked := rankedRecord{
 		record: r,
 		budget: cmp.Or(d.Method.CutShortAt, math.MaxInt64),
-		effort: Rank(d.Method.Effort),
+		effort: EffortRank(d.Method.Effort),
 		date:   d.Date,
 	}
 	for _, e := range d.Entrants {
@@ -142,9 +142,9 @@ func Rewrite(ctx context.Context, path string, f func(old *DB) (*DB, error)) err
 	return cmp.Or(callerErr, withPath(path, err))
 }
 
-// Rank returns a number that is higher for a more thorough effort. An unknown effort, which must come from a
+// EffortRank returns a number that is higher for a more thorough effort. An unknown effort, which must come from a
 // later release, ranks highest, so that this release does not race again and replace such a decision.
-func Rank(effort string) int {
+func EffortRank(effort string) int {
 	known := []string{"", "quick", "normal", "exhaustive"}
 	if rank := slices.Index(known, effort); rank >= 0 {
 		return rank

@@ -118,7 +118,7 @@ func (db *DB) Generation() int64 { return db.generation.Load() }
 // Get returns the decisions in memory for k, newest first. A key has one decision for each set of family versions
 // that has raced. If some decisions cannot be decoded, Get returns the others together with an error.
 func (db *DB) Get(k cache.Key) ([]cache.Decision, error) {
-	records := db.table.Load().under(prefixOf(k))
+	records := db.table.Load().withPrefix(prefixOf(k))
 	all, err := db.decodeAll(records)
 	slices.SortStableFunc(all, func(a, b cache.Decision) int { return b.Date.Compare(a.Date) })
 	return all, err
@@ -141,10 +141,11 @@ func (db *DB) decodeAll(records []record) (all []cache.Decision, firstErr error)
 	return all, firstErr
 }
 
-// Kin returns the shapes that have a decision for k's device and variant, and have the same [Kind] as k's shape.
-func (db *DB) Kin(k cache.Key) []gemm.Shape {
+// ShapesOfKind returns the shapes that have a decision for k's device and variant, and have the same [Kind]
+// as k's shape.
+func (db *DB) ShapesOfKind(k cache.Key) []gemm.Shape {
 	k.Shape = Kind(k.Shape)
-	return slices.Clone(db.table.Load().kin()[k])
+	return slices.Clone(db.table.Load().shapesByKind()[k])
 }
 
 // Devices returns the device models for which the database has decisions.
@@ -154,7 +155,7 @@ func (db *DB) Devices() (models []string) {
 	for rest := t.records; len(rest) > 0; {
 		model, _, _ := strings.Cut(rest[0].id, "|")
 		models = append(models, model)
-		count := len(t.under(model + "|"))
+		count := len(t.withPrefix(model + "|"))
 		rest = rest[count:]
 	}
 	return models

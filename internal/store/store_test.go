@@ -110,8 +110,9 @@ func TestAKeyHasADecisionForEachSetOfVersions(t *testing.T) {
 	if got, err := db.Get(old.Key); !cmp.Equal(got, []cache.Decision{upgraded, old}) {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	if kin, models := db.Kin(old.Key), db.Devices(); len(kin) != 2 || !cmp.Equal(models, []string{elsewhere.Device, old.Device}) {
-		t.Errorf("got the shapes %v and the models %q", kin, models)
+	shapes, models := db.ShapesOfKind(old.Key), db.Devices()
+	if len(shapes) != 2 || !cmp.Equal(models, []string{elsewhere.Device, old.Device}) {
+		t.Errorf("got the shapes %v and the models %q", shapes, models)
 	}
 }
 

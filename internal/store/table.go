@@ -9,49 +9,64 @@ import (
 	"github.com/gemmtune/gemmtune/gemm"
 )
 
-// table is records in the order of their ids. It never changes, so it is read with no lock.
+// table holds a database's records in memory. A table never changes once it is made, so readers need no lock.
 type table struct {
+	// records are sorted by id.
 	records []record
-	// kin holds the shapes under each key whose own shape is a [Kind].
-	kin func() map[cache.Key][]gemm.Shape
+	// shapesByKind returns the result of [indexByKind], which it computes on the first call.
+	shapesByKind func() map[cache.Key][]gemm.Shape
 }
 
+// newTable returns a table of records, which must be sorted by id.
 func newTable(records []record) *table {
-	return &table{records, sync.OnceValue(func() map[cache.Key][]gemm.Shape { return indexKin(records) })}
+	index := func() map[cache.Key][]gemm.Shape { return indexByKind(records) }
+	return &table{records: records, shapesByKind: sync.OnceValue(index)}
 }
 
-func indexKin(records []record) map[cache.Key][]gemm.Shape {
-	kin := map[cache.Key][]gemm.Shape{}
+// indexByKind groups the records' shapes by device model, [Kind] and variant. It reads only the records' ids, so
+// it decodes no decision.
+func indexByKind(records []record) map[cache.Key][]gemm.Shape {
+	index := map[cache.Key][]gemm.Shape{}
 	for _, r := range records {
 		parts := strings.Split(r.id, "|")
+		model, shapeKey, variant := parts[0], parts[1], parts[2]
+
 		var shape gemm.Shape
-		if shape.UnmarshalText([]byte(parts[1])) != nil {
-			continue // and decoding it says so
+		if shape.UnmarshalText([]byte(shapeKey)) != nil {
+			continue // the error is reported when the record is decoded
 		}
-		kind := cache.Key{Device: parts[0], Shape: Kind(shape), Variant: parts[2]}
-		if shapes := kin[kind]; len(shapes) == 0 || shapes[len(shapes)-1] != shape {
-			kin[kind] = append(shapes, shape)
+
+		// A key has one record for each set of family versions, and those records are adjacent.
+		key := cache.Key{Device: model, Shape: Kind(shape), Variant: variant}
+		shapes := index[key]
+		if len(shapes) == 0 || shapes[len(shapes)-1] != shape {
+			index[key] = append(shapes, shape)
 		}
 	}
-	return kin
+	return index
 }
 
-func search(records []record, id string) (int, bool) {
+// search returns the index at which id is in the sorted records, or at which it would be inserted.
+func search(records []record, id string) (index int, found bool) {
 	return slices.BinarySearchFunc(records, id, func(r record, id string) int { return strings.Compare(r.id, id) })
 }
 
-// under returns the records whose ids have a prefix, which must end in a bar.
-func (t *table) under(prefix string) []record {
+// withPrefix returns the records whose ids start with prefix, which must end in "|".
+func (t *table) withPrefix(prefix string) []record {
+	// Replacing the final "|" with the next character gives the first string that sorts after all such ids.
+	afterPrefix := prefix[:len(prefix)-1] + string('|'+1)
+
 	first, _ := search(t.records, prefix)
-	end, _ := search(t.records, prefix[:len(prefix)-1]+string('|'+1))
+	end, _ := search(t.records, afterPrefix)
 	return t.records[first:end]
 }
 
-// with returns a table in which some records are added, or replace those of their ids.
+// with returns a table that has t's records and the changes. A change replaces the record that has the same id.
 func (t *table) with(changes ...record) *table {
 	if len(changes) == 0 {
 		return t
 	}
+
 	records := slices.Clone(t.records)
 	for _, r := range changes {
 		if i, found := search(records, r.id); found {
@@ -63,8 +78,8 @@ func (t *table) with(changes ...record) *table {
 	return newTable(records)
 }
 
-// Kind returns a valid shape without its sizes and strides, which is what two shapes must share for one kernel
-// to run both. It clears the fields that may differ, so a field that is added to the shape has to match.
+// Kind returns a valid shape without its sizes and strides. One kernel can run two shapes only if they are of the
+// same kind. Kind clears the fields that may differ, so a field that is added to [gemm.Shape] has to match.
 func Kind(s gemm.Shape) gemm.Shape {
 	s = s.Canonical()
 	s.M, s.N, s.K, s.Batch = 0, 0, 0, 0

@@ -5,8 +5,8 @@ import (
 	"github.com/gemmtune/gemmtune/internal/operand"
 )
 
-// LeastBytes returns the memory traffic that no kernel can avoid: each element of each operand once.
-func LeastBytes(s gemm.Shape) (bytes float64) {
+// MinTrafficBytes returns the memory traffic that no kernel can avoid: each element of each operand once.
+func MinTrafficBytes(s gemm.Shape) (bytes float64) {
 	for _, layout := range operand.Layouts(s) {
 		bytes += operand.Elements(layout) * float64(layout.Type.Bits()) / 8
 	}

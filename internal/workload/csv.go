@@ -25,7 +25,7 @@ func WriteCSV(w io.Writer, items []Item) error {
 	rows := [][]string{strings.Split(strings.TrimSpace(Header), ",")}
 	for _, it := range items {
 		row := []string{escape(it.Name), escape(it.Group)}
-		row = append(row, strings.Split(figures(it), ",")...)
+		row = append(row, strings.Split(shapeCells(it), ",")...)
 		rows = append(rows, row)
 	}
 	return table.WriteAll(rows)
@@ -60,14 +60,14 @@ func Append(path string, items []Item) (err error) {
 	}
 
 	for _, it := range items {
-		fmt.Fprintln(&text, figures(it))
+		fmt.Fprintln(&text, shapeCells(it))
 	}
 	_, err = file.Write(text.Bytes())
 	return err
 }
 
-// figures returns an item's cells for the columns of appendedHeader, joined by commas.
-func figures(it Item) string {
+// shapeCells returns an item's cells for the columns of appendedHeader, joined by commas.
+func shapeCells(it Item) string {
 	s := it.Shape.Canonical()
 	return fmt.Sprintf("%d,%d,%d,%d,%v,%v,%t,%t,%d,%d,%d,%s,%s,%d,%v,%d", s.M, s.N, s.K, s.Batch, s.Type, s.Out, s.TransA, s.TransB,
 		s.LDA, s.LDB, s.LDC, strideCell(s.StrideA), strideCell(s.StrideB), s.StrideC, s.Epilogue, it.Count)

@@ -21,7 +21,7 @@ const tracePrefix = "[Trace][cublasLt"
 
 // readCublasLtLog adds the GEMM of each matmul that a log traces. The log may be mixed with its program's output.
 func (r *reader) readCublasLtLog(text io.Reader) error {
-	r.kind = Capture
+	r.kind = Log
 	matmuls := 0
 	err := eachLine(text, func(lineNumber int, line string) error {
 		// When several processes write to one log, a line may hold several traces.

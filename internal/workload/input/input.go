@@ -17,17 +17,17 @@ type Kind int
 
 // The kinds of input.
 const (
-	List    Kind = iota + 1 // shapes as CSV, TSV, JSON or JSON Lines
-	Model                   // a Hugging Face config.json
-	Capture                 // a cuBLASLt log or a TunableOp file
+	List  Kind = iota + 1 // shapes as CSV, TSV, JSON or JSON Lines
+	Model                 // a Hugging Face config.json
+	Log                   // a cuBLASLt log or a TunableOp file
 )
 
 // Options hold what [Read] needs to know and cannot learn from the input.
 type Options struct {
 	// ColumnMajor says that a list holds the arguments of column-major BLAS calls, and not row-major shapes.
 	ColumnMajor bool
-	// Use says how a model is run, if the input is a model's configuration.
-	Use model.Use
+	// Model says how a model is run, if the input is a model's configuration.
+	Model model.Options
 }
 
 // Result is the workload that [Read] found in one input.

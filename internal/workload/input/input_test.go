@@ -125,8 +125,8 @@ func fuzz(f *testing.F, seeds ...string) {
 		f.Add(seed, false)
 	}
 	f.Fuzz(func(t *testing.T, text string, setFlags bool) {
-		use := model.Use{Tokens: []model.Span{{First: 3, Last: 9}}, Training: setFlags}
-		result, err := Read(strings.NewReader(text), Options{ColumnMajor: setFlags, Use: use})
+		modelOptions := model.Options{Tokens: []model.TokenRange{{First: 3, Last: 9}}, Training: setFlags}
+		result, err := Read(strings.NewReader(text), Options{ColumnMajor: setFlags, Model: modelOptions})
 		if err != nil {
 			return
 		}

@@ -60,7 +60,7 @@ func (r *reader) readModelConfig(file jsonFile) error {
 		return file.errorAt(file.syntaxErrorOffset(0), extra)
 	}
 
-	items, notes, err := config.Items(r.Use)
+	items, notes, err := config.Items(r.Model)
 	if err != nil {
 		return err
 	}

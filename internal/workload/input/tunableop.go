@@ -25,7 +25,7 @@ var (
 
 // readTunableOp reads either of the files that PyTorch's TunableOp writes: its untuned GEMMs, or its results.
 func (r *reader) readTunableOp(text io.Reader) error {
-	r.kind = Capture
+	r.kind = Log
 	return eachLine(text, r.readTunableOpLine)
 }
 

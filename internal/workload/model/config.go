@@ -19,7 +19,7 @@ var classWithHead = regexp.MustCompile(`^$|CausalLM|MaskedLM|LMHead|Generation|P
 
 // Items returns the GEMMs that one GPU runs for the model. Their shapes may repeat. The notes tell the user how these
 // GEMMs differ from those that the real model runs.
-func (c Config) Items(use Use) (items []workload.Item, notes []string, err error) {
+func (c Config) Items(options Options) (items []workload.Item, notes []string, err error) {
 	language, modelType, nested := c.languageModel()
 	arch, err := findArchitecture(modelType, language.class())
 	if err != nil {
@@ -33,7 +33,11 @@ func (c Config) Items(use Use) (items []workload.Item, notes []string, err error
 	maps.Copy(withDefaults, arch.defaults)
 	maps.Copy(withDefaults, language)
 
-	b := builder{config: withDefaults, tp: max(use.TP, 1), hasHead: classWithHead.MatchString(c.class())}
+	b := builder{
+		config:  withDefaults,
+		tp:      max(options.TensorParallel, 1),
+		hasHead: classWithHead.MatchString(c.class()),
+	}
 	arch.build(&b)
 	if b.flag("add_cross_attention") {
 		b.failf("a model with add_cross_attention is not supported")
@@ -42,8 +46,8 @@ func (c Config) Items(use Use) (items []workload.Item, notes []string, err error
 		return nil, nil, b.err
 	}
 
-	if use.Type == 0 {
-		use.Type, err = elementType(c, language)
+	if options.Type == 0 {
+		options.Type, err = elementType(c, language)
 		if err != nil {
 			return nil, nil, fmt.Errorf("dtype: %w; --dtype overrides it", err)
 		}
@@ -55,7 +59,7 @@ func (c Config) Items(use Use) (items []workload.Item, notes []string, err error
 	if c["quantization_config"] != nil || language["quantization_config"] != nil {
 		notes = append(notes, "quantization is not supported, so these are the shapes of the unquantized model")
 	}
-	return use.items(cmp.Or(use.presetName, modelType), b.layers), notes, nil
+	return options.items(cmp.Or(options.presetName, modelType), b.layers), notes, nil
 }
 
 // languageModel returns the configuration and the model_type of the language model. A multimodal model nests that

@@ -8,12 +8,12 @@ import (
 	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
-// Use describes how a model is run.
-type Use struct {
-	Tokens   []Span    // the numbers of tokens in a forward pass, which are the rows of a layer's input
-	TP       int       // the number of GPUs that share each layer by tensor parallelism; zero means one
-	Training bool      // whether to add the GEMMs for each layer's two gradients
-	Type     gemm.Type // the element type; zero means the configuration's dtype, or BF16 if it has none
+// Options describe how a model is run.
+type Options struct {
+	Tokens         []TokenRange // the numbers of tokens in a forward pass, which are the rows of a layer's input
+	TensorParallel int          // the number of GPUs that share each layer by tensor parallelism; zero means one
+	Training       bool         // whether to add the GEMMs for each layer's two gradients
+	Type           gemm.Type    // the element type; zero means the configuration's dtype, or BF16 if it has none
 
 	presetName string // if set, it replaces the model_type at the start of the items' names
 }
@@ -32,17 +32,17 @@ type linear struct {
 
 // items returns the GEMMs of one pass through the layers for each token count. Each pass is a group, and shapes may
 // repeat.
-func (use Use) items(modelName string, layers []linear) []workload.Item {
+func (options Options) items(modelName string, layers []linear) []workload.Item {
 	var items []workload.Item
 	add := func(l linear, rows, count int, label, group string) {
-		for _, g := range l.gemms(rows, use.Training) {
-			g.shape.Type = use.Type
+		for _, g := range l.gemms(rows, options.Training) {
+			g.shape.Type = options.Type
 			name := fmt.Sprintf("%s-%s%s-%s", modelName, l.name, g.suffix, label)
 			items = append(items, workload.Item{Name: name, Group: group, Shape: g.shape, Count: count})
 		}
 	}
 
-	for _, tokens := range tokenCounts(use.Tokens) {
+	for _, tokens := range tokenCounts(options.Tokens) {
 		label := fmt.Sprint("t", tokens)
 		for _, l := range layers {
 			rows, activeExperts := l.routeEvenly(tokens)
@@ -52,7 +52,7 @@ func (use Use) items(modelName string, layers []linear) []workload.Item {
 
 	// Real routing is uneven: an expert may get any number of rows, from one to all of the tokens. So a range also
 	// gives the experts every such size. These items have a count of 0 and no group, and add nothing to totals.
-	for _, rows := range tokenCounts(rangesFromOne(use.Tokens)) {
+	for _, rows := range tokenCounts(rangesFromOne(options.Tokens)) {
 		for _, l := range layers {
 			if l.experts > 0 {
 				add(l, rows, 0, fmt.Sprint("r", rows), "")

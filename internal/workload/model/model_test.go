@@ -25,15 +25,15 @@ const (
 	smallGPT2 = `{"model_type": "gpt2", "n_layer": 4, "n_embd": 64, "n_head": 8, "n_inner": null, "vocab_size": 999}`
 )
 
-var fiveTokens = []Span{{5, 5}}
+var fiveTokens = []TokenRange{{5, 5}}
 
-func itemsOf(t *testing.T, text string, use Use) ([]workload.Item, error) {
+func itemsOf(t *testing.T, text string, options Options) ([]workload.Item, error) {
 	t.Helper()
 	var config Config
 	if err := json.Unmarshal([]byte(text), &config); err != nil {
 		t.Fatal(err)
 	}
-	items, _, err := config.Items(use)
+	items, _, err := config.Items(options)
 	return items, err
 }
 
@@ -105,7 +105,7 @@ func TestEachArchitectureGivesItsLayers(t *testing.T) {
 			"qkv 5x4096x64 ×4, out 5x64x2048 ×4, " + mlp + "head 5x262208x64 ×1",
 		},
 	} {
-		items, err := itemsOf(t, c.config, Use{Tokens: fiveTokens, TP: c.tp})
+		items, err := itemsOf(t, c.config, Options{Tokens: fiveTokens, TensorParallel: c.tp})
 		if got := summary(items); err != nil || got != c.want {
 			t.Errorf("%s gave %v\n got %s\nwant %s", c.config, err, got, c.want)
 		}
@@ -113,7 +113,7 @@ func TestEachArchitectureGivesItsLayers(t *testing.T) {
 }
 
 func TestGradientsFollowTheLayoutOfTheWeights(t *testing.T) {
-	items, err := itemsOf(t, smallGPT2, Use{Tokens: fiveTokens, Training: true, Type: gemm.F16})
+	items, err := itemsOf(t, smallGPT2, Options{Tokens: fiveTokens, Training: true, Type: gemm.F16})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -142,7 +142,7 @@ func TestTheTypeComesFromTheConfiguration(t *testing.T) {
 		`{"dtype": "float32", "text_config": {"model_type": "llama"}}`:              gemm.F32,
 		`{"text_config": {"model_type": "llama", "torch_dtype": "torch.float16"}}`:  gemm.F16,
 	} {
-		if items, err := itemsOf(t, config, Use{Tokens: fiveTokens}); err != nil || items[0].Shape.Type != want {
+		if items, err := itemsOf(t, config, Options{Tokens: fiveTokens}); err != nil || items[0].Shape.Type != want {
 			t.Errorf("%s gave %v, %v", config, items, err)
 		}
 	}
@@ -155,12 +155,12 @@ func TestAnUnknownTypeIsAnErrorUnlessATypeIsGiven(t *testing.T) {
 			small + `"model_type": "llama", "torch_dtype": ` + dtype + `}`,
 			`{"text_config": {"model_type": "llama", "dtype": ` + dtype + `}}`,
 		} {
-			_, err := itemsOf(t, config, Use{Tokens: fiveTokens})
+			_, err := itemsOf(t, config, Options{Tokens: fiveTokens})
 			if err == nil || !strings.HasPrefix(err.Error(), "dtype: ") {
 				t.Errorf("%s gave %v, want an error about its dtype", config, err)
 			}
 
-			items, err := itemsOf(t, config, Use{Tokens: fiveTokens, Type: gemm.F16})
+			items, err := itemsOf(t, config, Options{Tokens: fiveTokens, Type: gemm.F16})
 			if err != nil || items[0].Shape.Type != gemm.F16 {
 				t.Errorf("%s with the type F16 gave %v, %v", config, items, err)
 			}
@@ -173,9 +173,9 @@ func TestARangeLendsToEveryNumberOfTokensInIt(t *testing.T) {
 	// With one expert, that expert gets all of the tokens: the most uneven routing.
 	oneExpert := small + `"model_type": "mixtral", "num_local_experts": 1, "num_experts_per_tok": 1}`
 	for config, actual := range map[string]string{smallGPT2: smallGPT2, smallMixtral: oneExpert} {
-		tuned, _ := itemsOf(t, config, Use{Tokens: []Span{{first, last}}, Training: true})
+		tuned, _ := itemsOf(t, config, Options{Tokens: []TokenRange{{first, last}}, Training: true})
 		for tokens := first; tokens <= last; tokens++ {
-			items, err := itemsOf(t, actual, Use{Tokens: []Span{{tokens, tokens}}, Training: true})
+			items, err := itemsOf(t, actual, Options{Tokens: []TokenRange{{tokens, tokens}}, Training: true})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -218,7 +218,7 @@ func TestAMistakeIsNamedWithItsKey(t *testing.T) {
 		small + `"model_type": "llama", "dtype": "float64"}`:            `dtype: type "float64"`,
 		small + `"model_type": "mixtral", "num_local_experts": 1}`:      "num_local_experts is only 1",
 	} {
-		if _, err := itemsOf(t, config, Use{Tokens: fiveTokens, TP: 2}); err == nil || !strings.Contains(err.Error(), says) {
+		if _, err := itemsOf(t, config, Options{Tokens: fiveTokens, TensorParallel: 2}); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("%s gave %v, want %q", config, err, says)
 		}
 	}
@@ -230,7 +230,7 @@ func TestPresetsHaveTheirModelsWeights(t *testing.T) {
 		"llama-3.1-8b": "8.03", "llama-3.1-70b": "70.55", "mistral-7b": "7.24", "qwen2.5-7b": "7.62", "qwen3-32b": "32.76", "gpt2": "0.12",
 	}
 	for _, name := range Presets() {
-		items, err := Preset(name, Use{Tokens: fiveTokens})
+		items, err := Preset(name, Options{Tokens: fiveTokens})
 		if err != nil {
 			t.Fatal(err)
 		}

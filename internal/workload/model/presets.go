@@ -40,12 +40,12 @@ func decoder(modelType string, sizes dimensions) Config {
 func Presets() []string { return slices.Sorted(maps.Keys(presets)) }
 
 // Preset returns the GEMMs of a built-in model, as [Config.Items] does. It ignores the case of the name.
-func Preset(name string, use Use) ([]workload.Item, error) {
-	use.presetName = strings.ToLower(name)
-	config, known := presets[use.presetName]
+func Preset(name string, options Options) ([]workload.Item, error) {
+	options.presetName = strings.ToLower(name)
+	config, known := presets[options.presetName]
 	if !known {
 		return nil, fmt.Errorf("the name is none of %s", strings.Join(Presets(), ", "))
 	}
-	items, _, err := config.Items(use)
+	items, _, err := config.Items(options)
 	return items, err
 }

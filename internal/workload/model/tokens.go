@@ -12,12 +12,12 @@ import (
 // maxSize bounds a model's sizes and its number of tokens, so that multiplying two of them cannot overflow.
 const maxSize = 1 << 24
 
-// Span is a range of token counts, from First to Last inclusive. For a single count, the two are equal.
-type Span struct{ First, Last int }
+// TokenRange is a range of token counts, from First to Last inclusive. For a single count, the two are equal.
+type TokenRange struct{ First, Last int }
 
 // ParseTokens parses a comma-separated list of token counts and ranges, such as "1,8,64..4096".
-func ParseTokens(list string) ([]Span, error) {
-	var spans []Span
+func ParseTokens(list string) ([]TokenRange, error) {
+	var ranges []TokenRange
 	for part := range strings.SplitSeq(list, ",") {
 		from, to, isRange := strings.Cut(part, "..")
 		if !isRange {
@@ -30,22 +30,22 @@ func ParseTokens(list string) ([]Span, error) {
 		if first < 1 || last < first || last > maxSize {
 			return nil, fmt.Errorf("%.40q is neither a number from 1 to %d, nor a rising range such as 64..4096", part, maxSize)
 		}
-		spans = append(spans, Span{First: first, Last: last})
+		ranges = append(ranges, TokenRange{First: first, Last: last})
 	}
-	return spans, nil
+	return ranges, nil
 }
 
 // tokenCounts returns the token counts to tune for, sorted and without repeats. A single count stands for itself.
 // A range gives the largest size of each [gemm.Bucket] that it touches, because the other sizes in a bucket can
 // borrow the decision for that size.
-func tokenCounts(spans []Span) []int {
+func tokenCounts(ranges []TokenRange) []int {
 	var counts []int
-	for _, s := range spans {
-		if s.First == s.Last {
-			counts = append(counts, s.First)
+	for _, r := range ranges {
+		if r.First == r.Last {
+			counts = append(counts, r.First)
 			continue
 		}
-		for size := s.First; size <= s.Last; size = gemm.Bucket(size) + 1 {
+		for size := r.First; size <= r.Last; size = gemm.Bucket(size) + 1 {
 			counts = append(counts, gemm.Bucket(size))
 		}
 	}
@@ -53,13 +53,13 @@ func tokenCounts(spans []Span) []int {
 	return slices.Compact(counts)
 }
 
-// rangesFromOne returns each range among the spans, extended down to 1. It drops the single counts.
-func rangesFromOne(spans []Span) []Span {
-	var ranges []Span
-	for _, s := range spans {
-		if s.First < s.Last {
-			ranges = append(ranges, Span{First: 1, Last: s.Last})
+// rangesFromOne returns each range of more than one count, extended down to 1. It drops the single counts.
+func rangesFromOne(ranges []TokenRange) []TokenRange {
+	var extended []TokenRange
+	for _, r := range ranges {
+		if r.First < r.Last {
+			extended = append(extended, TokenRange{First: 1, Last: r.Last})
 		}
 	}
-	return ranges
+	return extended
 }
