@@ -1,160 +1,167 @@
 package cublaslt
 
 import (
-	"cmp"
 	"iter"
 	"slices"
 
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/gemm"
-	"github.com/gemmtune/gemmtune/internal/candidates/waves"
 	lt "github.com/gemmtune/gemmtune/internal/cublaslt"
 )
 
 const (
-	// minSplitDepth keeps a split long enough to repay the filling of its pipeline.
-	minSplitDepth = 512
-	// modelWindow is how many times the best tile's modelled time another's may be.
-	modelWindow = 1.5
-	// maxCustom bounds the custom options that are tried: some old algorithms have hundreds.
+	// maxModelledSlowdown bounds the tilings that a search tries: their modelled time is at most this many times
+	// that of the best tiling that runs.
+	maxModelledSlowdown = 1.5
+	// maxCustom is the largest custom option that a search tries, because some old algorithms have hundreds.
 	maxCustom = 7
 )
 
-// pairing is a cluster, and custom options in order of preference.
-type pairing struct {
+// clusterOption is a cluster, and the custom options to try with it in order of preference. A custom option is a
+// value of [lt.Config.Custom], whose meaning depends on the algorithm.
+type clusterOption struct {
 	cluster uint16
 	customs []uint32
 }
 
-// pairings are the options that suit each of Hopper's clusters. A tile takes only some of them, and
-// with any other it can be a third slower, which would hide that it is the best.
-var pairings = []pairing{{lt.Cluster2x1, []uint32{0, 1, 4, 5}}, {lt.Cluster1x2, []uint32{2, 3, 6, 7}}}
-
-// clusters are all that a search uses. Larger ones seldom win, and have a flaw that no check finds.
-var clusters = []uint16{lt.Cluster1x1, lt.Cluster2x1, lt.Cluster1x2}
-
-// tiling is a tile and a number of splits of K.
-type tiling struct {
-	tile   uint32
-	splits int
-	cycles float64
+// twoBlockClusters lists Hopper's clusters of two blocks, with the custom options that suit each. A tile
+// accepts only some of those options. With an option that does not suit its cluster, a tile can be a third
+// slower, and a race would then miss that it is the best tile.
+var twoBlockClusters = []clusterOption{
+	{cluster: lt.Cluster2x1, customs: []uint32{0, 1, 4, 5}},
+	{cluster: lt.Cluster1x2, customs: []uint32{2, 3, 6, 7}},
 }
 
-// tilings returns them all, the most promising first.
-func tilings(s gemm.Shape, choices lt.Choices, multiprocessors int) []tiling {
-	var all []tiling
-	for _, tile := range choices.Tiles {
-		t := waves.Tiling{Splits: 1}
-		if t.M, t.N = lt.TileSides(tile); t.M == 0 {
-			continue
-		}
-		all = append(all, tiling{tile, 1, t.Cycles(s, multiprocessors)})
-		if t.Splits = min(multiprocessors/t.Blocks(s), s.K/minSplitDepth); choices.SplitsK && t.Splits > 1 {
-			all = append(all, tiling{tile, t.Splits, t.Cycles(s, multiprocessors)})
-		}
-	}
-	slices.SortStableFunc(all, func(a, b tiling) int { return cmp.Compare(a.cycles, b.cycles) })
-	return all
-}
-
-// search finds configurations near one that runs.
+// search finds the configurations that are near a starting one and can run a shape.
 type search struct {
 	provider
 	shape   gemm.Shape
 	matmul  *lt.Matmul
-	from    lt.Config
-	choices lt.Choices
+	start   lt.Config
+	choices lt.Choices // the values that the start's algorithm supports
 }
 
-// neighbours gives two thirds of its places to the most promising tilings, which are the same from any
-// start, and the rest to the start's own tiling.
+// neighbours returns up to most candidates near the start. Up to two thirds of them are the most promising
+// tilings, which do not depend on the start's own tiling. The rest keep the start's tiling.
 func (s search) neighbours(most int) []candidates.Candidate {
-	all := firstOf(s.retiled(), most*2/3)
-	return append(all, firstOf(s.adjusted(), most-len(all))...)
+	otherTilings := take(s.varyTiling(), most*2/3)
+	sameTiling := take(s.varyClusterOrCustom(), most-len(otherTilings))
+	return append(otherTilings, sameTiling...)
 }
 
-func firstOf(all iter.Seq[candidates.Candidate], most int) (first []candidates.Candidate) {
+// take returns the first n candidates of a sequence, or all of them if there are fewer.
+func take(all iter.Seq[candidates.Candidate], n int) []candidates.Candidate {
+	var taken []candidates.Candidate
 	for c := range all {
-		if len(first) == most {
+		if len(taken) == n {
 			break
 		}
-		first = append(first, c)
+		taken = append(taken, c)
 	}
-	return first
+	return taken
 }
 
-// clustered reports whether the algorithm has clusters. Older ones accept any, and ignore it.
-func (s search) clustered() bool { return s.from.Cluster != 0 }
+// usesClusters reports whether the start's algorithm uses clusters. An older algorithm accepts any cluster and
+// ignores it, so varying its cluster would only race the same kernel again.
+func (s search) usesClusters() bool { return s.start.Cluster != 0 }
 
-// retiled yields each tiling that is near the model's best, in each of its pairings.
-func (s search) retiled() iter.Seq[candidates.Candidate] {
-	ways := pairings
-	if !s.clustered() {
-		ways = []pairing{{s.from.Cluster, []uint32{s.from.Custom}}}
+// varyTiling yields the start with each tiling whose modelled time is near the best, the most promising first.
+// If the algorithm uses clusters, each tiling comes in both clusters of two blocks.
+func (s search) varyTiling() iter.Seq[candidates.Candidate] {
+	options := twoBlockClusters
+	if !s.usesClusters() {
+		options = []clusterOption{{cluster: s.start.Cluster, customs: []uint32{s.start.Custom}}}
 	}
+
 	return func(yield func(candidates.Candidate) bool) {
-		best := 0.0
+		bestCycles := 0.0 // of the first tiling that runs
 		for _, t := range tilings(s.shape, s.choices, s.gpu.Multiprocessors) {
-			if best > 0 && t.cycles > modelWindow*best {
+			if bestCycles > 0 && t.cycles > maxModelledSlowdown*bestCycles {
 				return
 			}
-			c := s.from
-			if c.Tile, c.SplitK, c.Reduction = t.tile, int32(t.splits), 0; t.splits > 1 {
-				c.Reduction = lt.ReduceComputeType
-			}
-			for _, way := range ways {
-				if found, runs := s.first(c, way); runs {
-					if best = cmp.Or(best, t.cycles); !yield(found) {
-						return
-					}
+			for _, option := range options {
+				c, found := s.firstThatRuns(t.applyTo(s.start), option)
+				if !found {
+					continue
+				}
+				if bestCycles == 0 {
+					bestCycles = t.cycles
+				}
+				if !yield(c) {
+					return
 				}
 			}
 		}
 	}
 }
 
-// adjusted yields what differs from the start in its cluster alone, or its custom option alone.
-func (s search) adjusted() iter.Seq[candidates.Candidate] {
-	var ways []pairing
-	if s.clustered() {
-		for _, cluster := range clusters {
-			ways = append(ways, pairing{cluster, []uint32{s.from.Custom}})
+// varyClusterOrCustom yields the candidates that differ from the start only in the cluster, and then those that
+// differ only in the custom option.
+func (s search) varyClusterOrCustom() iter.Seq[candidates.Candidate] {
+	var configs []lt.Config
+	if s.usesClusters() {
+		for _, cluster := range smallClusters {
+			config := s.start
+			config.Cluster = cluster
+			configs = append(configs, config)
 		}
 	}
-	if !s.clustered() || slices.Contains(clusters, s.from.Cluster) {
+	if !s.usesClusters() || slices.Contains(smallClusters, s.start.Cluster) {
 		for custom := range min(s.choices.MaxCustom, maxCustom) + 1 {
-			ways = append(ways, pairing{s.from.Cluster, []uint32{custom}})
+			config := s.start
+			config.Custom = custom
+			configs = append(configs, config)
 		}
 	}
+
 	return func(yield func(candidates.Candidate) bool) {
-		for _, way := range ways {
-			if way.cluster == s.from.Cluster && way.customs[0] == s.from.Custom {
+		for _, config := range configs {
+			if config == s.start {
 				continue
 			}
-			if found, runs := s.first(s.from, way); runs && !yield(found) {
+			if c, runs := s.try(config); runs && !yield(c) {
 				return
 			}
 		}
 	}
 }
 
-// paired returns the start in the cluster of two blocks that suits its custom option.
-func (s search) paired() (_ candidates.Candidate, runs bool) {
-	suited := slices.IndexFunc(pairings, func(p pairing) bool { return slices.Contains(p.customs, s.from.Custom) })
-	return s.first(s.from, pairing{pairings[max(suited, 0)].cluster, []uint32{s.from.Custom}})
+// withTwoBlockCluster returns the start in the cluster of two blocks that suits its custom option, or in the
+// first such cluster if neither does. It reports whether that configuration runs.
+func (s search) withTwoBlockCluster() (_ candidates.Candidate, runs bool) {
+	config := s.start
+	config.Cluster = twoBlockClusters[0].cluster
+	for _, option := range twoBlockClusters {
+		if slices.Contains(option.customs, config.Custom) {
+			config.Cluster = option.cluster
+			break
+		}
+	}
+	return s.try(config)
 }
 
-// first returns a configuration in the first of a pairing's options with which it runs.
-func (s search) first(c lt.Config, way pairing) (_ candidates.Candidate, runs bool) {
-	c.Cluster = way.cluster
-	for _, c.Custom = range way.customs {
-		algo, err := s.matmul.Algo(c)
-		if err != nil || s.flaw(s.shape, c) != "" {
-			continue
-		}
-		if workspace, err := s.matmul.Check(&algo); err == nil && workspace <= s.workspace {
-			return candidate(algo, c), true
+// firstThatRuns returns a configuration in an option's cluster, with the first of the custom options that runs.
+func (s search) firstThatRuns(config lt.Config, option clusterOption) (_ candidates.Candidate, found bool) {
+	config.Cluster = option.cluster
+	for _, custom := range option.customs {
+		config.Custom = custom
+		if c, runs := s.try(config); runs {
+			return c, true
 		}
 	}
 	return candidates.Candidate{}, false
+}
+
+// try returns the candidate for a configuration, and reports whether it runs: the library accepts it for the
+// shape, it has no flaw, and its workspace is within the limit. Nothing is launched.
+func (s search) try(config lt.Config) (_ candidates.Candidate, runs bool) {
+	algo, err := s.matmul.Algo(config)
+	if err != nil || s.flaw(s.shape, config) != "" {
+		return candidates.Candidate{}, false
+	}
+	workspace, err := s.matmul.Check(&algo)
+	if err != nil || workspace > s.maxWorkspace {
+		return candidates.Candidate{}, false
+	}
+	return newCandidate(algo, config), true
 }

@@ -45,6 +45,6 @@ func open(config family.Config) (family.Provider, error) {
 	if err != nil {
 		return family.Provider{}, err
 	}
-	p := provider{handle: handle, gpu: config.GPU.Properties(), workspace: min(lt.Workspace, config.MaxWorkspace)}
+	p := provider{handle: handle, gpu: config.GPU.Properties(), maxWorkspace: min(lt.Workspace, config.MaxWorkspace)}
 	return family.Provider{Offer: p.offer, Build: p.build, Close: handle.Close, LibraryVersion: handle.Version()}, nil
 }
