@@ -111,7 +111,7 @@ func (p *provider) build(shape gemm.Shape, candidate candidates.Candidate) (cand
 	// The order of the tiles matters only if they do not all run at once.
 	if tiling(k, 1).Blocks(shape) > p.gpu.Properties().Multiprocessors {
 		kernel.Neighbours = func(most int) []candidates.Candidate {
-			all := candidatesOf(c.reordered()...)
+			all := candidatesOf(c.tileOrders()...)
 			return all[:min(len(all), most)]
 		}
 	}

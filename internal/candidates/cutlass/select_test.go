@@ -13,19 +13,25 @@ import (
 	"github.com/gemmtune/gemmtune/sm"
 )
 
-// offered returns the offers for a shape on a GPU of 100 multiprocessors.
+// offered returns the offers for a shape on a GPU with 100 SMs.
 func offered(t *testing.T, capability, key string) []candidates.Candidate {
+	t.Helper()
 	c, err := sm.Parse(capability)
 	testkit.OK(t, err)
 	shape, err := gemm.Parse(key)
 	testkit.OK(t, err)
 	catalog, err := kernels.Catalog(c.Tier())
 	testkit.OK(t, err)
-	return offers(catalog, shape.Canonical(), cuda.Properties{Capability: c, Multiprocessors: 100, SharedBytes: c.SharedBytes()})
+
+	gpu := cuda.Properties{Capability: c, Multiprocessors: 100, SharedBytes: c.SharedBytes()}
+	return offers(catalog, shape.Canonical(), gpu)
 }
 
-func TestAKernelThatIsLeftOutSaysWhy(t *testing.T) {
-	const large = "sm80_bf16_nt_mma_128x256x64_w64x64_s3"
+func TestADeclinedKernelGivesItsReason(t *testing.T) {
+	const (
+		large = "sm80_bf16_nt_mma_128x256x64_w64x64_s3"
+		tma   = "sm90_bf16_nt_pingpong_64x128x64"
+	)
 	for _, test := range []struct{ capability, shape, name, reason string }{
 		{"8.0", "512x512x512:nt", large, ""},
 		{"10.0", "512x512x512:nt", large, ""},
@@ -34,8 +40,8 @@ func TestAKernelThatIsLeftOutSaysWhy(t *testing.T) {
 		{"8.0", "512x512x512:nt:out=f32", large, "it has no f32 output"},
 		{"8.0", "512x512x512:nt:ldb=513", large, "the rows of B do not start on multiples of 16 bytes"},
 		{"8.0", "512x511x512:nt:ldc=512", large, "the rows of C do not end on multiples of 16 bytes"},
-		{"9.0", "512x512x511:nt:lda=512:ldb=512", "sm90_bf16_nt_pingpong_64x128x64", ""},
-		{"9.0", "512x511x512:nt:ldc=512", "sm90_bf16_nt_pingpong_64x128x64", "the rows of C do not end on multiples of 16 bytes"},
+		{"9.0", "512x512x511:nt:lda=512:ldb=512", tma, ""},
+		{"9.0", "512x511x512:nt:ldc=512", tma, "the rows of C do not end on multiples of 16 bytes"},
 		{"8.0", "2147483648x8x8:nt", large, "its dimensions run from 1 to 2147482623"},
 		{"9.0", "65x512x512:nt", "sm90_bf16_nt_swap_pingpong_64x16x256", "it is for M up to 64"},
 		{"9.0", "511x511x511:tf32", "sm90_f32_nn_simt_128x128x8_w32x64_s4", ""},
@@ -58,9 +64,14 @@ func TestEveryGPUFromAmpereOnHasAGeneralKernel(t *testing.T) {
 	}
 }
 
-func TestAfterTheGeneralKernelComeThoseThatFitTheShape(t *testing.T) {
-	for shape, want := range map[string]string{"16x6400x4096:nt": "swap_pingpong_64x16x256", "1280x1920x4096:nt": "coop_128x192x64_c2x1"} {
-		if all := offered(t, "9.0", shape); all[0].Name != "sm90_bf16_nt_pingpong_128x128x64_c2x1" || all[1].Name != "sm90_bf16_nt_"+want {
+func TestTheGeneralKernelComesFirstAndTheBestModelledSecond(t *testing.T) {
+	const general = "sm90_bf16_nt_pingpong_128x128x64_c2x1"
+	for shape, second := range map[string]string{
+		"16x6400x4096:nt":   "sm90_bf16_nt_swap_pingpong_64x16x256",
+		"1280x1920x4096:nt": "sm90_bf16_nt_coop_128x192x64_c2x1",
+	} {
+		all := offered(t, "9.0", shape)
+		if all[0].Name != general || all[1].Name != second {
 			t.Errorf("%s: got %+v", shape, all)
 		}
 	}
@@ -69,14 +80,14 @@ func TestAfterTheGeneralKernelComeThoseThatFitTheShape(t *testing.T) {
 func TestKIsSplitOnlyToFillAnIdleGPU(t *testing.T) {
 	const kernel = "sm86_bf16_nt_mma_128x128x32_w64x32_s5"
 	for shape, want := range map[string][]string{
-		"256x640x16384":   {"10", "20"}, // ten tiles
-		"256x640x1024":    {"4"},        // more would be too short
+		"256x640x16384":   {"10", "20"}, // ten tiles, for 100 SMs
+		"256x640x1024":    {"4"},        // more splits would each be too short
 		"256x640x256":     nil,
 		"4096x4096x16384": nil,
 	} {
 		var got []string
 		for _, offer := range offered(t, "8.6", shape+":nt") {
-			if count, split := strings.CutPrefix(offer.Name, kernel+"_split"); split {
+			if count, isSplit := strings.CutPrefix(offer.Name, kernel+"_split"); isSplit {
 				got = append(got, count)
 			}
 		}
@@ -86,14 +97,21 @@ func TestKIsSplitOnlyToFillAnIdleGPU(t *testing.T) {
 	}
 }
 
-func TestAChoiceIsSpeltAndReadBack(t *testing.T) {
-	from := choice{kernel: "sm90_x_c2x1", splits: 3, swizzle: 1, pdl: true}
-	all := append(from.reordered(), from, choice{kernel: "sm90_x", splits: 1, swizzle: 1})
+func TestAChoiceIsParsedBackFromItsName(t *testing.T) {
+	plain := choice{kernel: "sm90_x", splits: 1, swizzle: 1}
+	withOptions := choice{kernel: "sm90_x_c2x1", splits: 3, swizzle: 1, pdl: true}
+	all := append(withOptions.tileOrders(), withOptions, plain)
 	for i, c := range all {
-		if parse(c.String()) != c || slices.Contains(all[:i], c) {
-			t.Errorf("%+v is read as %+v, or is there twice", c, parse(c.String()))
+		if got := parse(c.String()); got != c {
+			t.Errorf("%#v is parsed as %#v", c, got)
+		}
+		if slices.Contains(all[:i], c) {
+			t.Errorf("%v is listed twice", c)
 		}
 	}
+}
+
+func TestAnInvalidSuffixStaysInTheKernelsName(t *testing.T) {
 	if got := parse("sm90_x_split0_swizzle3"); got.kernel != "sm90_x_split0_swizzle3" {
 		t.Errorf("got %+v", got)
 	}
@@ -108,7 +126,13 @@ func TestAnEditedSourceMattersOnlyToTheShapesOfItsKernels(t *testing.T) {
 			catalog[i].Version = "edited"
 		}
 	}
-	for key, want := range map[string]bool{"64x64x64:bf16:nt": true, "64x63x64:f16:nn": true, "64x64x64:f32:nt": false, "64x64x64:tf32:nn": false} {
+
+	for key, want := range map[string]bool{
+		"64x64x64:bf16:nt": true,
+		"64x63x64:f16:nn":  true,
+		"64x64x64:f32:nt":  false,
+		"64x64x64:tf32:nn": false,
+	} {
 		shape, err := gemm.Parse(key)
 		testkit.OK(t, err)
 		if got := sourcesUnchanged(catalog, shape, "old sm80.cuh+old sm90.cuh"); got != want {

@@ -113,7 +113,7 @@ func (p provider) build(shape gemm.Shape, candidate candidates.Candidate) (candi
 			others := p.gpu.neighbours(shape, c)
 			return candidatesOf(others[:min(len(others), most)])
 		},
-		Overlapped: candidatesOf(p.gpu.overlapped(c)),
+		Overlapped: candidatesOf(p.gpu.withPDL(c)),
 	}, nil
 }
 

@@ -1,0 +1,117 @@
+package cpu
+
+import (
+	"math"
+
+	"gonum.org/v1/gonum/blas"
+	"gonum.org/v1/gonum/blas/gonum"
+
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/element"
+)
+
+// method is one way to multiply FP32 matrices on the CPU.
+type method struct {
+	name string
+	// multiply adds a·b to c. All three are row-major and have no padding: a is m×k, b is k×n and c is m×n.
+	multiply func(m, n, k int, a, b, c []float32)
+	// wantsTransB says that multiply takes b transposed, as n×k.
+	wantsTransB bool
+}
+
+// methods are the family's candidates, in the order in which they are offered.
+var methods = []method{
+	{name: "gonum", multiply: multiplyBySgemm},
+	{name: "axpy", multiply: multiplyByAxpy},
+	{name: "dot", multiply: multiplyByDot, wantsTransB: true},
+}
+
+func multiplyBySgemm(m, n, k int, a, b, c []float32) {
+	const alpha, beta = 1, 1
+	gonum.Implementation{}.Sgemm(blas.NoTrans, blas.NoTrans, m, n, k, alpha, a, k, b, n, beta, c, n)
+}
+
+// multiplyByAxpy adds a multiple of each row of b to each row of c.
+func multiplyByAxpy(m, n, k int, a, b, c []float32) {
+	for i := range m {
+		rowOfA := a[i*k:][:k]
+		for p, factor := range rowOfA {
+			gonum.Implementation{}.Saxpy(n, factor, b[p*n:], 1, c[i*n:], 1)
+		}
+	}
+}
+
+// multiplyByDot adds to each element of c the dot product of a row of a and a row of the transposed b.
+func multiplyByDot(m, n, k int, a, b, c []float32) {
+	for i := range m {
+		for j := range n {
+			c[i*n+j] += gonum.Implementation{}.Sdot(k, a[i*k:], 1, b[j*k:], 1)
+		}
+	}
+}
+
+// run computes a whole GEMM. For each matrix of the batch, it converts A and B to FP32, multiplies them, and
+// applies the epilogue.
+func (m method) run(s gemm.Shape, o device.Operands) {
+	bias := packAsF32(o.Bias, s.Bias(), 0, false)
+	for batch := range s.C().Batch {
+		product := make([]float32, s.M*s.N)
+		if s.K > 0 {
+			a := packAsF32(o.A, s.A(), batch, s.TransA)
+			b := packAsF32(o.B, s.B(), batch, s.TransB != m.wantsTransB)
+			m.multiply(s.M, s.N, s.K, a, b, product)
+		}
+		storeResult(s, o, batch, product, bias)
+	}
+}
+
+// packAsF32 returns one matrix of a batch as FP32 with no padding, and transposes it if asked to.
+func packAsF32(b device.Buffer, l gemm.Layout, batch int, transpose bool) []float32 {
+	rowStep, colStep := l.Cols, 1
+	if transpose {
+		rowStep, colStep = 1, l.Rows
+	}
+
+	data := b.Bytes()
+	packed := make([]float32, l.Rows*l.Cols)
+	for row := range l.Rows {
+		for col := range l.Cols {
+			packed[row*rowStep+col*colStep] = element.Load(l.Type, data, batch*l.Stride+row*l.LD+col)
+		}
+	}
+	return packed
+}
+
+// storeResult sets one matrix of C to activation(alpha·product + beta·C + bias).
+func storeResult(s gemm.Shape, o device.Operands, batch int, product, bias []float32) {
+	layout := s.C()
+	data := o.C.Bytes()
+	for i, x := range product {
+		row, col := i/s.N, i%s.N
+		index := batch*layout.Stride + row*layout.LD + col
+
+		x *= o.Alpha()
+		if o.Beta() != 0 {
+			x += o.Beta() * element.Load(layout.Type, data, index)
+		}
+		if s.Epilogue.HasBias() {
+			x += bias[col]
+		}
+		element.Store(layout.Type, data, index, activate(s.Epilogue, x))
+	}
+}
+
+// activate applies an epilogue's activation to x. GELU is its tanh approximation.
+func activate(e gemm.Epilogue, x float32) float32 {
+	switch e.Activation() {
+	case gemm.ReLU:
+		return max(x, 0)
+	case gemm.GELU:
+		const cubicCoefficient = 0.044715
+		inner := math.Sqrt(2/math.Pi) * float64(x+cubicCoefficient*x*x*x)
+		return 0.5 * x * float32(1+math.Tanh(inner))
+	default:
+		return x
+	}
+}
