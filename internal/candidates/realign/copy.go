@@ -13,57 +13,91 @@ import (
 var source string
 
 func recipes() []kernels.Recipe {
-	return []kernels.Recipe{kernels.Fatbin{Name: name, Source: source, Archs: kernels.AllArchs}.Recipe()}
+	fatbin := kernels.Fatbin{Name: name, Source: source, Archs: kernels.AllArchs}
+	return []kernels.Recipe{fatbin.Recipe()}
 }
 
-// These match realign.cu.
+// These constants must agree with realign.cu, whose kernel copies 16-bit units whatever the element type is.
 const (
-	threads     = 256
-	vectorsEach = 2 // that a thread copies
-	unitBytes   = 2
-	maxMoves    = 4 // in one launch
+	threadsPerBlock   = 256
+	vectorsPerThread  = 2
+	unitBytes         = 2
+	unitsPerVector    = vectorBytes / unitBytes
+	maxMovesPerLaunch = 4
 )
 
-// copyParam mirrors the struct in realign.cu. Its counts fit, because one side of a copy is scratch.
+// move describes the copy of one operand. If the destination has more rows or columns than the source, the extra
+// elements become zero. If it has fewer, the rest of the source is left out.
+type move struct {
+	from, to             device.Buffer
+	fromLayout, toLayout gemm.Layout
+}
+
+// reversed returns the move that copies the other way.
+func (m move) reversed() move {
+	return move{from: m.to, fromLayout: m.toLayout, to: m.from, toLayout: m.fromLayout}
+}
+
+// copyFunc enqueues up to maxMovesPerLaunch moves on a stream. Tests supply one that runs on the host.
+type copyFunc func(*device.Stream, []move) error
+
+// copyParam mirrors the struct Copy in realign.cu, which documents its fields. The counts fit in 32 bits, because
+// one side of every copy is scratch, whose size is bounded.
 type copyParam struct {
 	from, to                        kernels.Matrix
 	span                            int64
 	rowVectors, vectors, firstBlock uint32
 }
 
-// newCopyFunc returns a function that makes several moves in one launch of realign.cu's kernel.
+// newCopyFunc returns a function that makes all of its moves in one launch of realign.cu's kernel. Each move gets
+// its own run of thread blocks.
 func newCopyFunc(module *cuda.Module) (copyFunc, error) {
-	kernel, err := cuda.FindKernel[[maxMoves]copyParam](module, "realign")
+	kernel, err := cuda.FindKernel[[maxMovesPerLaunch]copyParam](module, "realign")
 	if err != nil {
 		return nil, err
 	}
+
 	return func(stream *device.Stream, moves []move) error {
-		var params [maxMoves]copyParam
+		var params [maxMovesPerLaunch]copyParam
 		blocks := 0
 		for i, m := range moves {
 			params[i] = m.param(blocks)
-			blocks += ceilDiv(int(params[i].vectors), threads*vectorsEach)
+			blocks += ceilDiv(int(params[i].vectors), threadsPerBlock*vectorsPerThread)
 		}
-		return kernel.Launch(stream, cuda.Grid{Blocks: blocks, Threads: threads}, params)
+		return kernel.Launch(stream, cuda.Grid{Blocks: blocks, Threads: threadsPerBlock}, params)
 	}, nil
 }
 
+// param returns the kernel's parameter for a move whose thread blocks start at firstBlock.
 func (m move) param(firstBlock int) copyParam {
 	from, to := inUnits(m.fromLayout), inUnits(m.toLayout)
-	rowVectors := ceilDiv(to.Cols, vector)
-	if (int(m.to.Addr()/unitBytes)|to.LD|to.Stride)%vector != 0 {
-		rowVectors++ // a row may start inside one
+
+	// A row of the destination that starts inside a vector can touch one more vector than its length needs.
+	rowVectors := ceilDiv(to.Cols, unitsPerVector)
+	firstUnit := m.to.Addr() / unitBytes
+	if firstUnit%unitsPerVector != 0 || !rowsStartAligned(to) {
+		rowVectors++
 	}
+
 	return copyParam{
-		kernels.NewMatrix(m.from, from), kernels.NewMatrix(m.to, to), int64(from.Span()),
-		uint32(rowVectors), uint32(rowVectors * to.Rows * to.Batch), uint32(firstBlock),
+		from:       kernels.NewMatrix(m.from, from),
+		to:         kernels.NewMatrix(m.to, to),
+		span:       int64(from.Span()),
+		rowVectors: uint32(rowVectors),
+		vectors:    uint32(rowVectors * to.Rows * to.Batch),
+		firstBlock: uint32(firstBlock),
 	}
 }
 
-// inUnits returns a layout in 16-bit elements, with a broadcast matrix only once.
+// inUnits returns a layout as the kernel sees it, in 16-bit units. A broadcast matrix becomes a batch of one, so
+// that it is copied only once.
 func inUnits(l gemm.Layout) gemm.Layout {
-	each := l.Type.Size() / unitBytes
-	if l.Type, l.Cols, l.LD, l.Stride = gemm.F16, l.Cols*each, l.LD*each, l.Stride*each; l.Stride == 0 {
+	unitsPerElement := l.Type.Size() / unitBytes
+	l.Type = gemm.F16 // any 16-bit type would do
+	l.Cols *= unitsPerElement
+	l.LD *= unitsPerElement
+	l.Stride *= unitsPerElement
+	if l.Stride == 0 {
 		l.Batch = 1
 	}
 	return l

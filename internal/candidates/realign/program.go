@@ -11,113 +11,161 @@ import (
 	"github.com/gemmtune/gemmtune/internal/operand"
 )
 
-// move is a copy of a matrix. What the destination has beyond the source becomes zero.
-type move struct {
-	from, to             device.Buffer
-	fromLayout, toLayout gemm.Layout
-}
-
-type copyFunc func(*device.Stream, []move) error
-
-// program is a scheme made ready to launch.
+// program is a scheme that is ready to launch. It holds everything that does not depend on the operands'
+// addresses, and never changes once it is made.
 type program struct {
-	copy    copyFunc
-	copied  [operand.Count]bool
-	regions [operand.Count + 1]int
-	steps   []step
-	inner   []candidates.Kernel // one for each size of piece
+	copy          copyFunc
+	copied        [operand.Count]bool    // see [scheme.copied]
+	scratchBounds [operand.Count + 1]int // see [scheme.scratchBounds]
+	innerKernels  []candidates.Kernel    // one for each size of piece
+	steps         []step                 // one for each piece
 }
 
-// step computes one piece.
+// step holds what a launch needs to compute one piece. Each array has an entry for each operand.
 type step struct {
-	offsets      [operand.Count]int
+	// offsets are the bytes from the start of the caller's operands to the piece.
+	offsets [operand.Count]int
+	// outer are the piece's layouts in the caller's operands, and inner are those that the inner kernel sees.
 	outer, inner [operand.Count]gemm.Layout
-	fresh        [operand.Count]bool // whether scratch does not hold that operand from the step before
-	launch       candidates.LaunchFunc
+	// sameAsPrevious says that the previous step used the same part of an operand, so a copy is still in scratch.
+	sameAsPrevious [operand.Count]bool
+	launchInner    candidates.LaunchFunc
 }
 
-// newProgram returns a program that must be closed, even with an error.
-func newProgram(s scheme, copier copyFunc, build func(gemm.Shape) (candidates.Kernel, error)) (*program, error) {
-	p := &program{copy: copier, copied: s.copied(), regions: s.regions()}
-	var sizes []extent
-	for at, size := range s.pieces() {
-		if !slices.Contains(sizes, size) {
-			k, err := build(s.inner(size))
-			if err != nil {
-				return p, err
+// buildFunc builds the inner kernel for the aligned shape of a piece.
+type buildFunc func(gemm.Shape) (candidates.Kernel, error)
+
+// newProgram builds a scheme's inner kernels, and works out its steps.
+func newProgram(s scheme, copier copyFunc, build buildFunc) (*program, error) {
+	p := &program{copy: copier, copied: s.copied(), scratchBounds: s.scratchBounds()}
+	var builtSizes []extent // the size of piece for each of p.innerKernels
+	for start, size := range s.pieces() {
+		if !slices.Contains(builtSizes, size) {
+			if err := p.addInnerKernel(build, s.innerShape(size)); err != nil {
+				return nil, errors.Join(err, p.close())
 			}
-			if sizes, p.inner = append(sizes, size), append(p.inner, k); k.Alignment > vectorBytes {
-				return p, fmt.Errorf("%w: the inner kernel needs %d-byte alignment", candidates.ErrUnsupported, k.Alignment)
-			}
+			builtSizes = append(builtSizes, size)
 		}
-		next := step{offsets: s.offsets(at), outer: operand.Layouts(s.outer(size)), inner: operand.Layouts(s.inner(size))}
-		next.launch = p.inner[slices.Index(sizes, size)].Launch
-		for i := range operand.Count {
-			next.fresh[i] = len(p.steps) == 0 || !p.steps[len(p.steps)-1].sharesWith(next, i)
-		}
-		p.steps = append(p.steps, next)
+
+		inner := p.innerKernels[slices.Index(builtSizes, size)]
+		p.addStep(step{
+			offsets:     s.operandOffsets(start),
+			outer:       operand.Layouts(s.outerShape(size)),
+			inner:       operand.Layouts(s.innerShape(size)),
+			launchInner: inner.Launch,
+		})
 	}
 	return p, nil
 }
 
-func (s step) sharesWith(next step, i int) bool {
-	return s.offsets[i] == next.offsets[i] && s.outer[i] == next.outer[i]
+// addInnerKernel builds the inner kernel for a shape, and checks that it needs no more alignment than a piece
+// has.
+func (p *program) addInnerKernel(build buildFunc, shape gemm.Shape) error {
+	k, err := build(shape)
+	if err != nil {
+		return err
+	}
+	p.innerKernels = append(p.innerKernels, k) // before the check, so that close releases a refused kernel too
+	if k.Alignment > vectorBytes {
+		return fmt.Errorf("%w: the inner kernel needs %d-byte alignment", candidates.ErrUnsupported, k.Alignment)
+	}
+	return nil
 }
 
+// addStep appends a step, and notes which parts of the operands it shares with the step before.
+func (p *program) addStep(next step) {
+	if len(p.steps) > 0 {
+		previous := p.steps[len(p.steps)-1]
+		for i := range operand.Count {
+			next.sameAsPrevious[i] = next.offsets[i] == previous.offsets[i] && next.outer[i] == previous.outer[i]
+		}
+	}
+	p.steps = append(p.steps, next)
+}
+
+// kernel returns the program as a kernel, whose workspace holds the scratch and then the inner kernel's
+// workspace.
 func (p *program) kernel() candidates.Kernel {
 	k := candidates.Kernel{Launch: p.launch, Close: p.close}
-	for _, inner := range p.inner {
-		k.Workspace = max(k.Workspace, p.regions[operand.Count]+inner.Workspace)
+	for _, inner := range p.innerKernels {
+		k.Workspace = max(k.Workspace, p.scratchBytes()+inner.Workspace)
 	}
+
+	// An operand that is not copied goes straight to the inner kernel, so the caller must align it.
 	for i, l := range p.steps[0].outer {
-		if l.Rows > 0 && !p.copied[i] {
+		if used := l.Rows > 0; used && !p.copied[i] {
 			k.Alignment = vectorBytes
 		}
 	}
 	return k
 }
 
-func (p *program) close() (err error) {
-	for _, k := range p.inner {
+func (p *program) scratchBytes() int { return p.scratchBounds[operand.Count] }
+
+// close releases the inner kernels.
+func (p *program) close() error {
+	var err error
+	for _, k := range p.innerKernels {
 		err = errors.Join(err, k.Release())
 	}
 	return err
 }
 
+// launch enqueues the whole GEMM, one piece after another. The pieces can share the scratch because they are
+// all on one stream.
 func (p *program) launch(stream *device.Stream, o device.Operands, workspace device.Buffer) error {
 	for i := range p.steps {
-		err := p.run(&p.steps[i], stream, o, workspace)
+		err := p.launchStep(&p.steps[i], stream, o, workspace)
 		if i > 0 && errors.Is(err, candidates.ErrRefused) {
-			return errors.New(err.Error()) // no refusal, since C has been written
-		} else if err != nil {
+			// ErrRefused would let another kernel take over, but the earlier pieces have already written to C.
+			// Keep only the error's text.
+			return errors.New(err.Error())
+		}
+		if err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (p *program) run(s *step, stream *device.Stream, o device.Operands, workspace device.Buffer) error {
-	var moves []move
-	var back move
+// launchStep enqueues one piece: the copies into scratch, the inner kernel, and the copy of C back out of
+// scratch.
+func (p *program) launchStep(s *step, stream *device.Stream, o device.Operands, workspace device.Buffer) error {
+	// Point each operand of o at what the inner kernel will use: the piece's part of it, or that part's scratch.
+	var copiesIn []move
+	var copyOut move
 	for i, buffer := range operand.Buffers(&o) {
-		if *buffer = buffer.Slice(s.offsets[i], s.offsets[i]+s.outer[i].Bytes()); !p.copied[i] {
+		part := buffer.Slice(s.offsets[i], s.offsets[i]+s.outer[i].Bytes())
+		if !p.copied[i] {
+			*buffer = part
 			continue
 		}
-		in := move{*buffer, workspace.Slice(p.regions[i], p.regions[i+1]), s.outer[i], s.inner[i]}
-		if *buffer = in.to; i == operand.C {
-			back = move{in.to, in.from, in.toLayout, in.fromLayout}
+		scratch := workspace.Slice(p.scratchBounds[i], p.scratchBounds[i+1])
+		*buffer = scratch
+
+		copyIn := move{from: part, fromLayout: s.outer[i], to: scratch, toLayout: s.inner[i]}
+		isRead := i != operand.C || o.Beta() != 0
+		if isRead && !s.sameAsPrevious[i] {
+			copiesIn = append(copiesIn, copyIn)
 		}
-		if s.fresh[i] && (i != operand.C || o.Beta() != 0) {
-			moves = append(moves, in)
+		if i == operand.C {
+			copyOut = copyIn.reversed()
 		}
 	}
-	if len(moves) > 0 {
-		if err := p.copy(stream, moves); err != nil {
+
+	if len(copiesIn) > 0 {
+		if err := p.copy(stream, copiesIn); err != nil {
 			return err
 		}
 	}
-	if err := s.launch(stream, o, workspace.Slice(p.regions[operand.Count], workspace.Len())); err != nil || !p.copied[operand.C] {
+
+	innerWorkspace := workspace.Slice(p.scratchBytes(), workspace.Len())
+	if err := s.launchInner(stream, o, innerWorkspace); err != nil {
 		return err
 	}
-	return p.copy(stream, []move{back})
+
+	if p.copied[operand.C] {
+		return p.copy(stream, []move{copyOut})
+	}
+	return nil
 }

@@ -1,15 +1,22 @@
-// Package realign offers other families' kernels for shapes whose rows are not 16-byte aligned, where
-// tensor cores would otherwise be fed an element at a time.
+// Package realign offers other families' kernels for shapes whose rows are not 16-byte aligned. Without it, the
+// tensor cores would be fed one element at a time.
 //
-// It copies the operands that need it to aligned scratch, runs an aligned kernel, and copies C back if
-// that was one. A large GEMM goes a piece at a time, so its scratch is bounded.
+// A candidate wraps another family's candidate, which is called the inner one. A launch takes three steps:
+//
+//  1. It copies the operands that need it into aligned scratch memory, which is part of the workspace.
+//  2. It runs the inner kernel on those copies, and on the other operands where they lie.
+//  3. If C was one of the copies, it copies the result back.
+//
+// A large GEMM is cut into pieces so that its scratch is bounded, and each piece takes those steps in turn.
+//
+// A [mode] says which operands are copied, and a [scheme] adds the shape and the size of its pieces. A
+// [program] is a scheme whose inner kernels have been built, and it is what a launch runs.
 package realign
 
 import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/gemm"
@@ -17,28 +24,22 @@ import (
 	"github.com/gemmtune/gemmtune/internal/kernels"
 )
 
-const (
-	// maxScratch leaves the pieces of the largest GEMMs enough tiles to fill a GPU.
-	maxScratch = 512 << 20
-	// minPiece is the least scratch whose copying outweighs the launches of a piece.
-	minPiece = 8 << 20
-	// searchedPieces is the most that a search cuts a GEMM into. More seldom fill the GPU.
-	searchedPieces = 16
-)
+// maxScratch is the most bytes of scratch that a candidate uses. It is enough for each piece of even the largest
+// GEMMs to have the tiles to fill a GPU.
+const maxScratch = 512 << 20
 
-// racedModes are the modes whose candidates race, the one that copies less first.
-var racedModes = []mode{starts, ends}
-
-// scratchLimit leaves a quarter of the workspace for the inner kernel.
+// scratchLimit returns the most bytes of scratch on a target. It leaves a quarter of the workspace to the
+// inner kernel.
 func scratchLimit(target family.Target) int {
 	return min(maxScratch, target.MaxWorkspace-target.MaxWorkspace/4)
 }
 
+// provider is the family, opened on one GPU.
 type provider struct {
-	copy       copyFunc
-	inner      []candidates.Family
-	limit      int // the most bytes of scratch
-	cacheBytes int
+	copy          copyFunc
+	innerFamilies []candidates.Family
+	scratchLimit  int // in bytes
+	cacheBytes    int // the size of the L2 cache
 }
 
 func open(config family.Config) (family.Provider, error) {
@@ -50,113 +51,122 @@ func open(config family.Config) (family.Provider, error) {
 	if err != nil {
 		return family.Provider{}, errors.Join(err, module.Close())
 	}
+
 	p := &provider{
-		copy:       copyOnGPU,
-		inner:      slices.Clone(config.Earlier),
-		limit:      scratchLimit(config.Target),
-		cacheBytes: config.GPU.Info().CacheBytes,
+		copy:          copyOnGPU,
+		innerFamilies: slices.Clone(config.Earlier),
+		scratchLimit:  scratchLimit(config.Target),
+		cacheBytes:    config.GPU.Info().CacheBytes,
 	}
 	return family.Provider{
 		Offer:             func(shape gemm.Shape) ([]candidates.Candidate, error) { return p.offer(shape, racedModes...) },
-		OfferAnyAlignment: func(shape gemm.Shape) ([]candidates.Candidate, error) { return p.offer(shape, every) },
+		OfferAnyAlignment: func(shape gemm.Shape) ([]candidates.Candidate, error) { return p.offer(shape, copyEverything) },
 		Build:             p.build,
 		Close:             module.Close,
 	}, nil
 }
 
-// offer wraps the other families' offers in each mode that would copy something.
-func (f *provider) offer(shape gemm.Shape, modes ...mode) (offers []candidates.Candidate, err error) {
-	offered := map[[2]string]bool{} // a kernel that takes the lesser mode need not race in the greater
-	place := map[string]int{}       // among those of its mode and family
+// offer wraps the inner families' candidates in each of the modes that would copy something. An inner
+// candidate is wrapped only in the first mode that suits it, because a later mode would copy more to run the
+// same kernel.
+func (p *provider) offer(shape gemm.Shape, modes ...mode) ([]candidates.Candidate, error) {
+	type innerID struct{ family, name string }
+	wrapped := map[innerID]bool{}
+
+	var lists [][]candidates.Candidate // one for each mode and inner family
 	for _, m := range modes {
-		s, found := fit(m, shape, f.limit)
+		s, fits := fit(m, shape, p.scratchLimit)
 		if !s.useful() {
 			continue
-		} else if !found {
-			offers = append(offers, candidates.Candidate{Name: string(m), Declined: fmt.Sprintf("%d bytes of scratch are too few", f.limit)})
+		}
+		if !fits {
+			reason := fmt.Sprintf("%d bytes of scratch are too few", p.scratchLimit)
+			lists = append(lists, []candidates.Candidate{{Name: string(m), Declined: reason}})
 			continue
 		}
-		for _, family := range f.inner {
-			inner, err := family.Offer(s.inner(s.typical()))
+
+		for _, inner := range p.innerFamilies {
+			innerOffers, err := inner.Offer(s.innerShape(s.typicalPiece()))
 			if err != nil {
-				return nil, fmt.Errorf("%s: %w", family.Name(), err)
+				return nil, fmt.Errorf("%s: %w", inner.Name(), err)
 			}
-			first := len(offers)
-			for _, c := range inner {
-				if key := [2]string{family.Name(), c.Name}; c.Declined == "" && !offered[key] {
-					offered[key], offers = true, append(offers, wrap(s, family.Name(), c))
-					place[offers[len(offers)-1].Name] = len(offers) - 1 - first
+			var list []candidates.Candidate
+			for _, c := range innerOffers {
+				id := innerID{family: inner.Name(), name: c.Name}
+				if c.Declined == "" && !wrapped[id] {
+					wrapped[id] = true
+					list = append(list, wrap(s, inner.Name(), c))
 				}
+			}
+			lists = append(lists, list)
+		}
+	}
+
+	// The lists take turns, so that even a race of the first few offers meets each mode and family.
+	return interleave(lists), nil
+}
+
+// interleave returns the first candidate of each list, then the second of each, and so on.
+func interleave(lists [][]candidates.Candidate) []candidates.Candidate {
+	longest := 0
+	for _, list := range lists {
+		longest = max(longest, len(list))
+	}
+
+	var all []candidates.Candidate
+	for i := range longest {
+		for _, list := range lists {
+			if i < len(list) {
+				all = append(all, list[i])
 			}
 		}
 	}
-	// The modes and families take turns, so that a short race meets each.
-	slices.SortStableFunc(offers, func(a, b candidates.Candidate) int { return place[a.Name] - place[b.Name] })
-	return offers, nil
+	return all
 }
 
-func (f *provider) build(shape gemm.Shape, c candidates.Candidate) (candidates.Kernel, error) {
-	s, err := f.parse(shape, c.Name)
+// build decodes a candidate's name into a scheme and an inner candidate, and returns the kernel that runs them.
+func (p *provider) build(shape gemm.Shape, c candidates.Candidate) (candidates.Kernel, error) {
+	s, err := parseScheme(c.Name, shape, p.scratchLimit)
 	if err != nil {
 		return candidates.Kernel{}, err
 	}
-	wrapped := traits(c.Name)
-	family := wrapped.InnerFamily
-	i := slices.IndexFunc(f.inner, func(f candidates.Family) bool { return f.Name() == family })
+	decoded := traits(c.Name)
+	familyName := decoded.InnerFamily
+	i := slices.IndexFunc(p.innerFamilies, func(f candidates.Family) bool { return f.Name() == familyName })
 	if i < 0 {
-		return candidates.Kernel{}, fmt.Errorf("%w: the family %s is missing", candidates.ErrUnsupported, family)
+		return candidates.Kernel{}, fmt.Errorf("%w: the family %s is missing", candidates.ErrUnsupported, familyName)
 	}
-	inner := candidates.Candidate{Name: wrapped.InnerName, Params: c.Params}
-	p, err := newProgram(s, f.copy, func(piece gemm.Shape) (candidates.Kernel, error) { return f.inner[i].Build(piece, inner) })
+
+	inner := candidates.Candidate{Name: decoded.InnerName, Params: c.Params}
+	buildInner := func(piece gemm.Shape) (candidates.Kernel, error) { return p.innerFamilies[i].Build(piece, inner) }
+	prog, err := newProgram(s, p.copy, buildInner)
 	if err != nil {
-		return candidates.Kernel{}, errors.Join(err, p.close())
+		return candidates.Kernel{}, err
 	}
-	k := p.kernel()
-	for _, c := range p.inner[0].Overlapped {
-		k.Overlapped = append(k.Overlapped, wrap(s, family, c))
-	}
-	k.Neighbours = func(most int) []candidates.Candidate {
-		var all []candidates.Candidate
-		if more := p.inner[0].Neighbours; more != nil {
-			for _, c := range more(most) {
-				all = append(all, wrap(s, family, c))
-			}
+
+	// The first piece has the full size, so its kernel supplies the related candidates for all of the pieces.
+	firstKernel := prog.innerKernels[0]
+	kernel := prog.kernel()
+	kernel.Overlapped = wrapAll(s, familyName, firstKernel.Overlapped)
+	kernel.Neighbours = func(most int) []candidates.Candidate {
+		var otherKernels, otherSizes []candidates.Candidate
+		if firstKernel.Neighbours != nil {
+			otherKernels = wrapAll(s, familyName, firstKernel.Neighbours(most))
 		}
-		for i, other := range f.otherPieces(s) {
-			all = slices.Insert(all, min(2*i+1, len(all)), wrap(other, family, inner))
+		for _, other := range s.otherPieceSizes(p.scratchLimit, p.cacheBytes) {
+			otherSizes = append(otherSizes, wrap(other, familyName, inner))
 		}
+		all := interleave([][]candidates.Candidate{otherKernels, otherSizes})
 		return all[:min(len(all), most)]
 	}
-	return k, nil
+	return kernel, nil
 }
 
-func (f *provider) parse(shape gemm.Shape, name string) (scheme, error) {
-	text, _, _ := strings.Cut(name, "+")
-	m, piece, _ := strings.Cut(text, "_")
-	s := scheme{mode(m), shape, extentOf(shape)}
-	_, _ = fmt.Sscanf(piece, "%dx%dx%d", &s.piece[0], &s.piece[1], &s.piece[2]) // a bad one does not spell the text again
-	wellSpelt := s.String() == text
-	for axis, whole := range extentOf(shape) {
-		s.piece[axis] = min(s.piece[axis], whole) // it may have won on a larger shape
-	}
-	if !wellSpelt || !s.valid() || shape.K == 0 || s.scratchBytes() == 0 || s.scratchBytes() > f.limit {
-		return s, fmt.Errorf("%w: it cannot be realigned as %q", candidates.ErrUnsupported, text)
-	}
-	return s, nil
-}
-
-// otherPieces returns schemes with a few more pieces, whose tiles may make whole waves, and ones whose
-// scratch stays in the cache.
-func (f *provider) otherPieces(s scheme) (all []scheme) {
-	var limits []int
-	for next := s; s.count() > 1 && len(limits) < 3; {
-		limits = append(limits, next.scratchBytes()-1)
-		next, _ = fit(s.mode, s.shape, next.scratchBytes()-1)
-	}
-	for _, limit := range append(limits, max(f.cacheBytes/2, minPiece), max(f.cacheBytes/4, minPiece)) {
-		if other, found := fit(s.mode, s.shape, min(limit, f.limit)); found && other != s && other.count() <= searchedPieces && !slices.Contains(all, other) {
-			all = append(all, other)
-		}
+// wrapAll calls [wrap] on each of an inner family's candidates.
+func wrapAll(s scheme, innerFamily string, inner []candidates.Candidate) []candidates.Candidate {
+	var all []candidates.Candidate
+	for _, c := range inner {
+		all = append(all, wrap(s, innerFamily, c))
 	}
 	return all
 }

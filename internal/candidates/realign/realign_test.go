@@ -3,7 +3,6 @@ package realign
 import (
 	"flag"
 	"os"
-	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
@@ -26,45 +25,55 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// copyOnHost does as realign.cu, a byte at a time.
+// copyOnHost is a [copyFunc] that does on the host what realign.cu does on a GPU.
 func copyOnHost(_ *device.Stream, moves []move) error {
 	for _, m := range moves {
-		from, to, size := m.fromLayout, m.toLayout, m.toLayout.Type.Size()
-		for line := range to.Batch * to.Rows {
-			batch, row := line/to.Rows, line%to.Rows
-			target := m.to.Bytes()[(batch*to.Stride+row*to.LD)*size:][:to.Cols*size]
-			if clear(target); row < from.Rows {
-				copy(target, m.from.Bytes()[(batch*from.Stride+row*from.LD)*size:][:from.Cols*size])
+		for batch := range m.toLayout.Batch {
+			for row := range m.toLayout.Rows {
+				destination := rowBytes(m.to, m.toLayout, batch, row)
+				clear(destination)
+				if row < m.fromLayout.Rows {
+					copy(destination, rowBytes(m.from, m.fromLayout, batch, row))
+				}
 			}
 		}
 	}
 	return nil
 }
 
-// picky is the CPU's family, but refuses rows that do not start aligned, or with wholeRows do not end so.
-type picky struct {
-	cpu       family.Provider
-	wholeRows bool
+// rowBytes returns one row of a matrix in host memory.
+func rowBytes(b device.Buffer, l gemm.Layout, batch, row int) []byte {
+	start := (batch*l.Stride + row*l.LD) * l.Type.Size()
+	return b.Bytes()[start:][:l.Cols*l.Type.Size()]
 }
 
-func (picky) Name() string    { return "cpu" }
-func (picky) Version() string { return "1" }
+// alignedOnly is an inner family that stands in for a GPU's fast kernels. It runs the first CPU candidate, but
+// only on rows that start on 16 bytes.
+type alignedOnly struct {
+	cpu              family.Provider
+	needsAlignedEnds bool // the rows must also end on 16 bytes
+}
 
-func (p picky) Offer(s gemm.Shape) ([]candidates.Candidate, error) {
+func (alignedOnly) Name() string    { return "cpu" }
+func (alignedOnly) Version() string { return "1" }
+
+func (a alignedOnly) Offer(s gemm.Shape) ([]candidates.Candidate, error) {
 	for _, l := range []gemm.Layout{s.A(), s.B(), s.C()} {
-		if (l.LD|l.Stride)*l.Type.Size()%16 != 0 || p.wholeRows && l.Cols*l.Type.Size()%16 != 0 {
+		startsAligned := (l.LD|l.Stride)*l.Type.Size()%16 == 0
+		endsAligned := l.Cols*l.Type.Size()%16 == 0
+		if !startsAligned || a.needsAlignedEnds && !endsAligned {
 			return nil, nil
 		}
 	}
-	offers, err := p.cpu.Offer(s)
+	offers, err := a.cpu.Offer(s)
 	return offers[:1], err
 }
 
-func (p picky) Build(s gemm.Shape, c candidates.Candidate) (candidates.Kernel, error) {
-	if offers, _ := p.Offer(s); len(offers) == 0 {
+func (a alignedOnly) Build(s gemm.Shape, c candidates.Candidate) (candidates.Kernel, error) {
+	if offers, _ := a.Offer(s); len(offers) == 0 {
 		return candidates.Kernel{}, candidates.ErrUnsupported
 	}
-	k, err := p.cpu.Build(s, c)
+	k, err := a.cpu.Build(s, c)
 	launch := k.Launch
 	k.Launch = func(stream *device.Stream, o device.Operands, workspace device.Buffer) error {
 		if o.Alignment() < 16 {
@@ -75,100 +84,158 @@ func (p picky) Build(s gemm.Shape, c candidates.Candidate) (candidates.Kernel, e
 	return k, err
 }
 
-func onHost(limit int, wholeRows bool) *provider {
+// hostProvider returns the family on the host device, with [alignedOnly] as its only inner family.
+func hostProvider(scratchLimit int, needsAlignedEnds bool) *provider {
 	onCPU, _ := cpu.Spec.Open(family.Config{}) // it cannot fail
-	return &provider{copy: copyOnHost, inner: []candidates.Family{picky{onCPU, wholeRows}}, limit: limit}
+	inner := alignedOnly{cpu: onCPU, needsAlignedEnds: needsAlignedEnds}
+	return &provider{copy: copyOnHost, innerFamilies: []candidates.Family{inner}, scratchLimit: scratchLimit}
 }
 
+// drawShape returns a small random shape, whose leading dimensions and batch strides are often misaligned.
 func drawShape(t *rapid.T) gemm.Shape {
 	upTo := func(most int) int { return rapid.IntRange(0, most).Draw(t, "n") }
+	oneOf := func(values ...int) int { return values[upTo(len(values)-1)] }
 	s := gemm.Shape{
-		M: 1 + upTo(40), N: 1 + upTo(40), K: 1 + upTo(20), Batch: 1 + upTo(3), Type: gemm.Type(1 + upTo(2)), Out: gemm.Type(upTo(1)) * gemm.F32,
-		TransA: upTo(1) == 1, TransB: upTo(1) == 1, Epilogue: gemm.Epilogue(upTo(2)),
+		M:        1 + upTo(40),
+		N:        1 + upTo(40),
+		K:        1 + upTo(20),
+		Batch:    1 + upTo(3),
+		Type:     gemm.Type(1 + upTo(2)),
+		Out:      gemm.Type(upTo(1)) * gemm.F32, // the default type, or FP32
+		TransA:   upTo(1) == 1,
+		TransB:   upTo(1) == 1,
+		Epilogue: gemm.Epilogue(upTo(2)),
 	}
-	ld := func(l gemm.Layout) int { return []int{0, l.Cols + 1, roundUp(l.Cols, 8)}[upTo(2)] }
-	s.LDA, s.LDB, s.LDC = ld(s.A()), ld(s.B()), ld(s.C())
-	stride := func(l gemm.Layout, most int) int { return []int{0, l.Stride + 3, gemm.Broadcast}[upTo(most)] }
-	s.StrideA, s.StrideB, s.StrideC = stride(s.A(), 2), stride(s.B(), 2), stride(s.C(), 1)
+
+	const packed = 0
+	drawLD := func(l gemm.Layout) int { return oneOf(packed, l.Cols+1, roundUp(l.Cols, 8)) }
+	s.LDA = drawLD(s.A())
+	s.LDB = drawLD(s.B())
+	s.LDC = drawLD(s.C())
+
+	s.StrideA = oneOf(packed, s.A().Stride+3, gemm.Broadcast)
+	s.StrideB = oneOf(packed, s.B().Stride+3, gemm.Broadcast)
+	s.StrideC = oneOf(packed, s.C().Stride+3)
 	return s.Canonical()
 }
 
-func TestAnyShapeIsRightInAnyPiecesWithinItsLimit(t *testing.T) {
-	stream, met := testkit.Stream(t, host.Open()), map[string]int{}
+func TestEveryOfferIsCorrectAndWithinTheScratchLimit(t *testing.T) {
+	stream := testkit.Stream(t, host.Open())
+	casesInMode := map[mode]int{}
+	casesCutAlong := map[axis]int{}
+
 	rapid.Check(t, func(r *rapid.T) {
-		shape, f := drawShape(r), onHost(1<<rapid.IntRange(11, 15).Draw(r, "limit"), rapid.Bool().Draw(r, "wholeRows"))
-		offers, err := f.offer(shape, rapid.SampledFrom([][]mode{{starts, ends}, {every}}).Draw(r, "modes")...)
+		shape := drawShape(r)
+		limit := 1 << rapid.IntRange(11, 15).Draw(r, "limit")
+		p := hostProvider(limit, rapid.Bool().Draw(r, "needsAlignedEnds"))
+		modes := rapid.SampledFrom([][]mode{{alignRowStarts, alignRowEnds}, {copyEverything}}).Draw(r, "modes")
+		offers, err := p.offer(shape, modes...)
 		ok(t, err)
-		for _, offer := range slices.DeleteFunc(offers, func(c candidates.Candidate) bool { return c.Declined != "" }) {
-			k, err := f.build(shape, offer)
+
+		for _, offer := range offers {
+			if offer.Declined != "" {
+				continue
+			}
+			k, err := p.build(shape, offer)
 			ok(t, err)
-			problem, workspace := testkit.NewProblem(shape), testkit.Alloc(t, stream, k.Workspace)
-			o := problem.Upload(t, stream, max(k.Alignment, 1), -1.5, float32(rapid.IntRange(0, 1).Draw(r, "beta")))
-			ok(t, stream.Fill(workspace, 0xff))
-			if err = k.Launch(stream, o, workspace); err == nil {
+
+			const alpha = -1.5
+			beta := float32(rapid.IntRange(0, 1).Draw(r, "beta"))
+			problem := testkit.NewProblem(shape)
+			workspace := testkit.Alloc(t, stream, k.Workspace)
+			o := problem.Upload(t, stream, max(k.Alignment, 1), alpha, beta)
+			ok(t, stream.Fill(workspace, 0xff)) // NaNs, which would show if padding were left unwritten
+
+			err = k.Launch(stream, o, workspace)
+			if err == nil {
 				_, err = problem.Verify(stream, o)
 			}
-			if err != nil || k.Workspace > f.limit {
+			if err != nil || k.Workspace > limit {
 				r.Fatalf("%v as %s, in %d bytes: %v", shape, offer.Name, k.Workspace, err)
 			}
-			s, _ := f.parse(shape, offer.Name)
-			met[string(s.mode)]++
-			for axis, name := range []string{"batch", "m", "n"} {
-				met[name] += min(extentOf(shape)[axis]-s.piece[axis], 1)
+
+			s, err := parseScheme(offer.Name, shape, limit)
+			ok(t, err)
+			casesInMode[s.mode]++
+			for a := range axisCount {
+				if s.piecesAlong(a) > 1 {
+					casesCutAlong[a]++
+				}
 			}
 		}
 	})
-	for _, kind := range []string{"starts", "ends", "every", "batch", "m", "n"} {
-		if met[kind] < 10 {
-			t.Errorf("too few cases of %s: %v", kind, met)
+
+	const minCases = 10
+	for _, m := range []mode{"starts", "ends", "every"} {
+		if casesInMode[m] < minCases {
+			t.Errorf("only %d cases were in the mode %s", casesInMode[m], m)
+		}
+	}
+	for a, name := range map[axis]string{axisBatch: "the batch", axisM: "M", axisN: "N"} {
+		if casesCutAlong[a] < minCases {
+			t.Errorf("only %d cases were cut along %s", casesCutAlong[a], name)
 		}
 	}
 }
 
 func parseShape(t *testing.T, key string) gemm.Shape {
+	t.Helper()
 	shape, err := gemm.Parse(key)
 	ok(t, err)
 	return shape.Canonical()
 }
 
-func TestOnlyWhatNeedsItIsCopied(t *testing.T) {
+func TestAModeCopiesOnlyTheOperandsThatNeedIt(t *testing.T) {
 	const a, b, bias, c = operand.A, operand.B, operand.Bias, operand.C
-	for key, want := range map[string][2][operand.Count]bool{
+	type copied = [operand.Count]bool
+	for key, want := range map[string]struct{ starts, ends copied }{
 		"64x64x64:nt":               {},
-		"64x1001x64:nt":             {{c: true}, {b: true, c: true}},
-		"64x64x1001:nn":             {{a: true}, {a: true, b: true}},
-		"61x64x1001:nt:lda=1008":    {{b: true}, {a: true, b: true}},
+		"64x1001x64:nt":             {starts: copied{c: true}, ends: copied{b: true, c: true}},
+		"64x64x1001:nn":             {starts: copied{a: true}, ends: copied{a: true, b: true}},
+		"61x64x1001:nt:lda=1008":    {starts: copied{b: true}, ends: copied{a: true, b: true}},
 		"64x64x1001:tn":             {},
-		"8x9x8:nt:epilogue=bias":    {{c: true}, {b: true, bias: true, c: true}},
-		"8x8x8:batch=2:stride_a=65": {{a: true}, {a: true}},
+		"8x9x8:nt:epilogue=bias":    {starts: copied{c: true}, ends: copied{b: true, bias: true, c: true}},
+		"8x8x8:batch=2:stride_a=65": {starts: copied{a: true}, ends: copied{a: true}},
 	} {
-		for i, m := range []mode{starts, ends} {
-			if got := (scheme{mode: m, shape: parseShape(t, key)}).copied(); got != want[i] {
-				t.Errorf("%s, %s: got %v", key, m, got)
-			}
+		shape := parseShape(t, key)
+		if got := alignRowStarts.copies(shape); got != want.starts {
+			t.Errorf("%s: aligning the rows' starts copies %v, want %v", key, got, want.starts)
+		}
+		if got := alignRowEnds.copies(shape); got != want.ends {
+			t.Errorf("%s: aligning the rows' ends copies %v, want %v", key, got, want.ends)
 		}
 	}
 }
 
-func TestAHugeOperandGoesInAFewEvenPieces(t *testing.T) {
-	s, found := fit(starts, parseShape(t, "20000x1024x40001:nn"), maxScratch)
-	if !found || s.piece != (extent{1, 5120, 1024}) {
-		t.Errorf("got %v", s)
+func TestAHugeOperandIsCutIntoAFewEvenPieces(t *testing.T) {
+	shape := parseShape(t, "20000x1024x40001:nn")
+	want := extent{axisBatch: 1, axisM: 5120, axisN: 1024}
+	if s, fits := fit(alignRowStarts, shape, maxScratch); !fits || s.piece != want {
+		t.Errorf("got %v, want pieces of %v", s, want)
 	}
-	if s, found = fit(starts, s.shape, 1<<20); found {
-		t.Errorf("%v has %d pieces", s, s.count())
+	if s, fits := fit(alignRowStarts, shape, 1<<20); fits {
+		t.Errorf("%v fits 1 MiB in %d pieces, want no scheme", s, s.pieceCount())
 	}
 }
 
-func TestAStoredNameIsNotTrusted(t *testing.T) {
-	for _, name := range []string{"", "sideways+cpu:x", "starts_1x12x99+cpu:x", "starts_1x0x99+cpu:x", "starts_0x8x99+cpu:x", "starts_1x8+cpu:x", "starts+gone:x"} {
-		_, err := onHost(maxScratch, false).build(parseShape(t, "99x99x99"), candidates.Candidate{Name: name})
+func TestAnInvalidStoredNameIsUnsupported(t *testing.T) {
+	p := hostProvider(maxScratch, false)
+	for _, name := range []string{
+		"",
+		"sideways+cpu:x",       // an unknown mode
+		"starts_1x12x99+cpu:x", // M is not cut at whole vectors
+		"starts_1x0x99+cpu:x",  // empty pieces
+		"starts_0x8x99+cpu:x",
+		"starts_1x8+cpu:x", // a side is missing
+		"starts+gone:x",    // an unknown family
+	} {
+		_, err := p.build(parseShape(t, "99x99x99"), candidates.Candidate{Name: name})
 		testkit.Is(t, err, candidates.ErrUnsupported)
 	}
 }
 
 func TestOneLaunchCanCopyEveryOperand(t *testing.T) {
-	if maxMoves < operand.Count {
-		t.Errorf("realign.cu makes %d copies, and there are %d operands", maxMoves, operand.Count)
+	if maxMovesPerLaunch < operand.Count {
+		t.Errorf("realign.cu makes %d copies, and there are %d operands", maxMovesPerLaunch, operand.Count)
 	}
 }

@@ -28,7 +28,7 @@ func innerShapes(target family.Target, shape gemm.Shape) []gemm.Shape {
 	var shapes []gemm.Shape
 	for _, m := range racedModes {
 		if s, fits := fit(m, shape, scratchLimit(target)); fits && s.useful() {
-			shapes = append(shapes, s.inner(s.typical()))
+			shapes = append(shapes, s.innerShape(s.typicalPiece()))
 		}
 	}
 	return shapes
