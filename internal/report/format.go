@@ -3,12 +3,9 @@ package report
 import (
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"strings"
 	"unicode"
-
-	"github.com/gemmtune/gemmtune/internal/candidates/registry"
 )
 
 const (
@@ -102,10 +99,4 @@ func sanitize(s string) string {
 		}
 		return r
 	}, s)
-}
-
-// symbol returns the number N of a family's plot symbol, whose outline is #fN in page.html and whose colour is .fN
-// in page.css. A built-in family has the same number on every page. The families that callers add all share 0.
-func symbol(family string) int {
-	return slices.Index(registry.Names(), family) + 1
 }

@@ -21,15 +21,15 @@ const (
 var templateFiles embed.FS
 
 var templateFuncs = template.FuncMap{
-	"count":      count,
-	"duration":   duration,
-	"longerTime": func(t Times) float64 { return max(t.Before, t.After) },
-	"percent":    percent,
-	"rate":       rate,
-	"ratio":      ratio,
-	"sanitize":   sanitize,
-	"shortCount": shortCount,
-	"symbol":     symbol,
+	"count":       count,
+	"duration":    duration,
+	"familyStyle": familyStyle,
+	"longerTime":  func(t Times) float64 { return max(t.Before, t.After) },
+	"percent":     percent,
+	"rate":        rate,
+	"ratio":       ratio,
+	"sanitize":    sanitize,
+	"shortCount":  shortCount,
 }
 
 var pageTemplate = template.Must(template.New("").Funcs(templateFuncs).ParseFS(templateFiles, "page.html", "page.css"))
