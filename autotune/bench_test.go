@@ -18,7 +18,8 @@ import (
 // BenchmarkHit sets a Dispatch that finds its plan in memory beside a lookup in a plain map.
 func BenchmarkHit(b *testing.B) {
 	const count = 64
-	e, plain := open(b, host.Open(), Options{}), map[gemm.Shape]*Plan{}
+	e := open(b, host.Open(), Options{})
+	plain := map[gemm.Shape]*Plan{}
 	for m := range count {
 		plan, err := e.DispatchUntimed(withM(small, 1+m))
 		ok(b, err)
@@ -27,8 +28,11 @@ func BenchmarkHit(b *testing.B) {
 		plain[withM(small, 1+m)] = plan
 	}
 	for name, find := range map[string]func(gemm.Shape) *Plan{
-		"Dispatch": func(s gemm.Shape) *Plan { plan, _ := e.Dispatch(s); return plan },
-		"map":      func(s gemm.Shape) *Plan { return plain[s] },
+		"Dispatch": func(s gemm.Shape) *Plan {
+			plan, _ := e.Dispatch(s)
+			return plan
+		},
+		"map": func(s gemm.Shape) *Plan { return plain[s] },
 	} {
 		b.Run(name, func(b *testing.B) {
 			b.ReportAllocs()
@@ -71,7 +75,8 @@ func benchmarkRun(b *testing.B, e *Engine, plan *Plan) {
 	ok(b, err)
 	defer kernel.Release()
 	stream := testkit.Stream(b, e.Device())
-	o, workspace := testkit.NewProblem(small).Upload(b, stream, 0, 1, 0), testkit.Alloc(b, stream, kernel.Workspace)
+	o := testkit.NewProblem(small).Upload(b, stream, 0, 1, 0)
+	workspace := testkit.Alloc(b, stream, kernel.Workspace)
 	var spent [2]time.Duration
 	for b.Loop() {
 		for i, launch := range []func() error{func() error { return plan.Run(stream, o) }, func() error { return kernel.Launch(stream, o, workspace) }} {
@@ -101,7 +106,8 @@ func BenchmarkOverrun(b *testing.B) {
 			b.Run(by+"="+limit.String(), func(b *testing.B) {
 				var worst time.Duration
 				for b.Loop() {
-					options, deadline := Options{Effort: Exhaustive}, limit
+					options := Options{Effort: Exhaustive}
+					deadline := limit
 					if by == "budget" {
 						options.Budget, deadline = limit, time.Hour
 					}

@@ -30,7 +30,10 @@ func TestEachLayerIsLookedInBeforeTheNext(t *testing.T) {
 	for i := range 5 {
 		var decisions []cache.Decision
 		for m := range i + 1 {
-			decisions = append(decisions, hostDecision(withM(small, 1<<m), func(d *cache.Decision) { d.Seconds, d.Date = float64(i), d.Date.AddDate(i, 0, 0) }))
+			decisions = append(decisions, hostDecision(withM(small, 1<<m), func(d *cache.Decision) {
+				d.Seconds = float64(i)
+				d.Date = d.Date.AddDate(i, 0, 0)
+			}))
 		}
 		paths = append(paths, database(t, decisions...))
 	}
@@ -67,7 +70,8 @@ func TestAnotherModelsDecisionServesOnlyItsAliases(t *testing.T) {
 }
 
 func TestABadDatabaseIsReportedOnceAndLeftAloneAndTheOthersServe(t *testing.T) {
-	bad, good := tempDB(t), database(t, hostDecision(small))
+	bad := tempDB(t)
+	good := database(t, hostDecision(small))
 	ok(t, os.WriteFile(bad, []byte("my notes"), 0o600))
 	var log bytes.Buffer
 	e, err := Open(Options{Device: device.Host, Effort: Quick, DB: bad, ReadOnly: []string{bad + ".missing", good}, Logger: new(zerolog.New(&log).Level(zerolog.WarnLevel))})
@@ -90,7 +94,8 @@ func TestWithNoHomeDecisionsAreKeptInMemory(t *testing.T) {
 	e, err := Open(Options{Device: device.Host, Effort: Quick, Logger: new(zerolog.New(&log))})
 	ok(t, err)
 	dispatch(t, e, small)
-	if ok(t, e.Close()); strings.Count(log.String(), "set GEMMTUNE_DB") != 1 {
+	ok(t, e.Close())
+	if strings.Count(log.String(), "set GEMMTUNE_DB") != 1 {
 		t.Errorf("the log is %s", &log)
 	}
 }
@@ -127,7 +132,8 @@ func TestAnExportServesANewProcessWithNoRaceAndTheSameBits(t *testing.T) {
 			fmt.Printf("%s%+v from %s\n", outputs(t, e, shapes), e.Stats(), dispatch(t, e, shapes[0]).Source())
 			return
 		}
-		e, dir := open(t, dev, Options{Effort: map[bool]Effort{true: Quick}[dev.Info().Address == device.Host]}), t.TempDir()
+		e := open(t, dev, Options{Effort: map[bool]Effort{true: Quick}[dev.Info().Address == device.Host]})
+		dir := t.TempDir()
 		for _, shape := range shapes {
 			d := settled(t, e, shape).Decision()
 			d.Method.Effort = Normal.String()

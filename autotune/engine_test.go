@@ -105,22 +105,28 @@ func (starved) Offer(gemm.Shape) ([]candidates.Candidate, error) { return nil, d
 func TestARaceThatAFamilyMissedForLackOfMemoryIsNotStored(t *testing.T) {
 	db := tempDB(t)
 	plan := dispatch(t, open(t, host.Open(), Options{DB: db, Families: []candidates.Family{starved{candidate("mine")}}}), small)
-	if testkit.Is(t, plan.Unsettled(), device.ErrOutOfMemory, "mine"); len(stored(t, db)) > 0 {
+	testkit.Is(t, plan.Unsettled(), device.ErrOutOfMemory, "mine")
+	if len(stored(t, db)) > 0 {
 		t.Error("it was stored")
 	}
 }
 
 func TestACallersWinnerIsRemembered(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
-		right, launches := correct(t, dev, small), 0
+		right := correct(t, dev, small)
+		launches := 0
 		options := Options{DB: tempDB(t), Exclude: registry.Names(), Families: []candidates.Family{
 			candidate("slow", right, delay(t, dev, 2*time.Millisecond)),
-			candidate("fast", right, func(*device.Stream, device.Operands) error { launches++; return nil }),
+			candidate("fast", right, func(*device.Stream, device.Operands) error {
+				launches++
+				return nil
+			}),
 		}}
 		dispatch(t, open(t, dev, options), small)
 		launches = 0
 		plan := dispatch(t, open(t, dev, options), small)
-		if multiply(t, plan, 0, 1, 0); plan.Source() != Cached || plan.Winner() != "fast" || launches != 1 {
+		multiply(t, plan, 0, 1, 0)
+		if plan.Source() != Cached || plan.Winner() != "fast" || launches != 1 {
 			t.Errorf("got %s from %s, launched %d times", plan.Winner(), plan.Source(), launches)
 		}
 	})
@@ -140,7 +146,8 @@ func TestABrokenCandidateIsRecordedAndTheRaceGoesOn(t *testing.T) {
 			t.Errorf("got %+v, want it failed because %q", got, reason)
 		}
 		verdicts, err := e.Check(t.Context(), small)
-		if ok(t, err); len(verdicts) != 4 || verdicts[0].Err != nil || verdicts[3].Err == nil {
+		ok(t, err)
+		if len(verdicts) != 4 || verdicts[0].Err != nil || verdicts[3].Err == nil {
 			t.Errorf("got the verdicts %v", verdicts)
 		}
 	}
@@ -211,7 +218,8 @@ func TestTheSharedEngineFollowsTheEnvironment(t *testing.T) {
 	t.Setenv("GEMMTUNE_DB", db)
 	for _, want := range []Source{Tuned, Cached} {
 		plan, err := Dispatch(small)
-		if ok(t, err); plan.Source() != want || len(stored(t, db)) != 1 {
+		ok(t, err)
+		if plan.Source() != want || len(stored(t, db)) != 1 {
 			t.Errorf("the source is %s, want %s", plan.Source(), want)
 		}
 		e, err := Shared()
@@ -251,7 +259,8 @@ func TestADatabaseThatCannotBeWrittenLosesNothing(t *testing.T) {
 		t.Errorf("Flush passed, or there were %d warnings", warnings)
 	}
 	ok(t, os.Remove(dir))
-	if ok(t, e.Flush()); len(stored(t, db)) != 2 {
+	ok(t, e.Flush())
+	if len(stored(t, db)) != 2 {
 		t.Errorf("stored %v", stored(t, db))
 	}
 }
@@ -274,7 +283,9 @@ func TestCloseReportsEachFailureOnce(t *testing.T) {
 
 func TestCloseEndsARaceAndEveryPlan(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
-		right, slow, racing := correct(t, dev, small), delay(t, dev, 20*time.Millisecond), make(chan struct{}, 1)
+		right := correct(t, dev, small)
+		slow := delay(t, dev, 20*time.Millisecond)
+		racing := make(chan struct{}, 1)
 		e := open(t, dev, Options{Effort: Exhaustive, Exclude: registry.Names(), Families: []candidates.Family{
 			candidate("mine", right, slow, func(*device.Stream, device.Operands) error {
 				select {
@@ -284,8 +295,12 @@ func TestCloseEndsARaceAndEveryPlan(t *testing.T) {
 				return nil
 			}),
 		}})
-		empty, raced := dispatch(t, e, withM(small, 0)), make(chan error)
-		go func() { _, err := e.Dispatch(small); raced <- err }()
+		empty := dispatch(t, e, withM(small, 0))
+		raced := make(chan error)
+		go func() {
+			_, err := e.Dispatch(small)
+			raced <- err
+		}()
 		<-racing
 		ok(t, e.Close())
 		testkit.Is(t, <-raced, device.ErrClosed)
@@ -303,7 +318,10 @@ func TestAWaiterTakesOverACancelledRace(t *testing.T) {
 	waiter := make(chan error, 1)
 	e = open(t, host.Open(), Options{Families: []candidates.Family{observer(func(gemm.Shape) {
 		if ctx.Err() == nil {
-			go func() { _, err := e.Dispatch(small); waiter <- err }()
+			go func() {
+				_, err := e.Dispatch(small)
+				waiter <- err
+			}()
 			cancel(errors.New("shutting down"))
 		}
 	})}})

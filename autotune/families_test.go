@@ -67,7 +67,8 @@ func TestExcludingACandidateExcludesItsRealignedForms(t *testing.T) {
 // Each launch rotates the rows that the last one wrote, and overwrites those that the last one read.
 func TestPDLKernelsWaitInADependentChain(t *testing.T) {
 	const width, links = 2048, 200
-	e, shape := open(t, openModernGPU(t), Options{CuBLASLt: Off}), gemm.Shape{M: 8, N: width, K: width, Type: gemm.BF16, TransB: true}.Canonical()
+	e := open(t, openModernGPU(t), Options{CuBLASLt: Off})
+	shape := gemm.Shape{M: 8, N: width, K: width, Type: gemm.BF16, TransB: true}.Canonical()
 	if e.Features().Capability.Major != 9 {
 		t.Skip("only Hopper's kernels have PDL")
 	}
@@ -84,7 +85,8 @@ func TestPDLKernelsWaitInADependentChain(t *testing.T) {
 	const turn = 333 // so that each block reads what a far one wrote
 	start := func(i int) int { return i % 251 }
 	rotation := upload(width*width, func(i int) int { return map[bool]int{true: 1}[i%width == (i/width+turn)%width] })
-	hold, chained := testkit.SpinKernel(t, e.Device().(*cuda.Device)), map[string]bool{}
+	hold := testkit.SpinKernel(t, e.Device().(*cuda.Device))
+	chained := map[string]bool{}
 
 	var overlapped []cache.Entrant
 	for _, entrant := range e.tuner.Catalog.Offers(shape) {
@@ -124,7 +126,8 @@ func TestPDLKernelsWaitInADependentChain(t *testing.T) {
 func TestACheckReachesBeyondTheHeuristicsList(t *testing.T) {
 	gpu := openModernGPU(t)
 	openCuBLASLt(t, gpu)
-	e, shape := open(t, gpu, Options{}), gemm.Shape{M: 2312, N: 2568, K: 1032, Type: gemm.BF16, TransB: true}.Canonical()
+	e := open(t, gpu, Options{})
+	shape := gemm.Shape{M: 2312, N: 2568, K: 1032, Type: gemm.BF16, TransB: true}.Canonical()
 	var offered []string
 	for _, entrant := range e.tuner.Catalog.Offers(shape) {
 		offered = append(offered, entrant.FullName())
@@ -145,12 +148,14 @@ func TestACheckReachesBeyondTheHeuristicsList(t *testing.T) {
 func TestTheDefaultOfASmallShapeIsCuBLASLtsAndIsRight(t *testing.T) {
 	gpu := openModernGPU(t)
 	openCuBLASLt(t, gpu)
-	e, random := open(t, gpu, Options{OnMiss: Untimed}), rand.New(rand.NewPCG(3, 4))
+	e := open(t, gpu, Options{OnMiss: Untimed})
+	random := rand.New(rand.NewPCG(3, 4))
 	side := func(most int) int { return 8 * (1 + random.IntN(most/8)) }
 	for i := range 120 {
 		shape := gemm.Shape{M: side(264), N: side(264), K: side(520), Type: gemm.BF16, TransA: i&1 != 0, TransB: i&2 != 0}
 		plan := dispatch(t, e, shape)
-		if multiply(t, plan, 0, -0.75, float32(i%3)); plan.Entrant().Family != "cublaslt" {
+		multiply(t, plan, 0, -0.75, float32(i%3))
+		if plan.Entrant().Family != "cublaslt" {
 			t.Errorf("%v runs %s", shape, plan.Winner())
 		}
 	}
@@ -159,9 +164,11 @@ func TestTheDefaultOfASmallShapeIsCuBLASLtsAndIsRight(t *testing.T) {
 func TestTheDefaultOfAThinShapeKeepsTheFirstChoicesTileAndIsRight(t *testing.T) {
 	gpu := openModernGPU(t)
 	handle := openCuBLASLt(t, gpu)
-	e, random := open(t, gpu, Options{OnMiss: Untimed}), rand.New(rand.NewPCG(5, 6))
+	e := open(t, gpu, Options{OnMiss: Untimed})
+	random := rand.New(rand.NewPCG(5, 6))
 	for _, shape := range []gemm.Shape{{M: 1, N: 768, K: 3072}, {M: 8, N: 3072, K: 2048}, {M: 1, N: 6144, K: 4096}} {
-		shape.Type, shape.TransB = gemm.BF16, true
+		shape.Type = gemm.BF16
+		shape.TransB = true
 		matmul, err := handle.NewMatmul(shape)
 		ok(t, err)
 		algos, err := matmul.Heuristic(cublaslt.Workspace, cublaslt.ReduceComputeType)
@@ -187,7 +194,8 @@ func TestTheDefaultOfAThinShapeKeepsTheFirstChoicesTileAndIsRight(t *testing.T) 
 func TestASearchMakesNoClusterOfOverTwoBlocks(t *testing.T) {
 	gpu := openModernGPU(t)
 	openCuBLASLt(t, gpu)
-	family, seen := open(t, gpu, Options{}).families.Member("cublaslt"), 0
+	family := open(t, gpu, Options{}).families.Member("cublaslt")
+	seen := 0
 	for _, shape := range []gemm.Shape{{M: 46400, N: 46400, K: 8, Type: gemm.BF16}, {M: 384, N: 3072, K: 8192, Type: gemm.BF16, TransB: true}} {
 		offers, err := family.Offer(shape.Canonical())
 		ok(t, err)
@@ -197,7 +205,8 @@ func TestASearchMakesNoClusterOfOverTwoBlocks(t *testing.T) {
 			for _, c := range kernel.Neighbours(256) {
 				var params struct{ Config cublaslt.Config }
 				ok(t, json.Unmarshal([]byte(c.Params), &params))
-				if seen++; !slices.Contains([]uint16{0, cublaslt.Cluster1x1, cublaslt.Cluster2x1, cublaslt.Cluster1x2}, params.Config.Cluster) {
+				seen++
+				if !slices.Contains([]uint16{0, cublaslt.Cluster1x1, cublaslt.Cluster2x1, cublaslt.Cluster1x2}, params.Config.Cluster) {
 					t.Errorf("%s has the neighbour %s", offer.Name, c.Name)
 				}
 			}

@@ -45,7 +45,8 @@ func TestATypeIsAcceleratedOnlyWithBothHardwareAndAKernel(t *testing.T) {
 }
 
 func TestATierThatCannotLoadIsExplainedAndTheRestGoOn(t *testing.T) {
-	gpu, cause := testkit.OpenGPU(t), errors.New("the driver is too old")
+	gpu := testkit.OpenGPU(t)
+	cause := errors.New("the driver is too old")
 	changeProvider(t, &cutlass.Spec, func(*family.Provider) error { return cause })
 	var log bytes.Buffer
 	e := open(t, gpu, Options{Logger: new(zerolog.New(&log))})

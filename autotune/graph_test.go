@@ -24,7 +24,10 @@ func eachCapture(t *testing.T, o Options, test func(*testing.T, *Engine, *device
 	t.Run("own", func(t *testing.T) {
 		e := open(t, testkit.OpenGPU(t), o)
 		test(t, e, testkit.Stream(t, e.Device()), func(stream *device.Stream, enqueue func()) (func(*device.Stream), func()) {
-			graph, err := e.Device().(*cuda.Device).Capture(stream, func() error { enqueue(); return nil })
+			graph, err := e.Device().(*cuda.Device).Capture(stream, func() error {
+				enqueue()
+				return nil
+			})
 			ok(t, err)
 			destroy := func() { ok(t, graph.Close()) }
 			t.Cleanup(destroy)
@@ -53,7 +56,10 @@ func newLinear(t *testing.T, stream *device.Stream) *linear {
 	const tokens, in, out = 200, 136, 72
 	forward := testkit.NewProblem(gemm.Shape{M: tokens, N: out, K: in, Type: gemm.BF16, TransB: true, Epilogue: gemm.Bias})
 	x, w, bias, dy := forward.A, forward.B, forward.Bias, forward.C
-	y, dx, dw, db := make([]float64, tokens*out), make([]float64, tokens*in), make([]float64, out*in), make([]float64, out)
+	y := make([]float64, tokens*out)
+	dx := make([]float64, tokens*in)
+	dw := make([]float64, out*in)
+	db := make([]float64, out)
 	ones := make([]float32, tokens)
 	for i := range tokens {
 		ones[i] = 1
@@ -72,7 +78,9 @@ func newLinear(t *testing.T, stream *device.Stream) *linear {
 		ok(t, err)
 		return buffer
 	}
-	X, W, DY := upload(x), upload(w), upload(dy)
+	X := upload(x)
+	W := upload(w)
+	DY := upload(dy)
 	l := &linear{
 		shapes: []gemm.Shape{
 			forward.Shape,
@@ -92,7 +100,8 @@ func newLinear(t *testing.T, stream *device.Stream) *linear {
 func (l *linear) step(t *testing.T, e *Engine, stream *device.Stream, want Source) {
 	for i, shape := range l.shapes {
 		plan := dispatch(t, e, shape)
-		if ok(t, plan.Run(stream, l.operands[i])); plan.Source() != want {
+		ok(t, plan.Run(stream, l.operands[i]))
+		if plan.Source() != want {
 			t.Errorf("%v is %s, want %s (unsettled: %v)", shape, plan.Source(), want, plan.Unsettled())
 		}
 	}
@@ -182,7 +191,8 @@ func TestACaptureSurvivesOtherGoroutinesAndMisuse(t *testing.T) {
 				return err
 			}
 			// Only a capture of ours marks the stream's earlier work, for a reader to wait for.
-			if err = other.Download(make([]byte, 2), input); borrowed {
+			err = other.Download(make([]byte, 2), input)
+			if borrowed {
 				err = refused(err)
 			}
 			return errors.Join(err, other.Close())
@@ -201,7 +211,8 @@ func TestACaptureSurvivesOtherGoroutinesAndMisuse(t *testing.T) {
 	for _, names := range runs {
 		t.Run(strings.Join(names, ", "), func(t *testing.T) {
 			eachCapture(t, Options{}, func(t *testing.T, e *Engine, stream *device.Stream, capture captureFunc) {
-				plan, o := prepare(t, e, splitShape, stream), counting(t, stream, splitShape, allocOn(t, stream))
+				plan := prepare(t, e, splitShape, stream)
+				o := counting(t, stream, splitShape, allocOn(t, stream))
 				borrowed = strings.HasSuffix(t.Name(), "borrowed")
 				cached, err := stream.Alloc(64 << 20)
 				ok(t, errors.Join(err, stream.Free(cached)))
@@ -226,7 +237,8 @@ func TestACaptureSurvivesOtherGoroutinesAndMisuse(t *testing.T) {
 
 func TestGraphsKeepTheirOwnWorkspacesForLife(t *testing.T) {
 	eachCapture(t, Options{Exclude: []string{"skinny"}}, func(t *testing.T, e *Engine, stream *device.Stream, capture captureFunc) {
-		plan, memory := prepare(t, e, splitShape), e.Device().Memory()
+		plan := prepare(t, e, splitShape)
+		memory := e.Device().Memory()
 		if plan.Workspace() == 0 {
 			t.Fatalf("%s needs no workspace, so the test shows nothing", plan.Winner())
 		}
@@ -242,13 +254,15 @@ func TestGraphsKeepTheirOwnWorkspacesForLife(t *testing.T) {
 					ok(t, plan.Run(stream, o))
 				}
 			})
-			launches, destroys = append(launches, launch), append(destroys, destroy)
+			launches = append(launches, launch)
+			destroys = append(destroys, destroy)
 			ok(t, replays[i].Adopt(o.C))
 		}
 
 		dispatch(t, e, small)
 		_, err := memory.Release()
-		if ok(t, err); memory.Stats().Used != before+2*plan.Workspace() {
+		ok(t, err)
+		if memory.Stats().Used != before+2*plan.Workspace() {
 			t.Errorf("the graphs hold %d bytes, and each needs %d", memory.Stats().Used-before, plan.Workspace())
 		}
 		for range 10 {
@@ -270,14 +284,17 @@ func TestGraphsKeepTheirOwnWorkspacesForLife(t *testing.T) {
 func TestACaptureOnAFullDeviceStillGetsTheWinner(t *testing.T) {
 	var log strings.Builder
 	eachCapture(t, Options{Logger: new(zerolog.New(&log))}, func(t *testing.T, e *Engine, stream *device.Stream, capture captureFunc) {
-		plan, o := prepare(t, e, splitShape, stream), counting(t, stream, splitShape, allocOn(t, stream))
-		memory, other := e.Device().Memory(), testkit.Stream(t, e.Device())
+		plan := prepare(t, e, splitShape, stream)
+		o := counting(t, stream, splitShape, allocOn(t, stream))
+		memory := e.Device().Memory()
+		other := testkit.Stream(t, e.Device())
 		cached, err := other.Alloc(64 << 20)
 		ok(t, errors.Join(err, other.Free(cached)))
 		memory.SetLimit(memory.Stats().Reserved)
 		launch, _ := capture(stream, func() { ok(t, plan.Run(stream, o)) })
 		launch(stream)
-		if wantCount(t, stream, splitShape, o, 1); strings.Contains(log.String(), "a slower kernel runs") {
+		wantCount(t, stream, splitShape, o, 1)
+		if strings.Contains(log.String(), "a slower kernel runs") {
 			t.Errorf("the graph has another kernel, after %+v", memory.Stats())
 		}
 	})
@@ -286,9 +303,14 @@ func TestACaptureOnAFullDeviceStillGetsTheWinner(t *testing.T) {
 func TestAGraphIsOrderedAndCheckedLikeItsWork(t *testing.T) {
 	gpu := testkit.OpenGPU(t)
 	e := open(t, gpu, Options{})
-	stream, producer := testkit.Stream(t, e.Device()), testkit.Stream(t, e.Device())
+	stream := testkit.Stream(t, e.Device())
+	producer := testkit.Stream(t, e.Device())
 	plan := prepare(t, e, splitShape)
-	o := counting(t, producer, splitShape, func(bytes int) device.Buffer { b, err := producer.Alloc(bytes); ok(t, err); return b })
+	o := counting(t, producer, splitShape, func(bytes int) device.Buffer {
+		b, err := producer.Alloc(bytes)
+		ok(t, err)
+		return b
+	})
 	ok(t, stream.Adopt(o.C))
 	graph, err := gpu.Capture(stream, func() error { return plan.Run(stream, o) })
 	ok(t, err)

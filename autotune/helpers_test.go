@@ -25,7 +25,9 @@ func tempDB(t *testing.T) string { return filepath.Join(t.TempDir(), "test.db") 
 // open returns an engine on the device, for the length of the test.
 func open(t testing.TB, dev device.Device, o Options) *Engine {
 	t.Helper()
-	o.Device, o.DB, o.NoShipped = dev.Info().Address, cmp.Or(o.DB, InMemory), true
+	o.Device = dev.Info().Address
+	o.DB = cmp.Or(o.DB, InMemory)
+	o.NoShipped = true
 	e, err := Open(o)
 	ok(t, err)
 	t.Cleanup(func() { ok(t, e.Close()) })
@@ -63,7 +65,8 @@ func entrant(t *testing.T, d cache.Decision, name string) cache.Entrant {
 // multiply runs a plan on fresh data, and checks the result against FP64.
 func multiply(t *testing.T, plan *Plan, skew int, alpha, beta float32) testkit.Result {
 	t.Helper()
-	stream, problem := testkit.Stream(t, plan.inner.Device()), testkit.NewProblem(plan.Shape())
+	stream := testkit.Stream(t, plan.inner.Device())
+	problem := testkit.NewProblem(plan.Shape())
 	operands := problem.Upload(t, stream, skew, alpha, beta)
 	ok(t, plan.Run(stream, operands))
 	result, err := problem.Verify(stream, operands)

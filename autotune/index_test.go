@@ -29,7 +29,8 @@ func TestEveryoneGetsTheSameSlotWhileTheIndexGrows(t *testing.T) {
 			}
 		})
 	}
-	if wg.Wait(); got[0] != got[1] || got[0] != got[2] || got[0] != got[3] || x.find(withM(small, -1)) != nil {
+	wg.Wait()
+	if got[0] != got[1] || got[0] != got[2] || got[0] != got[3] || x.find(withM(small, -1)) != nil {
 		t.Error("the slots differ")
 	}
 }
@@ -72,7 +73,8 @@ func TestPlansAreBoundedAndAForgottenOneWorksUntilItIsDropped(t *testing.T) {
 		dispatch(t, e, withM(small, 100+m))
 	}
 	for tries := 0; liveKernels.Load() > (limit+1)*kernelsOfAPlan; tries++ {
-		if runtime.GC(); tries == 1000 {
+		runtime.GC()
+		if tries == 1000 {
 			t.Fatalf("%d plans still have kernels", liveKernels.Load()/kernelsOfAPlan)
 		}
 		time.Sleep(time.Millisecond)
@@ -100,7 +102,8 @@ func TestAClosedEngineCanBeCollected(t *testing.T) {
 	dispatch(t, e, small)
 	ok(t, e.Close())
 	for closed, tries := weak.Make(e), 0; closed.Value() != nil; tries++ {
-		if runtime.GC(); tries == 1000 {
+		runtime.GC()
+		if tries == 1000 {
 			t.Fatal("it is still held")
 		}
 		time.Sleep(time.Millisecond)

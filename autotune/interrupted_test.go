@@ -77,7 +77,8 @@ type repeater struct {
 func newRepeater(t *testing.T, dev device.Device) *repeater {
 	r := &repeater{engine: open(t, dev, Options{OnMiss: Untimed})}
 	r.stream = testkit.Stream(t, r.engine.Device())
-	random, values := rand.New(rand.NewPCG(1, 2)), make([]float32, 1_000_008)
+	random := rand.New(rand.NewPCG(1, 2))
+	values := make([]float32, 1_000_008)
 	for i := range values {
 		values[i] = float32(random.NormFloat64())
 	}
@@ -105,7 +106,8 @@ func (r *repeater) input(t *testing.T, bytes int) device.Buffer {
 func (r *repeater) digest(t *testing.T, shape gemm.Shape, run runFunc, times int) uint32 {
 	fold := dispatch(t, r.engine, gemm.Shape{M: 1, N: shape.N, K: shape.M, Type: shape.C().Type, Out: gemm.F32})
 	in := r.input(t, max(shape.A().Bytes(), shape.B().Bytes()))
-	o, sum := device.Operands{A: in, B: in, C: r.alloc(t, shape.C().Bytes())}, r.alloc(t, 4*shape.N)
+	o := device.Operands{A: in, B: in, C: r.alloc(t, shape.C().Bytes())}
+	sum := r.alloc(t, 4*shape.N)
 	if shape.Epilogue.HasBias() {
 		o.Bias = in
 	}

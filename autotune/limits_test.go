@@ -67,14 +67,21 @@ func TestOffsetsBeyond2To31MatchFP64(t *testing.T) {
 			ok(t, err)
 			far := packed
 			if packed.Batch > 1 {
-				far.StrideA, far.StrideB, far.StrideC = apart(far.Batch), apart(far.Batch), apart(far.Batch)
+				far.StrideA = apart(far.Batch)
+				far.StrideB = apart(far.Batch)
+				far.StrideC = apart(far.Batch)
 			} else {
-				far.LDA, far.LDB, far.LDC = apart(far.A().Rows), apart(far.B().Rows), apart(far.M)
+				far.LDA = apart(far.A().Rows)
+				far.LDB = apart(far.B().Rows)
+				far.LDC = apart(far.M)
 			}
-			stream, problem := testkit.Stream(t, gpu), testkit.NewProblem(packed)
+			stream := testkit.Stream(t, gpu)
+			problem := testkit.NewProblem(packed)
 			near := problem.Upload(t, stream, 0, 1, 1)
 			operands := near
-			operands.A, operands.B, operands.C = allocOrSkip(t, stream, far.A()), allocOrSkip(t, stream, far.B()), allocOrSkip(t, stream, far.C())
+			operands.A = allocOrSkip(t, stream, far.A())
+			operands.B = allocOrSkip(t, stream, far.B())
+			operands.C = allocOrSkip(t, stream, far.C())
 			scatter(t, stream, operands.A, far.A(), problem.A)
 			scatter(t, stream, operands.B, far.B(), problem.B)
 			for name, kernel := range kernelsFor(t, e, far) {

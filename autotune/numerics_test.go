@@ -63,7 +63,8 @@ func kernelsFor(t *testing.T, e *Engine, shape gemm.Shape) iter.Seq2[string, can
 				queue = append(queue, e.tuner.Catalog.NewOffer(entrant.Family, c))
 			}
 			more := yield(entrant.FullName(), kernel)
-			if ok(t, kernel.Release()); !more {
+			ok(t, kernel.Release())
+			if !more {
 				return
 			}
 		}
@@ -74,7 +75,8 @@ func kernelsFor(t *testing.T, e *Engine, shape gemm.Shape) iter.Seq2[string, can
 // FP64, and returns the results by name.
 func everyCandidate(t *testing.T, e *Engine, problem *testkit.Problem, alpha, beta float32) map[string]testkit.Result {
 	t.Helper()
-	stream, results := testkit.Stream(t, e.Device()), map[string]testkit.Result{}
+	stream := testkit.Stream(t, e.Device())
+	results := map[string]testkit.Result{}
 	alloc := func(bytes int) (device.Buffer, error) {
 		if gpu, isGPU := e.Device().(*cuda.Device); isGPU {
 			return testkit.Foreign{T: t, GPU: gpu}.Alloc(bytes), nil // a slice of a page would hide overruns from memcheck
@@ -84,7 +86,8 @@ func everyCandidate(t *testing.T, e *Engine, problem *testkit.Problem, alpha, be
 	for name, kernel := range kernelsFor(t, e, problem.Shape) {
 		operands, err := problem.Place(stream, alloc, max(kernel.Alignment, 1), alpha, beta)
 		ok(t, err)
-		if err = launch(kernel, stream, operands); err == nil {
+		err = launch(kernel, stream, operands)
+		if err == nil {
 			results[name], err = problem.Verify(stream, operands)
 		}
 		if err != nil {
@@ -102,7 +105,8 @@ func TestEveryCandidateMatchesFP64AndRepeatsItsBits(t *testing.T) {
 			t.Run(shape.String(), func(t *testing.T) {
 				problem := testkit.NewProblem(shape)
 				everyCandidate(t, e, problem, -1.5, 0.5)
-				first, second := everyCandidate(t, e, problem, 1, 0), everyCandidate(t, e, problem, 1, 0)
+				first := everyCandidate(t, e, problem, 1, 0)
+				second := everyCandidate(t, e, problem, 1, 0)
 				for name := range first {
 					if !slices.Equal(first[name].Values, second[name].Values) {
 						t.Errorf("%s gave different bits the second time", name)
@@ -116,13 +120,15 @@ func TestEveryCandidateMatchesFP64AndRepeatsItsBits(t *testing.T) {
 func TestTheConformanceShapesReachEveryKernel(t *testing.T) {
 	gpu := openModernGPU(t)
 	openCuBLASLt(t, gpu)
-	e, reached := openAllTiers(t, gpu), map[string]bool{}
+	e := openAllTiers(t, gpu)
+	reached := map[string]bool{}
 	for _, shape := range conformance.Shapes() {
 		families := map[string]bool{}
 		for _, entrant := range e.tuner.Catalog.Offers(shape.Canonical()) {
 			if entrant.Outcome == "" {
 				kernel, _, split := strings.Cut(entrant.Name, "_split")
-				reached[fmt.Sprint(kernel, split)], families[entrant.Family] = true, true
+				reached[fmt.Sprint(kernel, split)] = true
+				families[entrant.Family] = true
 			}
 		}
 		if !families["simt"] || !families["cublaslt"] && shape.K > 0 {
@@ -157,7 +163,8 @@ func TestLongSumsLoseOnlyTheFinalRounding(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		problem := testkit.NewProblem(gemm.Shape{M: 8, N: 256, K: 14336, Type: gemm.BF16, TransB: true})
 		for name, result := range everyCandidate(t, openAllTiers(t, dev), problem, 1, 0) {
-			if t.Logf("%s: %.3g", name, result.Error); result.Error > limit {
+			t.Logf("%s: %.3g", name, result.Error)
+			if result.Error > limit {
 				t.Errorf("%s is off by %.3g", name, result.Error)
 			}
 		}
@@ -167,7 +174,8 @@ func TestLongSumsLoseOnlyTheFinalRounding(t *testing.T) {
 func TestSixteenBitPartialSumsAreNeitherOfferedNorBuilt(t *testing.T) {
 	gpu := openModernGPU(t)
 	handle := openCuBLASLt(t, gpu)
-	family, refused := open(t, gpu, Options{}).families.Member("cublaslt"), 0
+	family := open(t, gpu, Options{}).families.Member("cublaslt")
+	refused := 0
 	const lossy = cublaslt.ReduceInPlace | cublaslt.ReduceOutputType
 	for _, size := range [][3]int{{1, 4096, 14336}, {8, 256, 14336}, {16, 1023, 14336}, {64, 64, 14337}, {2048, 768, 50257}} {
 		shape := gemm.Shape{M: size[0], N: size[1], K: size[2], Type: gemm.BF16, TransB: true}.Canonical()
@@ -206,7 +214,8 @@ func TestFP32IsNotSilentlyTF32(t *testing.T) {
 	problem := testkit.NewProblem(gemm.Shape{M: 512, N: 512, K: 512, Type: gemm.F32, TransB: true})
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		for name, result := range everyCandidate(t, openAllTiers(t, dev), problem, 1, 0) {
-			if t.Logf("%s: %.3g", name, result.Error); result.Error >= 1e-5 {
+			t.Logf("%s: %.3g", name, result.Error)
+			if result.Error >= 1e-5 {
 				t.Errorf("%s is off by %.3g", name, result.Error)
 			}
 		}
@@ -249,14 +258,17 @@ func TestEmptySums(t *testing.T) {
 
 func TestAnEmptyOutputTouchesNothing(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
-		e, stream := open(t, dev, Options{}), testkit.Stream(t, dev)
+		e := open(t, dev, Options{})
+		stream := testkit.Stream(t, dev)
 		for _, shape := range []gemm.Shape{{N: 4, K: 4, Type: gemm.F32}, {M: 4, K: 4, Type: gemm.F32}} {
-			plan, c := dispatch(t, e, shape), testkit.Alloc(t, stream, 64)
+			plan := dispatch(t, e, shape)
+			c := testkit.Alloc(t, stream, 64)
 			ok(t, stream.Fill(c, 7))
 			ok(t, plan.Run(stream, device.Operands{C: c}))
 			ok(t, plan.Run(stream, device.Operands{}))
 			got := make([]byte, 64)
-			if ok(t, stream.Download(got, c)); !slices.Equal(got, slices.Repeat([]byte{7}, 64)) || plan.Source() != Untuned {
+			ok(t, stream.Download(got, c))
+			if !slices.Equal(got, slices.Repeat([]byte{7}, 64)) || plan.Source() != Untuned {
 				t.Errorf("%v from %s left %v", shape, plan.Source(), got)
 			}
 		}
@@ -265,8 +277,11 @@ func TestAnEmptyOutputTouchesNothing(t *testing.T) {
 
 func TestAlphaZeroDoesNotReadTheInputs(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
-		plan, stream, problem := dispatch(t, open(t, dev, Options{}), small), testkit.Stream(t, dev), testkit.NewProblem(small)
-		problem.A[0], problem.B[0] = float32(math.NaN()), float32(math.Inf(1))
+		plan := dispatch(t, open(t, dev, Options{}), small)
+		stream := testkit.Stream(t, dev)
+		problem := testkit.NewProblem(small)
+		problem.A[0] = float32(math.NaN())
+		problem.B[0] = float32(math.Inf(1))
 		operands := problem.Upload(t, stream, 0, 0, 2)
 		ok(t, plan.Run(stream, operands))
 		_, err := problem.Verify(stream, operands)

@@ -17,8 +17,10 @@ func TestOperandsOffByOneElementStillMultiply(t *testing.T) {
 
 func TestRunRefusesBadOperandsAndShapes(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
-		e, stream := open(t, dev, Options{}), testkit.Stream(t, dev)
-		plan, good := dispatch(t, e, small), testkit.NewProblem(small).Upload(t, stream, 0, 1, 0)
+		e := open(t, dev, Options{})
+		stream := testkit.Stream(t, dev)
+		plan := dispatch(t, e, small)
+		good := testkit.NewProblem(small).Upload(t, stream, 0, 1, 0)
 		short := good
 		short.B = good.B.Slice(0, 100)
 		testkit.Is(t, plan.Run(stream, short), device.ErrInvalidOperand, "16x64x128:bf16:nt", "B has 100 bytes and needs 16384")

@@ -25,11 +25,13 @@ import (
 
 // This is the table of docs/database.md.
 func TestEachPolicyAgainstEachStateOfTheDatabase(t *testing.T) {
-	shape, wider := withM(small, 15), small
+	shape := withM(small, 15)
+	wider := small
 	lesser := func(d *cache.Decision) { d.Method.Effort = "quick" }
 	changed := func(d *cache.Decision) { d.Families["cpu"] = "0" }
 	oneChanged := func(d *cache.Decision) {
-		d.Entrants[0].Family, d.Families["mine"] = "mine", "0"
+		d.Entrants[0].Family = "mine"
+		d.Families["mine"] = "0"
 		d.Entrants[0].Name = ""
 	}
 	for name, test := range map[string]struct {
@@ -54,7 +56,8 @@ func TestEachPolicyAgainstEachStateOfTheDatabase(t *testing.T) {
 			if test.decision.Families["mine"] != "" {
 				o.Families = []candidates.Family{candidate("mine")}
 			}
-			e, got := open(t, host.Open(), o), "miss"
+			e := open(t, host.Open(), o)
+			got := "miss"
 			plan, err := e.Dispatch(shape)
 			if !errors.Is(err, ErrMiss) {
 				ok(t, err)
@@ -74,7 +77,8 @@ func TestEachPolicyAgainstEachStateOfTheDatabase(t *testing.T) {
 
 func TestAFrozenEngineIgnoresWhatIsStoredLater(t *testing.T) {
 	db := database(t, hostDecision(withM(small, 1)))
-	frozen, live := open(t, host.Open(), Options{DB: db, Frozen: true}), open(t, host.Open(), Options{DB: db, OnMiss: Fail})
+	frozen := open(t, host.Open(), Options{DB: db, Frozen: true})
+	live := open(t, host.Open(), Options{DB: db, OnMiss: Fail})
 	ok(t, os.Rename(database(t, hostDecision(small)), db))
 	if a, b := dispatch(t, frozen, small).Source(), dispatch(t, live, small).Source(); a != Untuned || b != Cached {
 		t.Errorf("the frozen engine's plan is %s, and the other's %s", a, b)
@@ -119,7 +123,8 @@ func TestAColdCrowdRacesAboutOnceABucket(t *testing.T) {
 	}
 	time.Sleep(50 * time.Millisecond)
 	unblock()
-	if wg.Wait(); errors.Join(errs...) != nil || e.Stats().Races > 2*4 {
+	wg.Wait()
+	if errors.Join(errs...) != nil || e.Stats().Races > 2*4 {
 		t.Errorf("got %+v for 4 buckets: %v", e.Stats(), errors.Join(errs...))
 	}
 }
@@ -146,7 +151,8 @@ func TestAnUntimedDispatchBorrowsOnceThereIsALender(t *testing.T) {
 	e := open(t, host.Open(), Options{Effort: Quick})
 	for _, want := range []Source{Untuned, Borrowed} {
 		plan, err := e.DispatchUntimed(withM(small, 15))
-		if ok(t, err); plan.Source() != want {
+		ok(t, err)
+		if plan.Source() != want {
 			t.Errorf("got %s, want %s", plan.Source(), want)
 		}
 		settled(t, e, small)
@@ -162,7 +168,9 @@ func TestACallersWinnerIsLentOnlyWhereItProvesRight(t *testing.T) {
 		return candidate("mine", right).Build(s, candidates.Candidate{})
 	})
 	db := database(t, hostDecision(small, func(d *cache.Decision) {
-		d.Entrants[0].Family, d.Entrants[0].Name, d.Families["mine"] = "mine", "", "1"
+		d.Entrants[0].Family = "mine"
+		d.Entrants[0].Name = ""
+		d.Families["mine"] = "1"
 	}))
 	for _, test := range []struct {
 		policy Policy
@@ -170,7 +178,8 @@ func TestACallersWinnerIsLentOnlyWhereItProvesRight(t *testing.T) {
 		want   string
 	}{{TuneNow, 15, "mine"}, {TuneNow, 14, "cpu/axpy"}, {Untimed, 15, "cpu/axpy"}} {
 		plan := dispatch(t, open(t, host.Open(), Options{DB: db, OnMiss: test.policy, Families: []candidates.Family{mine}}), withM(small, test.m))
-		if multiply(t, plan, 0, 1, 0); plan.Winner() != test.want || plan.Source() != Borrowed {
+		multiply(t, plan, 0, 1, 0)
+		if plan.Winner() != test.want || plan.Source() != Borrowed {
 			t.Errorf("%+v: got %s, %s", test, plan.Winner(), plan.Source())
 		}
 	}
@@ -181,7 +190,8 @@ func TestACallersWinnerIsLentOnlyWhereItProvesRight(t *testing.T) {
 	defer cancel()
 	_, err := e.DispatchContext(ctx, withM(small, 15))
 	unblock()
-	if testkit.Is(t, err, context.DeadlineExceeded); dispatch(t, e, withM(small, 15)).Winner() != "mine" {
+	testkit.Is(t, err, context.DeadlineExceeded)
+	if dispatch(t, e, withM(small, 15)).Winner() != "mine" {
 		t.Error("a check that was cut short left a lesser plan")
 	}
 }
@@ -198,7 +208,8 @@ func TestAStoredCandidateIsBuiltOnlyIfItsFamilyKnowsIt(t *testing.T) {
 		}
 		d.Entrants = append(forged, d.Entrants...)
 		plan := dispatch(t, open(t, dev, Options{DB: database(t, d), Effort: Quick}), small)
-		if multiply(t, plan, 0, 1, 0); plan.Source() != Cached || slices.Contains(forged, plan.Entrant()) {
+		multiply(t, plan, 0, 1, 0)
+		if plan.Source() != Cached || slices.Contains(forged, plan.Entrant()) {
 			t.Errorf("got %+v, %s", plan.Entrant(), plan.Source())
 		}
 	})
@@ -223,7 +234,8 @@ func faults(t *testing.T, e *Engine, shape gemm.Shape, entrants ...cache.Entrant
 }
 
 func TestAnyCandidateThatAcceptsABorrowingShapeIsRightForIt(t *testing.T) {
-	e, lent := open(t, openModernGPU(t), Options{}), 0
+	e := open(t, openModernGPU(t), Options{})
+	lent := 0
 	for _, keys := range [][]string{
 		{"16x1024x2048:nt", "9x1024x2048:nt", "13x1000x1992:nt"}, {"192x2048x4096:f16:nt", "129x2048x4096:f16:nt"},
 		{"768x768x4096:tn", "768x768x3969:tn"}, {"1024x1023x511", "961x1001x509"},
@@ -231,7 +243,8 @@ func TestAnyCandidateThatAcceptsABorrowingShapeIsRightForIt(t *testing.T) {
 		var d cache.Decision
 		for i, key := range keys {
 			shape, err := gemm.Parse(key)
-			if ok(t, err); i == 0 {
+			ok(t, err)
+			if i == 0 {
 				d = settled(t, e, shape).Decision()
 				continue
 			}
@@ -245,7 +258,8 @@ func TestAnyCandidateThatAcceptsABorrowingShapeIsRightForIt(t *testing.T) {
 			}
 		}
 	}
-	if t.Logf("%d were lent", lent); lent == 0 {
+	t.Logf("%d were lent", lent)
+	if lent == 0 {
 		t.Fail()
 	}
 }
@@ -268,13 +282,15 @@ func TestAnotherCuBLASLtsAlgorithmIsMadeAnewFromItsConfiguration(t *testing.T) {
 		t.Errorf("with no timing, it is %s", plan.Source())
 	}
 	plan := settled(t, open(t, gpu, Options{DB: db, Effort: Quick}), shape)
-	if multiply(t, plan, 0, 1, 0); plan.Source() != Tuned || len(stored(t, db)) != 2 {
+	multiply(t, plan, 0, 1, 0)
+	if plan.Source() != Tuned || len(stored(t, db)) != 2 {
 		t.Errorf("it is %s, and %d decisions are stored", plan.Source(), len(stored(t, db)))
 	}
 }
 
 func TestOnceItsRecordedMissesAreTunedAProgramOnlyHits(t *testing.T) {
-	db, file := tempDB(t), filepath.Join(t.TempDir(), "misses.csv")
+	db := tempDB(t)
+	file := filepath.Join(t.TempDir(), "misses.csv")
 	shapes := []gemm.Shape{
 		{M: 5, N: 8, K: 8, Type: gemm.TF32, LDA: 11, LDC: 9, Epilogue: gemm.BiasGELU},
 		{M: 4, N: 4, K: 0, Type: gemm.F16, Out: gemm.F32, Batch: 2},

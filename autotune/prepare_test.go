@@ -13,7 +13,8 @@ import (
 
 func TestAfterPrepareARunAllocatesNothing(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
-		right, launches := correct(t, dev, small), 0
+		right := correct(t, dev, small)
+		launches := 0
 		options := Options{DB: tempDB(t), Exclude: registry.Names(), Families: []candidates.Family{
 			candidates.Single("mine", "1", func(gemm.Shape) (candidates.Kernel, error) {
 				return candidates.Kernel{Workspace: 5 << 20, Launch: func(s *device.Stream, o device.Operands, _ device.Buffer) error {
@@ -30,7 +31,8 @@ func TestAfterPrepareARunAllocatesNothing(t *testing.T) {
 		prepare(t, e, small, stream)
 		plan := prepare(t, e, small, stream)
 		before := e.Device().Memory().Stats()
-		if ok(t, plan.Run(stream, operands)); launches != 2 || plan.Source() != Cached || e.Device().Memory().Stats() != before {
+		ok(t, plan.Run(stream, operands))
+		if launches != 2 || plan.Source() != Cached || e.Device().Memory().Stats() != before {
 			t.Errorf("after %d launches, %+v became %+v", launches, before, e.Device().Memory().Stats())
 		}
 	})
@@ -41,7 +43,8 @@ func TestPrepareChecksAllItsArgumentsFirst(t *testing.T) {
 	_, err := e.Prepare(t.Context(), []gemm.Shape{small, withM(small, -1)})
 	testkit.Is(t, err, gemm.ErrInvalidShape)
 	_, err = e.Prepare(t.Context(), []gemm.Shape{small}, nil)
-	if testkit.Is(t, err, device.ErrInvalidOperand); e.Stats().Races != 0 {
+	testkit.Is(t, err, device.ErrInvalidOperand)
+	if e.Stats().Races != 0 {
 		t.Error("it raced")
 	}
 }
@@ -59,20 +62,23 @@ func TestARaceGivesItsScratchBack(t *testing.T) {
 
 func TestWithoutMemoryForScratchTheDefaultRunsUntilPrepareCanRace(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
-		db, shape := tempDB(t), gemm.Shape{M: 4, N: 1024, K: 1024, Type: gemm.BF16}
+		db := tempDB(t)
+		shape := gemm.Shape{M: 4, N: 1024, K: 1024, Type: gemm.BF16}
 		e := open(t, dev, Options{DB: db, MemoryLimit: 512 << 20})
 		stream := testkit.Stream(t, e.Device())
 		ballast, err := stream.Alloc(511 << 20)
 		ok(t, err)
 		plan := dispatch(t, e, shape)
-		if testkit.Is(t, plan.Unsettled(), device.ErrOutOfMemory); !plan.Entrant().Default || len(stored(t, db)) > 0 {
+		testkit.Is(t, plan.Unsettled(), device.ErrOutOfMemory)
+		if !plan.Entrant().Default || len(stored(t, db)) > 0 {
 			t.Errorf("got %+v, and stored %v", plan.Entrant(), stored(t, db))
 		}
 
 		ok(t, stream.Free(ballast))
 		testkit.Is(t, dispatch(t, e, gemm.Shape{M: 1 << 20, N: 1 << 20, K: 8, Type: gemm.BF16}).Unsettled(), device.ErrTooBig)
 		tuned := prepare(t, e, shape)
-		if ok(t, tuned.Unsettled()); dispatch(t, e, shape) != tuned || len(stored(t, db)) != 1 {
+		ok(t, tuned.Unsettled())
+		if dispatch(t, e, shape) != tuned || len(stored(t, db)) != 1 {
 			t.Errorf("the shape is %s, and %d decisions are stored", dispatch(t, e, shape).Source(), len(stored(t, db)))
 		}
 		multiply(t, plan, 0, 1, 0)
@@ -82,21 +88,29 @@ func TestWithoutMemoryForScratchTheDefaultRunsUntilPrepareCanRace(t *testing.T) 
 func TestAnUntimedDispatchNeitherRacesNorWaitsNorHidesADecision(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		started, finish := make(chan struct{}), make(chan struct{})
-		options := Options{DB: tempDB(t), Families: []candidates.Family{observer(func(gemm.Shape) { close(started); <-finish })}}
+		options := Options{DB: tempDB(t), Families: []candidates.Family{observer(func(gemm.Shape) {
+			close(started)
+			<-finish
+		})}}
 		e := open(t, dev, options)
 		untimed := func(e *Engine, want Source) {
 			t.Helper()
 			plan, err := e.DispatchUntimed(small)
-			if ok(t, err); plan.Source() != want {
+			ok(t, err)
+			if plan.Source() != want {
 				t.Errorf("the source is %s, want %s", plan.Source(), want)
 			}
 			multiply(t, plan, 0, 1, 0)
 		}
-		if untimed(e, Untuned); e.Stats().Races != 0 {
+		untimed(e, Untuned)
+		if e.Stats().Races != 0 {
 			t.Error("it raced")
 		}
 		raced := make(chan error)
-		go func() { _, err := e.Dispatch(small); raced <- err }()
+		go func() {
+			_, err := e.Dispatch(small)
+			raced <- err
+		}()
 		<-started
 		untimed(e, Untuned)
 		close(finish)
@@ -114,7 +128,8 @@ func TestACandidateThatOnlyTheLimitKeptOutLeavesNoDecision(t *testing.T) {
 	})
 	db := tempDB(t)
 	plan := dispatch(t, open(t, host.Open(), Options{DB: db, MemoryLimit: 32 << 20, Families: []candidates.Family{greedy}}), small)
-	if testkit.Is(t, plan.Unsettled(), device.ErrTooBig, "greedy"); len(stored(t, db)) > 0 {
+	testkit.Is(t, plan.Unsettled(), device.ErrTooBig, "greedy")
+	if len(stored(t, db)) > 0 {
 		t.Error("it was stored")
 	}
 }

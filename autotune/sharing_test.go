@@ -21,7 +21,11 @@ func TestADecisionStoredDuringARaceIsAdoptedIfItIsFresh(t *testing.T) {
 	}{"fresh": {"normal", false, true}, "stale": {"quick", false, false}, "forced": {"normal", true, false}} {
 		t.Run(name, func(t *testing.T) {
 			db := tempDB(t)
-			theirs := hostDecision(small, func(d *cache.Decision) { d.Families["observer"], d.Method.Effort, d.Seconds = "1", test.effort, 77 })
+			theirs := hostDecision(small, func(d *cache.Decision) {
+				d.Families["observer"] = "1"
+				d.Method.Effort = test.effort
+				d.Seconds = 77
+			})
 			otherRank := observer(func(gemm.Shape) {
 				c, err := store.Open(db)
 				ok(t, errors.Join(err, c.Put(t.Context(), theirs)))
@@ -44,7 +48,9 @@ func TestACandidateThatALaterRaceCondemnedRunsFromNoEarlierDecision(t *testing.T
 		now := time.Now()
 		own := hostDecision(small, func(d *cache.Decision) { d.Date = now })
 		other := hostDecision(small, func(d *cache.Decision) {
-			d.Date, d.Families["cpu"], d.Families["theirs"] = now.Add(test.age), test.version, "1"
+			d.Date = now.Add(test.age)
+			d.Families["cpu"] = test.version
+			d.Families["theirs"] = "1"
 			d.Entrants = append(d.Entrants[1:], cache.Entrant{Family: "cpu", Name: "dot", Outcome: cache.Wrong})
 		})
 		if got := dispatch(t, open(t, host.Open(), Options{DB: database(t, own, other)}), small).Winner(); got != test.want {
@@ -55,7 +61,8 @@ func TestACandidateThatALaterRaceCondemnedRunsFromNoEarlierDecision(t *testing.T
 
 func TestARaceThatCannotStartFallsBackOnWhatWasKnown(t *testing.T) {
 	db := database(t, hostDecision(small, func(d *cache.Decision) {
-		d.Method.Effort, d.Entrants[2] = "quick", cache.Entrant{Family: "cpu", Name: "gonum", Default: true, Outcome: cache.Wrong}
+		d.Method.Effort = "quick"
+		d.Entrants[2] = cache.Entrant{Family: "cpu", Name: "gonum", Default: true, Outcome: cache.Wrong}
 	}))
 	for name, o := range map[string]Options{
 		"no memory": {DB: db, MemoryLimit: 4096},
@@ -74,7 +81,8 @@ func TestWhatAnUnfinishedRaceFoundWrongIsNotFallenBackOn(t *testing.T) {
 		d.Entrants = []cache.Entrant{{Family: "cpu", Name: "dot", Outcome: cache.Wrong}, {Family: "cpu", Name: "axpy", Outcome: cache.Unreached}}
 	}))
 	plan, err := e.resolver.Untimed(small.Canonical(), lookup.Matches{Own: stale})
-	if ok(t, err); plan.Entrant.FullName() != "cpu/axpy" {
+	ok(t, err)
+	if plan.Entrant.FullName() != "cpu/axpy" {
 		t.Errorf("it runs %s", plan.Entrant.FullName())
 	}
 }
@@ -102,7 +110,8 @@ func TestAStandInGivesWayToAnotherProcessDecision(t *testing.T) {
 	ok(t, errors.Join(err, openErr, c.Put(t.Context(), hostDecision(small))))
 	dispatch(t, e, withM(small, 500)) // a miss, which reads the file again
 	after, err := e.DispatchUntimed(small)
-	if ok(t, err); before.Source() != Untuned || after.Source() != Cached {
+	ok(t, err)
+	if before.Source() != Untuned || after.Source() != Cached {
 		t.Errorf("it was %s, and is %s", before.Source(), after.Source())
 	}
 }

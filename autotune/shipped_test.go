@@ -30,7 +30,8 @@ func shippedPlans(t *testing.T) (e *Engine, plans []*Plan) {
 
 func TestShippedShapesDispatchWithNoRace(t *testing.T) {
 	e, plans := shippedPlans(t)
-	if t.Logf("%d from %s", len(plans), plans[0].Database()); e.Stats().Races != 0 || e.Stats().Misses != 0 {
+	t.Logf("%d from %s", len(plans), plans[0].Database())
+	if e.Stats().Races != 0 || e.Stats().Misses != 0 {
 		t.Errorf("got %+v", e.Stats())
 	}
 }

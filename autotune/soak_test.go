@@ -56,7 +56,8 @@ func TestSoak(t *testing.T) {
 			s.serve(t, seed, func(int) bool { return time.Now().Before(deadline) })
 			return s.footprint(t)
 		}
-		before, after := run(2, length/4), run(3, length)
+		before := run(2, length/4)
+		after := run(3, length)
 		stats := s.engine.Device().Memory().Stats()
 		t.Logf("%d results were right and %d requests found no room, with %d reclaims; %+v became %+v",
 			s.right.Load(), s.starved.Load(), stats.Reclaims, before, after)
@@ -115,7 +116,8 @@ func (s *soak) request(random *rand.Rand, p *testkit.Problem) (err error) {
 	}()
 	alloc := func(bytes int) (device.Buffer, error) {
 		b, err := producer.Alloc(bytes)
-		if held = append(held, b); errors.Is(err, device.ErrOutOfMemory) {
+		held = append(held, b)
+		if errors.Is(err, device.ErrOutOfMemory) {
 			err = errNoRoom
 		}
 		return b, err
@@ -158,7 +160,8 @@ func (s *soak) footprint(t *testing.T) (f footprint) {
 	debug.FreeOSMemory()
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
-	f.used, f.heap = dev.Memory().Stats().Used, int(stats.HeapAlloc)
+	f.used = dev.Memory().Stats().Used
+	f.heap = int(stats.HeapAlloc)
 	if text, err := os.ReadFile("/proc/self/statm"); err == nil && f.deviceFree != 0 { // the driver's own memory shows only here
 		var size int
 		_, err = fmt.Sscan(string(text), &size, &f.resident)

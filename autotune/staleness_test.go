@@ -33,7 +33,8 @@ func TestANewOrChangedFamilyMakesStaleOnlyTheShapesThatItSupports(t *testing.T) 
 		db := database(t, hostDecision(withM(small, 1), before), hostDecision(withM(small, 2), before))
 		unreleased := 0
 		e := open(t, host.Open(), Options{DB: db, OnMiss: Fail, Families: []candidates.Family{onlyForM(1, "2", &unreleased)}})
-		supported, unsupported := dispatch(t, e, withM(small, 1)).Source(), dispatch(t, e, withM(small, 2)).Source()
+		supported := dispatch(t, e, withM(small, 1)).Source()
+		unsupported := dispatch(t, e, withM(small, 2)).Source()
 		if supported != Stale || unsupported != Cached || unreleased != 0 {
 			t.Errorf("with a %s family, its shape is %s and another is %s, and %d kernels leaked", name, supported, unsupported, unreleased)
 		}
@@ -43,7 +44,8 @@ func TestANewOrChangedFamilyMakesStaleOnlyTheShapesThatItSupports(t *testing.T) 
 func TestAFamilyThatWonAndHasDroppedTheShapeMakesItStale(t *testing.T) {
 	db := database(t, hostDecision(small, func(d *cache.Decision) {
 		d.Families["mine"] = "1"
-		d.Entrants[0].Family, d.Entrants[0].Name = "mine", ""
+		d.Entrants[0].Family = "mine"
+		d.Entrants[0].Name = ""
 	}))
 	e := open(t, host.Open(), Options{DB: db, OnMiss: Fail, Families: []candidates.Family{onlyForM(1, "2", new(int))}})
 	if plan := dispatch(t, e, small); plan.Source() != Stale || plan.Winner() != "cpu/axpy" {

@@ -36,7 +36,8 @@ func counting(t *testing.T, stream *device.Stream, s gemm.Shape, alloc func(int)
 func wantCount(t *testing.T, stream *device.Stream, s gemm.Shape, o device.Operands, runs int) {
 	t.Helper()
 	got, err := device.DownloadFloats(stream, gemm.F32, o.C)
-	if ok(t, err); slices.Min(got) != float32(runs*s.K) || slices.Max(got) != float32(runs*s.K) {
+	ok(t, err)
+	if slices.Min(got) != float32(runs*s.K) || slices.Max(got) != float32(runs*s.K) {
 		t.Errorf("C counts from %g to %g runs, want %d", slices.Min(got)/float32(s.K), slices.Max(got)/float32(s.K), runs)
 	}
 }
@@ -51,7 +52,9 @@ func prepare(t *testing.T, e *Engine, shape gemm.Shape, streams ...*device.Strea
 func TestTenThousandRunsNeverWaitForTheGPU(t *testing.T) {
 	gpu := testkit.OpenGPU(t)
 	e := open(t, gpu, Options{})
-	stream, owner, spin := testkit.Stream(t, e.Device()), testkit.Stream(t, e.Device()), testkit.SpinKernel(t, gpu)
+	stream := testkit.Stream(t, e.Device())
+	owner := testkit.Stream(t, e.Device())
+	spin := testkit.SpinKernel(t, gpu)
 	plan := prepare(t, e, splitShape, stream)
 	o := counting(t, owner, splitShape, func(bytes int) device.Buffer { return testkit.Alloc(t, owner, bytes) })
 	ok(t, stream.Adopt(o.C))
@@ -68,14 +71,19 @@ func TestTenThousandRunsNeverWaitForTheGPU(t *testing.T) {
 
 func TestProducerGEMMAndConsumerOnThreeStreams(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
-		e, wait := open(t, dev, Options{}), testkit.Delayer(t, dev)
-		producer, middle, consumer := testkit.Stream(t, e.Device()), testkit.Stream(t, e.Device()), testkit.Stream(t, e.Device())
-		first, second := gemm.Shape{M: 8, N: 16, K: 32, Type: gemm.F32}, gemm.Shape{M: 8, N: 4, K: 16, Type: gemm.F32}
+		e := open(t, dev, Options{})
+		wait := testkit.Delayer(t, dev)
+		producer := testkit.Stream(t, e.Device())
+		middle := testkit.Stream(t, e.Device())
+		consumer := testkit.Stream(t, e.Device())
+		first := gemm.Shape{M: 8, N: 16, K: 32, Type: gemm.F32}
+		second := gemm.Shape{M: 8, N: 4, K: 16, Type: gemm.F32}
 		plans, err := e.Prepare(t.Context(), []gemm.Shape{first, second}, middle, consumer)
 		ok(t, err)
 		ones, err := device.UploadFloats(producer, gemm.F32, slices.Repeat([]float32{1}, 32*16))
 		ok(t, err)
-		x, hidden := testkit.Alloc(t, producer, first.A().Bytes()), testkit.Alloc(t, middle, first.C().Bytes())
+		x := testkit.Alloc(t, producer, first.A().Bytes())
+		hidden := testkit.Alloc(t, middle, first.C().Bytes())
 		out := testkit.Alloc(t, consumer, second.C().Bytes())
 
 		// Each stream in turn lags, so that every missing wait would let a stale value through.
@@ -89,7 +97,8 @@ func TestProducerGEMMAndConsumerOnThreeStreams(t *testing.T) {
 			want += 32 * 16 * math.Float32frombits(uint32(value)*0x01010101)
 		}
 		got, err := device.DownloadFloats(producer, gemm.F32, out)
-		if ok(t, err); slices.Min(got) < want*0.9999 || slices.Max(got) > want*1.0001 {
+		ok(t, err)
+		if slices.Min(got) < want*0.9999 || slices.Max(got) > want*1.0001 {
 			t.Errorf("got %v, want all %g", got, want)
 		}
 		testkit.Is(t, plans[0].Run(consumer, device.Operands{A: x, B: ones, C: hidden}), device.ErrNotOwned, "8x16x32", "the output")
@@ -117,12 +126,14 @@ func TestEveryLayoutRunsAtEveryOffsetWithNothingTimed(t *testing.T) {
 
 // rivals returns a plan whose finalists are kernels in order, each of which adds its name to a log.
 func rivals(t testing.TB, o Options, kernels ...candidates.Kernel) (*Plan, *[]string) {
-	log, d := new([]string), cache.Decision{Families: map[string]string{}, Key: cache.Key{Shape: small.Canonical()}}
+	log := new([]string)
+	d := cache.Decision{Families: map[string]string{}, Key: cache.Key{Shape: small.Canonical()}}
 	right := correct(t, host.Open(), small)
 	for i, k := range kernels {
 		name, outcome := fmt.Sprint(i), k.Launch
 		k.Launch = func(s *device.Stream, o device.Operands, w device.Buffer) error {
-			if *log = append(*log, name); outcome != nil {
+			*log = append(*log, name)
+			if outcome != nil {
 				return outcome(s, o, w)
 			}
 			return right(s, o)
@@ -141,13 +152,16 @@ func failing(err error) candidates.Kernel {
 }
 
 func TestWhatHasNotRunGivesWayToTheNextFinalist(t *testing.T) {
-	refusing, greedy, choosy := failing(candidates.ErrRefused), candidates.Kernel{Workspace: 1 << 30}, candidates.Kernel{Alignment: 64}
+	refusing := failing(candidates.ErrRefused)
+	greedy := candidates.Kernel{Workspace: 1 << 30}
+	choosy := candidates.Kernel{Alignment: 64}
 	for want, kernels := range map[string][]candidates.Kernel{
 		"[0 3]": {refusing, greedy, choosy, {}, {}},
 		"[1]":   {choosy, refusing}, // and then the fallback
 	} {
 		plan, log := rivals(t, Options{MemoryLimit: 1 << 24}, kernels...)
-		if multiply(t, plan, 16, 1, 1); fmt.Sprint(*log) != want {
+		multiply(t, plan, 16, 1, 1)
+		if fmt.Sprint(*log) != want {
 			t.Errorf("%v were launched, want %s", *log, want)
 		}
 	}
@@ -159,7 +173,8 @@ func TestARefusalIsLoggedOnceAndLeavesNothingForSync(t *testing.T) {
 		return fmt.Errorf("%w: %w", candidates.ErrRefused, s.Enqueue(device.Access{}, func() error { return errors.New("too many threads") }))
 	}})
 	multiply(t, plan, 0, 1, 0)
-	if multiply(t, plan, 0, 1, 0); strings.Count(log.String(), "too many threads") != 1 {
+	multiply(t, plan, 0, 1, 0)
+	if strings.Count(log.String(), "too many threads") != 1 {
 		t.Errorf("the log is %s", &log)
 	}
 }
@@ -169,7 +184,8 @@ func TestWhatMayHaveWrittenCIsNotRetried(t *testing.T) {
 	plan, log := rivals(t, Options{}, failing(broken), candidates.Kernel{})
 	stream := testkit.Stream(t, plan.inner.Device())
 	testkit.Is(t, plan.Run(stream, testkit.NewProblem(small).Upload(t, stream, 0, 1, 1)), broken)
-	if testkit.Is(t, stream.Sync(), broken, "running 16x64x128"); len(*log) != 1 {
+	testkit.Is(t, stream.Sync(), broken, "running 16x64x128")
+	if len(*log) != 1 {
 		t.Errorf("%v were launched", *log)
 	}
 }
@@ -177,7 +193,8 @@ func TestWhatMayHaveWrittenCIsNotRetried(t *testing.T) {
 func TestACallersWorkspaceIsUsedInPlaceOfTheStreams(t *testing.T) {
 	var got device.Buffer
 	plan, _ := rivals(t, Options{}, candidates.Kernel{Workspace: 1000, Launch: func(_ *device.Stream, o device.Operands, w device.Buffer) error {
-		if got = w; o.Workspace.Len() != 0 {
+		got = w
+		if o.Workspace.Len() != 0 {
 			return errors.New("the operands still carry it")
 		}
 		return nil
@@ -185,7 +202,8 @@ func TestACallersWorkspaceIsUsedInPlaceOfTheStreams(t *testing.T) {
 	stream := testkit.Stream(t, plan.inner.Device())
 	o := testkit.NewProblem(small).Upload(t, stream, 0, 1, 0)
 	o.Workspace = testkit.Alloc(t, stream, plan.Workspace())
-	if ok(t, plan.Run(stream, o)); got != o.Workspace {
+	ok(t, plan.Run(stream, o))
+	if got != o.Workspace {
 		t.Errorf("the kernel got %v", got)
 	}
 	o.Workspace = o.Workspace.Slice(0, 999)
@@ -202,7 +220,8 @@ func TestTheWorkspaceCanBeCapped(t *testing.T) {
 		})
 		plan := dispatch(t, open(t, dev, Options{MaxWorkspace: NoWorkspace, Families: []candidates.Family{greedy}}), splitShape)
 		got := entrant(t, plan.Decision(), "greedy")
-		if multiply(t, plan, 0, 1, 0); plan.Workspace() != 0 || !plan.Decision().Default().Timed() || !strings.Contains(got.Reason, "needs 1 bytes of workspace, and may have 0") {
+		multiply(t, plan, 0, 1, 0)
+		if plan.Workspace() != 0 || !plan.Decision().Default().Timed() || !strings.Contains(got.Reason, "needs 1 bytes of workspace, and may have 0") {
 			t.Errorf("%s needs %d bytes, in %+v", plan.Winner(), plan.Workspace(), plan.Decision())
 		}
 	})
@@ -210,7 +229,9 @@ func TestTheWorkspaceCanBeCapped(t *testing.T) {
 
 func TestCloseFinishesTheWorkInFlightAndFreesEverything(t *testing.T) {
 	gpu := testkit.OpenGPU(t)
-	foreign, witness, wait := testkit.Foreign{T: t, GPU: gpu}, testkit.Stream(t, gpu), testkit.Delayer(t, gpu)
+	foreign := testkit.Foreign{T: t, GPU: gpu}
+	witness := testkit.Stream(t, gpu)
+	wait := testkit.Delayer(t, gpu)
 	o := counting(t, witness, splitShape, foreign.Alloc)
 	ok(t, witness.Sync())
 	var free [3]int

@@ -29,7 +29,8 @@ func delay(t *testing.T, dev device.Device, d time.Duration) runFunc {
 
 // erratic returns a step that takes the device far longer every third time.
 func erratic(t *testing.T, dev device.Device) runFunc {
-	wait, launches := testkit.Delayer(t, dev), 0
+	wait := testkit.Delayer(t, dev)
+	launches := 0
 	return func(s *device.Stream, _ device.Operands) error {
 		launches++
 		return wait(s, []time.Duration{1, 1, 60}[launches%3]*time.Millisecond)
@@ -46,7 +47,9 @@ func beside(b device.Buffer, offset, size int) device.Buffer {
 
 func TestTuningLeavesTheCallersDataAlone(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
-		db, stream, problem := tempDB(t), testkit.Stream(t, dev), testkit.NewProblem(small)
+		db := tempDB(t)
+		stream := testkit.Stream(t, dev)
+		problem := testkit.NewProblem(small)
 		var results [][]float32
 		for _, want := range []Source{Tuned, Cached} {
 			operands := problem.Upload(t, stream, 0, 1, 1)
@@ -67,7 +70,8 @@ func TestTuningLeavesTheCallersDataAlone(t *testing.T) {
 
 func TestAWrongCandidateNeverWins(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
-		right, half := correct(t, dev, small), correct(t, dev, withM(small, small.M/2))
+		right := correct(t, dev, small)
+		half := correct(t, dev, withM(small, small.M/2))
 		nudge := func(s *device.Stream, o device.Operands) error {
 			one := o.C.Slice(2*777, 2*778)
 			bits := make([]byte, 2)
@@ -121,11 +125,13 @@ func TestOneKeyIsRacedOnce(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		var races atomic.Int32
 		e := open(t, dev, Options{Force: true, Families: []candidates.Family{observer(func(gemm.Shape) { races.Add(1) })}})
-		plans, errs := make([]*Plan, 64), make([]error, 64)
+		plans := make([]*Plan, 64)
+		errs := make([]error, 64)
 		var wg sync.WaitGroup
 		for i := range plans {
 			spelling := small
-			spelling.LDA, spelling.Batch = i%2*small.K, i/2%2
+			spelling.LDA = i % 2 * small.K
+			spelling.Batch = i / 2 % 2
 			wg.Go(func() { plans[i], errs[i] = e.Dispatch(spelling) })
 		}
 		wg.Wait()
@@ -141,13 +147,17 @@ func TestRacesOnOneDeviceNeverOverlap(t *testing.T) {
 		// A race builds this kernel as it screens, and closes it as it ends.
 		var racing, races, overlaps atomic.Int32
 		witness := candidates.Single("witness", "1", func(gemm.Shape) (candidates.Kernel, error) {
-			if races.Add(1); racing.Add(1) > 1 {
+			races.Add(1)
+			if racing.Add(1) > 1 {
 				overlaps.Add(1)
 			}
 			time.Sleep(time.Millisecond)
 			return candidates.Kernel{
 				Launch: func(*device.Stream, device.Operands, device.Buffer) error { return errors.ErrUnsupported },
-				Close:  func() error { racing.Add(-1); return nil },
+				Close: func() error {
+					racing.Add(-1)
+					return nil
+				},
 			}, nil
 		})
 		options := Options{Effort: Quick, NoBorrow: true, Families: []candidates.Family{witness}}
@@ -167,7 +177,9 @@ func TestRacesOnOneDeviceNeverOverlap(t *testing.T) {
 
 func TestHitsDoNotWaitForARace(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
-		inMemory, onDisk, cold := withM(small, 1), withM(small, 2), withM(small, 4)
+		inMemory := withM(small, 1)
+		onDisk := withM(small, 2)
+		cold := withM(small, 4)
 		started, finish := make(chan struct{}), make(chan struct{})
 		options := Options{DB: tempDB(t), Families: []candidates.Family{observer(func(s gemm.Shape) {
 			if s.M == cold.M {
@@ -180,7 +192,10 @@ func TestHitsDoNotWaitForARace(t *testing.T) {
 		dispatch(t, open(t, dev, options), onDisk)
 
 		raced := make(chan error)
-		go func() { _, err := e.Dispatch(cold); raced <- err }()
+		go func() {
+			_, err := e.Dispatch(cold)
+			raced <- err
+		}()
 		<-started
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 		defer cancel()
@@ -199,8 +214,12 @@ func TestHitsDoNotWaitForARace(t *testing.T) {
 func TestTheBudgetIsOverrunByAboutOneLaunch(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		launches := 0
-		tally := func(*device.Stream, device.Operands) error { launches++; return nil }
-		right, slow := correct(t, dev, small), delay(t, dev, 20*time.Millisecond)
+		tally := func(*device.Stream, device.Operands) error {
+			launches++
+			return nil
+		}
+		right := correct(t, dev, small)
+		slow := delay(t, dev, 20*time.Millisecond)
 		e := open(t, dev, Options{Budget: 50 * time.Millisecond, Exclude: registry.Names(), Families: []candidates.Family{
 			candidate("first", tally, right, slow), candidate("second", tally, right, slow),
 		}})
@@ -224,7 +243,10 @@ func TestARaceCutShortIsStoredAsSuchUnlessItWasNoisy(t *testing.T) {
 	const budget = time.Second
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		right := correct(t, dev, small)
-		overrun := func(*device.Stream, device.Operands) error { time.Sleep(budget); return nil }
+		overrun := func(*device.Stream, device.Operands) error {
+			time.Sleep(budget)
+			return nil
+		}
 		for noisy, pace := range map[bool]runFunc{false: delay(t, dev, 10*time.Millisecond), true: erratic(t, dev)} {
 			db := tempDB(t)
 			plan := dispatch(t, open(t, dev, Options{DB: db, Budget: budget, Exclude: registry.Names(), Families: []candidates.Family{
@@ -258,13 +280,16 @@ func TestWithNoTimeAtAllTheDefaultRunsAndNothingIsStored(t *testing.T) {
 
 func TestNothingIsLaunchedAfterCancellation(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
-		right, slow := correct(t, dev, small), delay(t, dev, 2*time.Millisecond)
+		right := correct(t, dev, small)
+		slow := delay(t, dev, 2*time.Millisecond)
 		for _, last := range []int{1, 4, 5, 7, 10} { // in the checks, the screening and the final
 			ctx, cancel := context.WithCancel(t.Context())
-			launches, db := 0, tempDB(t)
+			launches := 0
+			db := tempDB(t)
 			e := open(t, dev, Options{DB: db, Exclude: registry.Names(), Families: []candidates.Family{
 				candidate("mine", right, slow, func(*device.Stream, device.Operands) error {
-					if launches++; launches == last {
+					launches++
+					if launches == last {
 						cancel()
 					}
 					return nil
@@ -287,7 +312,10 @@ func TestHostTimeDoesNotPickTheWinner(t *testing.T) {
 	gpu := testkit.OpenGPU(t)
 	right := correct(t, gpu, small)
 	for _, pause := range []time.Duration{0, time.Millisecond} {
-		dawdle := func(*device.Stream, device.Operands) error { time.Sleep(pause); return nil }
+		dawdle := func(*device.Stream, device.Operands) error {
+			time.Sleep(pause)
+			return nil
+		}
 		plan := dispatch(t, open(t, gpu, Options{Exclude: registry.Names(), Families: []candidates.Family{
 			candidate("a-slow", right, delay(t, gpu, 10*time.Microsecond)), candidate("b-fast", dawdle, right),
 		}}), small)
@@ -334,7 +362,8 @@ func TestRepeatedRacesAgreeOrTie(t *testing.T) {
 			e := open(t, gpu, Options{})
 			slices.Reverse(e.families.Members[1:]) // all but the source of the default
 			again := dispatch(t, e, shape)
-			then, now := first.Entrant(), again.Entrant()
+			then := first.Entrant()
+			now := again.Entrant()
 			for _, retimed := range again.Decision().Entrants { // a search may not have come the same way
 				if retimed.FullName() == first.Winner() {
 					then = retimed
@@ -364,20 +393,23 @@ func TestANoisyRaceIsNotStored(t *testing.T) {
 
 func TestARaceOnABusyGPUIsNotStored(t *testing.T) {
 	gpu := testkit.OpenGPU(t)
-	db, shape := tempDB(t), gemm.Shape{M: 64, N: 2048, K: 2048, Type: gemm.BF16, TransB: true}
+	db := tempDB(t)
+	shape := gemm.Shape{M: 64, N: 2048, K: 2048, Type: gemm.BF16, TransB: true}
 	e := open(t, gpu, Options{DB: db})
 	_, err := e.Check(t.Context(), shape)
 	ok(t, err)
 
 	hog := dispatch(t, open(t, gpu, Options{Effort: Quick}), gemm.Shape{M: 4096, N: 4096, K: 4096, Type: gemm.BF16})
-	stream, size := testkit.Stream(t, gpu), hog.Shape().C().Bytes()
+	stream := testkit.Stream(t, gpu)
+	size := hog.Shape().C().Bytes()
 	operands := device.Operands{A: testkit.Alloc(t, stream, size), B: testkit.Alloc(t, stream, size), C: testkit.Alloc(t, stream, size)}
 	ctx, stop := context.WithCancel(t.Context())
 	stopped := make(chan error)
 	go func() {
 		var err error
 		for i := 1; ctx.Err() == nil && err == nil; i++ {
-			if err = hog.Run(stream, operands); err == nil && i%50 == 0 {
+			err = hog.Run(stream, operands)
+			if err == nil && i%50 == 0 {
 				err = stream.Sync()
 			}
 		}
