@@ -15,7 +15,7 @@ import (
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
 
-// BenchmarkHit sets a Dispatch that finds its plan in memory beside a lookup in a plain map.
+// BenchmarkHit compares a Dispatch that finds its plan in memory with a lookup in a plain map.
 func BenchmarkHit(b *testing.B) {
 	const count = 64
 	e := open(b, host.Open(), Options{})
@@ -48,7 +48,7 @@ func BenchmarkHit(b *testing.B) {
 }
 
 // BenchmarkRun reports the host's time for a Run, and how much of it is more than its kernel's launch.
-// The host device's kernel does nothing, so there all of it is.
+// On the host device the kernel does nothing, so all of the time is overhead.
 func BenchmarkRun(b *testing.B) {
 	b.Run("host", func(b *testing.B) {
 		nothing := candidates.Single("nothing", "1", func(gemm.Shape) (candidates.Kernel, error) { return failing(nil), nil })
@@ -73,13 +73,16 @@ func benchmarkRun(b *testing.B, e *Engine, plan *Plan) {
 	const burst = 100 // too few to fill the driver's queue
 	kernel, err := e.tuner.Catalog.Build(plan.Shape(), plan.Entrant())
 	ok(b, err)
-	defer kernel.Release()
+	defer func() { ok(b, kernel.Release()) }()
 	stream := testkit.Stream(b, e.Device())
 	o := testkit.NewProblem(small).Upload(b, stream, 0, 1, 0)
 	workspace := testkit.Alloc(b, stream, kernel.Workspace)
-	var spent [2]time.Duration
+	runPlan := func() error { return plan.Run(stream, o) }
+	launchKernel := func() error { return kernel.Launch(stream, o, workspace) }
+
+	var spent [2]time.Duration // in runPlan and in launchKernel
 	for b.Loop() {
-		for i, launch := range []func() error{func() error { return plan.Run(stream, o) }, func() error { return kernel.Launch(stream, o, workspace) }} {
+		for i, launch := range []func() error{runPlan, launchKernel} {
 			start := time.Now()
 			for range burst {
 				if err := launch(); err != nil {
@@ -99,7 +102,8 @@ func benchmarkRun(b *testing.B, e *Engine, plan *Plan) {
 func BenchmarkOverrun(b *testing.B) {
 	gpu := testkit.OpenGPU(b)
 	shape := gemm.Shape{M: 16384, N: 16384, K: 26624, Type: gemm.BF16, TransB: true}
-	launch := time.Duration(dispatch(b, open(b, gpu, Options{Effort: Quick}), shape).Entrant().Micros * float64(time.Microsecond))
+	winner := dispatch(b, open(b, gpu, Options{Effort: Quick}), shape).Entrant()
+	launch := time.Duration(winner.Micros * float64(time.Microsecond))
 
 	for _, limit := range []time.Duration{50 * time.Millisecond, 1500 * time.Millisecond, 4 * time.Second} {
 		for _, by := range []string{"budget", "context"} {
@@ -109,7 +113,8 @@ func BenchmarkOverrun(b *testing.B) {
 					options := Options{Effort: Exhaustive}
 					deadline := limit
 					if by == "budget" {
-						options.Budget, deadline = limit, time.Hour
+						options.Budget = limit
+						deadline = time.Hour
 					}
 					e := open(b, gpu, options)
 					ctx, cancel := context.WithTimeout(b.Context(), deadline)

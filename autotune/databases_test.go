@@ -25,7 +25,7 @@ import (
 )
 
 func TestEachLayerIsLookedInBeforeTheNext(t *testing.T) {
-	// Layer i has the first i+1 shapes, and a date that is later than the layers' before it.
+	// Layer i has the first i+1 shapes, and a later date than the layers before it. Seconds identifies the layer.
 	var paths []string
 	for i := range 5 {
 		var decisions []cache.Decision
@@ -45,7 +45,8 @@ func TestEachLayerIsLookedInBeforeTheNext(t *testing.T) {
 	ok(t, errors.Join(err, e.DatabaseError()))
 	defer e.Close()
 	for i, want := range []Source{Cached, Shipped, Shipped, Shipped, Shipped} {
-		if plan := dispatch(t, e, withM(small, 1<<i)); plan.Source() != want || plan.Decision().Seconds != float64(i) || !strings.HasSuffix(paths[i], plan.Database()) {
+		plan := dispatch(t, e, withM(small, 1<<i))
+		if plan.Source() != want || plan.Decision().Seconds != float64(i) || !strings.HasSuffix(paths[i], plan.Database()) {
 			t.Errorf("shape %d is %s, from layer %g in %s", i, plan.Source(), plan.Decision().Seconds, plan.Database())
 		}
 	}
@@ -74,7 +75,13 @@ func TestABadDatabaseIsReportedOnceAndLeftAloneAndTheOthersServe(t *testing.T) {
 	good := database(t, hostDecision(small))
 	ok(t, os.WriteFile(bad, []byte("my notes"), 0o600))
 	var log bytes.Buffer
-	e, err := Open(Options{Device: device.Host, Effort: Quick, DB: bad, ReadOnly: []string{bad + ".missing", good}, Logger: new(zerolog.New(&log).Level(zerolog.WarnLevel))})
+	e, err := Open(Options{
+		Device:   device.Host,
+		Effort:   Quick,
+		DB:       bad,
+		ReadOnly: []string{bad + ".missing", good},
+		Logger:   new(zerolog.New(&log).Level(zerolog.WarnLevel)),
+	})
 	ok(t, err)
 	testkit.Is(t, e.DatabaseError(), cache.ErrForeign, bad, ".missing")
 	if dispatch(t, e, small).Source() != Shipped || settled(t, e, withM(small, 1)).Source() != Tuned {
@@ -100,7 +107,7 @@ func TestWithNoHomeDecisionsAreKeptInMemory(t *testing.T) {
 	}
 }
 
-func TestTheVersionsKnownWithNoDeviceAreItsOwn(t *testing.T) {
+func TestTheVersionsKnownWithoutADeviceMatchThoseOfAnOpenEngine(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		described, err := lookup.FamiliesOf(dev.Info().Model, nil)
 		ok(t, err)
@@ -110,12 +117,15 @@ func TestTheVersionsKnownWithNoDeviceAreItsOwn(t *testing.T) {
 	})
 }
 
-// outputs describes the plans of some shapes, tuned and borrowed, and their results.
+// outputs returns a line for each shape, and for the shape one row smaller, which borrows from it. A line has the
+// winner and a checksum of its result.
 func outputs(t *testing.T, e *Engine, shapes []gemm.Shape) (text string) {
 	for _, shape := range shapes {
 		for _, m := range []int{shape.M, shape.M - 1} {
 			plan := dispatch(t, e, withM(shape, m))
-			text += fmt.Sprintf("%v %s %08x\n", plan.Shape(), plan.Winner(), crc32.ChecksumIEEE(fmt.Append(nil, multiply(t, plan, 0, 1, 0).Values)))
+			values := multiply(t, plan, 0, 1, 0).Values
+			checksum := crc32.ChecksumIEEE(fmt.Append(nil, values))
+			text += fmt.Sprintf("%v %s %08x\n", plan.Shape(), plan.Winner(), checksum)
 		}
 	}
 	return text
@@ -123,16 +133,23 @@ func outputs(t *testing.T, e *Engine, shapes []gemm.Shape) (text string) {
 
 func TestAnExportServesANewProcessWithNoRaceAndTheSameBits(t *testing.T) {
 	shapes := []gemm.Shape{
-		{M: 8, N: 768, K: 1024, Type: gemm.BF16, TransB: true}, {M: 192, N: 256, K: 320, Type: gemm.F16}, {M: 128, N: 251, K: 203, Type: gemm.BF16},
+		{M: 8, N: 768, K: 1024, Type: gemm.BF16, TransB: true},
+		{M: 192, N: 256, K: 320, Type: gemm.F16},
+		{M: 128, N: 251, K: 203, Type: gemm.BF16},
 	}
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
-		if os.Getenv("GEMMTUNE_FROZEN") != "" {
+		if isChild := os.Getenv("GEMMTUNE_FROZEN") != ""; isChild {
 			e, err := Shared()
 			ok(t, err)
 			fmt.Printf("%s%+v from %s\n", outputs(t, e, shapes), e.Stats(), dispatch(t, e, shapes[0]).Source())
 			return
 		}
-		e := open(t, dev, Options{Effort: map[bool]Effort{true: Quick}[dev.Info().Address == device.Host]})
+
+		effort := Normal
+		if dev.Info().Address == device.Host {
+			effort = Quick
+		}
+		e := open(t, dev, Options{Effort: effort})
 		dir := t.TempDir()
 		for _, shape := range shapes {
 			d := settled(t, e, shape).Decision()
@@ -142,7 +159,9 @@ func TestAnExportServesANewProcessWithNoRaceAndTheSameBits(t *testing.T) {
 		want := outputs(t, e, shapes) + "{Hits:6 Misses:0 Races:0 RaceTime:0s} from shipped\n"
 		for _, name := range []string{"export.db", "export.jsonl"} {
 			export := filepath.Join(dir, name)
-			ok(t, errors.Join(store.Rewrite(t.Context(), export, func(*store.DB) (*store.DB, error) { return e.databases.Own, nil }), os.Chmod(export, 0o444)))
+			ok(t, store.Rewrite(t.Context(), export, func(*store.DB) (*store.DB, error) { return e.databases.Own, nil }))
+			ok(t, os.Chmod(export, 0o444))
+
 			child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
 			child.Env = append(os.Environ(), "GEMMTUNE_FROZEN=1", "GEMMTUNE_ON_MISS=fail", "GEMMTUNE_READ_ONLY="+export,
 				"GEMMTUNE_DEVICE="+dev.Info().Address, "GEMMTUNE_DB="+filepath.Join(dir, "own.db"))

@@ -35,6 +35,9 @@ func TestAHitLaunchesNothingAndRunsTheSameKernel(t *testing.T) {
 		if second.Source() != Cached || second.Entrant() != first.Entrant() || later.Device().Memory().Stats() != idle {
 			t.Errorf("got %+v from %s, want %+v with no memory used", second.Entrant(), second.Source(), first.Entrant())
 		}
+		if races := later.Stats().Races; races != 0 {
+			t.Errorf("a hit ran %d races", races)
+		}
 		multiply(t, second, 0, 1, 0)
 	})
 }
@@ -43,21 +46,22 @@ func TestADecisionHoldsUntilARaceCouldFindMore(t *testing.T) {
 	mine := func(version string) []candidates.Family {
 		return []candidates.Family{onlyForM(small.M, version, new(int))}
 	}
+	excluding := func(pattern string) Options { return Options{Exclude: []string{pattern}} }
 	for name, test := range map[string]struct {
 		then, now Options
 		want      Source
 	}{
-		"less effort":      {Options{}, Options{Effort: Quick}, Cached},
-		"more effort":      {Options{Effort: Quick}, Options{}, Tuned},
-		"forced":           {Options{}, Options{Force: true}, Tuned},
-		"warm cache":       {Options{}, Options{WarmCache: true}, Tuned},
-		"back to back":     {Options{BackToBack: true}, Options{}, Tuned},
-		"a new family":     {Options{}, Options{Families: mine("1")}, Tuned},
-		"no time for more": {Options{}, Options{Effort: Exhaustive, Budget: time.Nanosecond}, Cached},
-		"the same version": {Options{Families: mine("1")}, Options{Families: mine("1")}, Cached},
-		"a new version":    {Options{Families: mine("1")}, Options{Families: mine("2")}, Tuned},
-		"still excluded":   {Options{Exclude: []string{"dot"}}, Options{Exclude: []string{"cpu/d*"}}, Cached},
-		"now admitted":     {Options{Exclude: []string{"dot"}}, Options{}, Tuned},
+		"less effort":      {then: Options{}, now: Options{Effort: Quick}, want: Cached},
+		"more effort":      {then: Options{Effort: Quick}, now: Options{}, want: Tuned},
+		"forced":           {then: Options{}, now: Options{Force: true}, want: Tuned},
+		"warm cache":       {then: Options{}, now: Options{WarmCache: true}, want: Tuned},
+		"back to back":     {then: Options{BackToBack: true}, now: Options{}, want: Tuned},
+		"a new family":     {then: Options{}, now: Options{Families: mine("1")}, want: Tuned},
+		"no time for more": {then: Options{}, now: Options{Effort: Exhaustive, Budget: time.Nanosecond}, want: Cached},
+		"the same version": {then: Options{Families: mine("1")}, now: Options{Families: mine("1")}, want: Cached},
+		"a new version":    {then: Options{Families: mine("1")}, now: Options{Families: mine("2")}, want: Tuned},
+		"still excluded":   {then: excluding("dot"), now: excluding("cpu/d*"), want: Cached},
+		"now admitted":     {then: excluding("dot"), now: Options{}, want: Tuned},
 	} {
 		t.Run(name, func(t *testing.T) {
 			test.then.DB = tempDB(t)
@@ -72,8 +76,14 @@ func TestADecisionHoldsUntilARaceCouldFindMore(t *testing.T) {
 
 func TestProgramsThatShareADatabaseKeepTheirOwnDecisions(t *testing.T) {
 	db := tempDB(t)
+	programs := []Options{
+		{},
+		{WarmCache: true},
+		{Families: []candidates.Family{candidate("a")}},
+		{Families: []candidates.Family{candidate("b")}},
+	}
 	for _, want := range []Source{Tuned, Cached} {
-		for _, o := range []Options{{}, {WarmCache: true}, {Families: []candidates.Family{candidate("a")}}, {Families: []candidates.Family{candidate("b")}}} {
+		for _, o := range programs {
 			o.DB = db
 			if plan := dispatch(t, open(t, host.Open(), o), small); plan.Source() != want {
 				t.Errorf("%q is %s, want %s", plan.Decision().Variant, plan.Source(), want)
@@ -97,14 +107,17 @@ func TestAnExcludedWinnerGivesWayToTheNextFastest(t *testing.T) {
 	}
 }
 
-// starved is a family that lacks the memory to make its offers.
-type starved struct{ candidates.Family }
+// outOfMemoryFamily is a family that lacks the memory to make its offers.
+type outOfMemoryFamily struct{ candidates.Family }
 
-func (starved) Offer(gemm.Shape) ([]candidates.Candidate, error) { return nil, device.ErrOutOfMemory }
+func (outOfMemoryFamily) Offer(gemm.Shape) ([]candidates.Candidate, error) {
+	return nil, device.ErrOutOfMemory
+}
 
 func TestARaceThatAFamilyMissedForLackOfMemoryIsNotStored(t *testing.T) {
 	db := tempDB(t)
-	plan := dispatch(t, open(t, host.Open(), Options{DB: db, Families: []candidates.Family{starved{candidate("mine")}}}), small)
+	e := open(t, host.Open(), Options{DB: db, Families: []candidates.Family{outOfMemoryFamily{candidate("mine")}}})
+	plan := dispatch(t, e, small)
 	testkit.Is(t, plan.Unsettled(), device.ErrOutOfMemory, "mine")
 	if len(stored(t, db)) > 0 {
 		t.Error("it was stored")
@@ -142,7 +155,8 @@ func TestABrokenCandidateIsRecordedAndTheRaceGoesOn(t *testing.T) {
 	} {
 		family := candidates.Single("mine", "1", func(gemm.Shape) (candidates.Kernel, error) { return kernel, nil })
 		e := open(t, host.Open(), Options{Families: []candidates.Family{family}})
-		if got := entrant(t, dispatch(t, e, small).Decision(), "mine"); got.Outcome != cache.Failed || !strings.Contains(got.Reason, reason) {
+		got := entrant(t, dispatch(t, e, small).Decision(), "mine")
+		if got.Outcome != cache.Failed || !strings.Contains(got.Reason, reason) {
 			t.Errorf("got %+v, want it failed because %q", got, reason)
 		}
 		verdicts, err := e.Check(t.Context(), small)
@@ -185,7 +199,7 @@ func TestOpenNamesTheBadOption(t *testing.T) {
 	}
 }
 
-func TestTheHostIsNeverChosenUnasked(t *testing.T) {
+func TestTheHostIsNeverTheDefaultDevice(t *testing.T) {
 	t.Setenv("GEMMTUNE_DEVICE", "")
 	e, err := Open(Options{DB: InMemory})
 	if err != nil {
@@ -230,7 +244,13 @@ func TestTheSharedEngineFollowsTheEnvironment(t *testing.T) {
 
 func TestTheEnvironmentChoosesWhatIsLogged(t *testing.T) {
 	defer func(was *os.File) { os.Stderr = was }(os.Stderr)
-	for level, want := range map[string][2]bool{"": {}, Off: {}, "warn": {true, false}, "debug": {true, true}} {
+	type logged struct{ warning, race bool }
+	for level, want := range map[string]logged{
+		"":      {},
+		Off:     {},
+		"warn":  {warning: true},
+		"debug": {warning: true, race: true},
+	} {
 		t.Setenv("GEMMTUNE_LOG", level)
 		log, err := os.Create(filepath.Join(t.TempDir(), "log"))
 		ok(t, err)
@@ -238,7 +258,8 @@ func TestTheEnvironmentChoosesWhatIsLogged(t *testing.T) {
 		settled(t, open(t, host.Open(), Options{Effort: Quick, ReadOnly: []string{"missing.db"}}), small)
 		text, err := os.ReadFile(log.Name())
 		ok(t, errors.Join(err, log.Close()))
-		if got := [2]bool{bytes.Contains(text, []byte("missing.db")), bytes.Contains(text, []byte("raced"))}; got != want {
+		got := logged{warning: bytes.Contains(text, []byte("missing.db")), race: bytes.Contains(text, []byte("raced"))}
+		if got != want {
 			t.Errorf("at %q, the log is %q", level, text)
 		}
 	}
@@ -269,10 +290,18 @@ func TestCloseReportsEachFailureOnce(t *testing.T) {
 	other := errors.New("another")
 	changeProvider(t, &cpu.Spec, func(p *family.Provider) error {
 		p.Close = func() error { return errors.Join(device.ErrLost, device.ErrLost, other, device.ErrLost) }
+		// A plan's kernels are released before their family, so Close must go on after these failures.
+		p.Build = func(gemm.Shape, candidates.Candidate) (candidates.Kernel, error) {
+			kernel := failing(nil)
+			kernel.Close = func() error { return device.ErrLost }
+			return kernel, nil
+		}
 		return nil
 	})
-	e, err := Open(Options{Device: "host", DB: InMemory})
+	e, err := Open(Options{Device: "host", DB: InMemory, OnMiss: Untimed})
 	ok(t, err)
+	dispatch(t, e, small)
+
 	err = e.Close()
 	testkit.Is(t, err, other)
 	testkit.Is(t, err, device.ErrLost)

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rs/zerolog"
+
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/cuda"
@@ -23,17 +25,18 @@ import (
 func TestRealignedPiecesMatchFP64(t *testing.T) {
 	e := open(t, openModernGPU(t), Options{MaxWorkspace: 96 << 10})
 	for _, key := range []string{
-		"301x203x77:bf16:nt:epilogue=bias", "301x64x203:f16:nn", "301x72x199:bf16:tn", "67x45x51:bf16:nn:batch=13", "131x203x35:tf32:nt",
+		"301x203x77:bf16:nt:epilogue=bias", "301x64x203:f16:nn", "301x72x199:bf16:tn",
+		"67x45x51:bf16:nn:batch=13", "131x203x35:tf32:nt",
 	} {
 		shape, err := gemm.Parse(key)
 		ok(t, err)
-		pieced := false
+		cutIntoPieces := false
 		for _, beta := range []float32{0, 1} {
 			for name := range everyCandidate(t, e, testkit.NewProblem(shape), 0.5, beta) {
-				pieced = pieced || strings.HasPrefix(name, "realign/starts_")
+				cutIntoPieces = cutIntoPieces || strings.HasPrefix(name, "realign/starts_")
 			}
 		}
-		if !pieced {
+		if !cutIntoPieces {
 			t.Errorf("%s was not cut into pieces", key)
 		}
 	}
@@ -46,27 +49,36 @@ func TestMisalignedOperandsAreRealignedBeforeTheFallbackIsTried(t *testing.T) {
 		}
 		return nil
 	})
+	shape := gemm.Shape{M: 136, N: 264, K: 520, Type: gemm.BF16, Epilogue: gemm.Bias}
 	// An untimed plan has no finalists that could take the operands.
 	for _, o := range []Options{{OnMiss: Untimed}, {OnMiss: Untimed, CuBLASLt: Off}} {
-		plan := dispatch(t, open(t, openModernGPU(t), o), gemm.Shape{M: 136, N: 264, K: 520, Type: gemm.BF16, Epilogue: gemm.Bias})
+		var log strings.Builder
+		o.Logger = new(zerolog.New(&log))
+		plan := dispatch(t, open(t, openModernGPU(t), o), shape)
 		for skew := 2; skew < 16; skew += 2 {
 			multiply(t, plan, skew, 1, 1)
+		}
+		if !strings.Contains(log.String(), slowerKernelWarning) {
+			t.Errorf("%s took the operands itself, so the test shows nothing", plan.Winner())
 		}
 	}
 }
 
 func TestExcludingACandidateExcludesItsRealignedForms(t *testing.T) {
 	wrapped := cache.Entrant{Family: "realign", Name: "starts_1x128x64+cutlass:sm90_x_pdl"}
-	for pattern, excludes := range map[string]bool{"cutlass": true, "sm90_*": true, "*_pdl": true, "realign/*": true, "cublaslt": false} {
+	for pattern, excludes := range map[string]bool{
+		"cutlass": true, "sm90_*": true, "*_pdl": true, "realign/*": true,
+		"cublaslt": false,
+	} {
 		if got := (&catalog.Catalog{Exclude: []string{pattern}}).Excludes(wrapped); got != excludes {
 			t.Errorf("%s excludes it: %t", pattern, got)
 		}
 	}
 }
 
-// Each launch rotates the rows that the last one wrote, and overwrites those that the last one read.
+// Each launch rotates the rows that the previous launch wrote, and overwrites those that the previous launch read.
 func TestPDLKernelsWaitInADependentChain(t *testing.T) {
-	const width, links = 2048, 200
+	const width, launches = 2048, 200
 	e := open(t, openModernGPU(t), Options{CuBLASLt: Off})
 	shape := gemm.Shape{M: 8, N: width, K: width, Type: gemm.BF16, TransB: true}.Canonical()
 	if e.Features().Capability.Major != 9 {
@@ -82,9 +94,14 @@ func TestPDLKernelsWaitInADependentChain(t *testing.T) {
 		ok(t, err)
 		return buffer
 	}
-	const turn = 333 // so that each block reads what a far one wrote
+	const shift = 333 // so that each block reads what a distant block wrote
 	start := func(i int) int { return i % 251 }
-	rotation := upload(width*width, func(i int) int { return map[bool]int{true: 1}[i%width == (i/width+turn)%width] })
+	rotation := upload(width*width, func(i int) int {
+		if i%width == (i/width+shift)%width {
+			return 1
+		}
+		return 0
+	})
 	hold := testkit.SpinKernel(t, e.Device().(*cuda.Device))
 	chained := map[string]bool{}
 
@@ -104,7 +121,7 @@ func TestPDLKernelsWaitInADependentChain(t *testing.T) {
 		o := device.Operands{A: upload(shape.M*width, start), B: rotation, C: testkit.Alloc(t, stream, shape.C().Bytes())}
 		ok(t, launch(kernel, stream, o)) // to load it
 		release := testkit.Hold(t, hold, stream)
-		for range links {
+		for range launches {
 			ok(t, launch(kernel, stream, o))
 			o.A, o.C = o.C, o.A
 		}
@@ -112,7 +129,7 @@ func TestPDLKernelsWaitInADependentChain(t *testing.T) {
 		got, err := device.DownloadFloats(stream, gemm.BF16, o.A)
 		ok(t, errors.Join(err, kernel.Release()))
 		for i, x := range got {
-			if want := start(i/width*width + (i+links*turn)%width); x != float32(want) {
+			if want := start(i/width*width + (i+launches*shift)%width); x != float32(want) {
 				t.Fatalf("%s: element %d is %g, want %d", entrant.FullName(), i, x, want)
 			}
 		}
@@ -137,9 +154,10 @@ func TestACheckReachesBeyondTheHeuristicsList(t *testing.T) {
 	for _, v := range verdicts {
 		ok(t, v.Err)
 	}
-	if !slices.ContainsFunc(verdicts, func(v Verdict) bool {
+	isNeighbour := func(v Verdict) bool {
 		return strings.HasPrefix(v.Candidate, "cublaslt/") && !slices.Contains(offered, v.Candidate)
-	}) {
+	}
+	if !slices.ContainsFunc(verdicts, isNeighbour) {
 		t.Errorf("cuBLASLt has no neighbours among %v", verdicts)
 	}
 }
@@ -183,7 +201,13 @@ func TestTheDefaultOfAThinShapeKeepsTheFirstChoicesTileAndIsRight(t *testing.T) 
 		}
 	}
 	for i := range 32 {
-		shape := gemm.Shape{M: 1 + random.IntN(8<<(i%4)), N: 8 * (1 + random.IntN(384)), K: 8 * (1 + random.IntN(512)), Type: gemm.BF16, TransB: i&4 == 0}
+		shape := gemm.Shape{
+			M:      1 + random.IntN(8<<(i%4)),
+			N:      8 * (1 + random.IntN(384)),
+			K:      8 * (1 + random.IntN(512)),
+			Type:   gemm.BF16,
+			TransB: i&4 == 0,
+		}
 		if i&8 != 0 {
 			shape.M, shape.N = shape.N, shape.M
 		}
@@ -196,7 +220,11 @@ func TestASearchMakesNoClusterOfOverTwoBlocks(t *testing.T) {
 	openCuBLASLt(t, gpu)
 	family := open(t, gpu, Options{}).families.Member("cublaslt")
 	seen := 0
-	for _, shape := range []gemm.Shape{{M: 46400, N: 46400, K: 8, Type: gemm.BF16}, {M: 384, N: 3072, K: 8192, Type: gemm.BF16, TransB: true}} {
+	allowed := []uint16{0, cublaslt.Cluster1x1, cublaslt.Cluster2x1, cublaslt.Cluster1x2}
+	for _, shape := range []gemm.Shape{
+		{M: 46400, N: 46400, K: 8, Type: gemm.BF16},
+		{M: 384, N: 3072, K: 8192, Type: gemm.BF16, TransB: true},
+	} {
 		offers, err := family.Offer(shape.Canonical())
 		ok(t, err)
 		for _, offer := range offers {
@@ -206,7 +234,7 @@ func TestASearchMakesNoClusterOfOverTwoBlocks(t *testing.T) {
 				var params struct{ Config cublaslt.Config }
 				ok(t, json.Unmarshal([]byte(c.Params), &params))
 				seen++
-				if !slices.Contains([]uint16{0, cublaslt.Cluster1x1, cublaslt.Cluster2x1, cublaslt.Cluster1x2}, params.Config.Cluster) {
+				if !slices.Contains(allowed, params.Config.Cluster) {
 					t.Errorf("%s has the neighbour %s", offer.Name, c.Name)
 				}
 			}

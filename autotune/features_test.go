@@ -24,17 +24,38 @@ func TestATypeIsAcceleratedOnlyWithBothHardwareAndAKernel(t *testing.T) {
 	library := map[string]string{"cublaslt": "13.1.0"}
 	for _, test := range []struct {
 		Features
-		want []gemm.Type
-		why  string // BF16 and TF32 are not both
+		want []gemm.Type // the types that are accelerated
+		why  string      // what Require says, if BF16 and TF32 are not both among them
 	}{
-		{open(t, host.Open(), Options{}).Features(), nil, "the host"},
-		{Features{Capability: sm.Capability{Major: 6, Minor: 1}, Families: library}, nil, "6.1 has no tensor cores for bf16"},
-		{Features{Capability: sm.Capability{Major: 7, Minor: 5}, Families: library}, []gemm.Type{gemm.F16}, "7.5 has no tensor cores for bf16"},
-		{Features{Capability: sm.Capability{Major: 8, Minor: 6}, Tier: sm.SM86}, []gemm.Type{gemm.BF16, gemm.F16}, "only cuBLASLt would multiply tf32"},
-		{Features{Capability: sm.Capability{Major: 9}}, nil, "only cuBLASLt would multiply bf16"},
-		{Features{Capability: sm.Capability{Major: 9}, Families: library}, []gemm.Type{gemm.BF16, gemm.F16, gemm.TF32}, ""},
+		{
+			Features: open(t, host.Open(), Options{}).Features(),
+			why:      "the host",
+		},
+		{
+			Features: Features{Capability: sm.Capability{Major: 6, Minor: 1}, Families: library},
+			why:      "6.1 has no tensor cores for bf16",
+		},
+		{
+			Features: Features{Capability: sm.Capability{Major: 7, Minor: 5}, Families: library},
+			want:     []gemm.Type{gemm.F16},
+			why:      "7.5 has no tensor cores for bf16",
+		},
+		{
+			Features: Features{Capability: sm.Capability{Major: 8, Minor: 6}, Tier: sm.SM86},
+			want:     []gemm.Type{gemm.BF16, gemm.F16},
+			why:      "only cuBLASLt would multiply tf32",
+		},
+		{
+			Features: Features{Capability: sm.Capability{Major: 9}},
+			why:      "only cuBLASLt would multiply bf16",
+		},
+		{
+			Features: Features{Capability: sm.Capability{Major: 9}, Families: library},
+			want:     []gemm.Type{gemm.BF16, gemm.F16, gemm.TF32},
+		},
 	} {
-		got := slices.DeleteFunc([]gemm.Type{gemm.BF16, gemm.F16, gemm.F32, gemm.TF32}, func(e gemm.Type) bool { return !test.Accelerates(e) })
+		all := []gemm.Type{gemm.BF16, gemm.F16, gemm.F32, gemm.TF32}
+		got := slices.DeleteFunc(all, func(e gemm.Type) bool { return !test.Accelerates(e) })
 		if !slices.Equal(got, test.want) {
 			t.Errorf("%+v accelerates %v", test, got)
 		}
@@ -50,13 +71,30 @@ func TestATierThatCannotLoadIsExplainedAndTheRestGoOn(t *testing.T) {
 	changeProvider(t, &cutlass.Spec, func(*family.Provider) error { return cause })
 	var log bytes.Buffer
 	e := open(t, gpu, Options{Logger: new(zerolog.New(&log))})
-	if f := e.Features(); f.Tier != sm.Fallback || !errors.Is(f.Missing["cutlass"], cause) || !strings.Contains(log.String(), cause.Error()) {
+	f := e.Features()
+	if f.Tier != sm.Fallback || !errors.Is(f.Missing["cutlass"], cause) || !strings.Contains(log.String(), cause.Error()) {
 		t.Errorf("got %+v, and the log %s", f, &log)
 	}
 	multiply(t, dispatch(t, e, small), 0, 1, 0)
 
 	_, err := Open(Options{Device: testkit.GPU, DB: InMemory, AllTiers: true})
 	testkit.Is(t, err, cause)
+}
+
+func TestATierThatTheGPUCannotRunIsNeverLoaded(t *testing.T) {
+	versionWithAllTiers := func(capability sm.Capability) (string, error) {
+		return cutlass.Spec.Version(family.Target{Capability: capability, AllTiers: true})
+	}
+	_, err := versionWithAllTiers(sm.Capability{Major: 7, Minor: 5})
+	testkit.Is(t, err, device.ErrUnsupported)
+
+	got, err := versionWithAllTiers(sm.Capability{Major: 8})
+	ok(t, err)
+	want, err := family.PackVersion(sm.SM80.String())
+	ok(t, err)
+	if got != want {
+		t.Errorf("compute capability 8.0 gets the versions %s, want only %s", got, want)
+	}
 }
 
 func TestOnlyTheTierInUseIsLoaded(t *testing.T) {

@@ -6,9 +6,9 @@ import (
 	"math"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rs/zerolog"
-	"time"
 
 	"github.com/gemmtune/gemmtune/cuda"
 	"github.com/gemmtune/gemmtune/device"
@@ -19,7 +19,7 @@ import (
 // captureFunc captures work on a stream, and returns how to launch the graph and how to destroy it.
 type captureFunc = func(stream *device.Stream, enqueue func()) (launch func(*device.Stream), destroy func())
 
-// eachCapture runs a test with our own streams and graphs, and again with other code's.
+// eachCapture runs a test with our own streams and graphs, and again with those that another library would make.
 func eachCapture(t *testing.T, o Options, test func(*testing.T, *Engine, *device.Stream, captureFunc)) {
 	t.Run("own", func(t *testing.T) {
 		e := open(t, testkit.OpenGPU(t), o)
@@ -107,7 +107,7 @@ func (l *linear) step(t *testing.T, e *Engine, stream *device.Stream, want Sourc
 	}
 }
 
-// verify checks the four results, and spoils them for the next step.
+// verify checks the four results, and then fills them with NaN, so that the next step must write them again.
 func (l *linear) verify(t *testing.T, stream *device.Stream) {
 	t.Helper()
 	for i, shape := range l.shapes {
@@ -135,7 +135,8 @@ func TestALinearLayerMatchesFP64ColdAndWarm(t *testing.T) {
 	})
 }
 
-// Cold, every shape is raced in the middle of the capture. Warm, nothing has been loaded before it.
+// In the cold case, every shape is raced in the middle of the capture. In the warm case, the decisions are stored,
+// but no kernel has been loaded before the capture.
 func TestALinearLayerMatchesFP64InAGraph(t *testing.T) {
 	warm := tempDB(t)
 	for _, test := range []struct {
@@ -144,9 +145,9 @@ func TestALinearLayerMatchesFP64InAGraph(t *testing.T) {
 		source   Source
 		prepared bool
 	}{
-		{"cold", Options{DB: warm, Force: true}, Tuned, false},
-		{"warm", Options{DB: warm}, Cached, false},
-		{"prepared", Options{DB: warm}, Cached, true},
+		{name: "cold", options: Options{DB: warm, Force: true}, source: Tuned},
+		{name: "warm", options: Options{DB: warm}, source: Cached},
+		{name: "prepared", options: Options{DB: warm}, source: Cached, prepared: true},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			eachCapture(t, test.options, func(t *testing.T, e *Engine, stream *device.Stream, capture captureFunc) {
@@ -198,7 +199,13 @@ func TestACaptureSurvivesOtherGoroutinesAndMisuse(t *testing.T) {
 			return errors.Join(err, other.Close())
 		},
 		"a wait": func(e *Engine, s *device.Stream, input device.Buffer) error {
-			return errors.Join(refused(s.Sync()), refused(s.Close()), refused(e.Close()), refused(s.Free(input)), refused(s.Download(make([]byte, 2), input)))
+			return errors.Join(
+				refused(s.Sync()),
+				refused(s.Close()),
+				refused(e.Close()),
+				refused(s.Free(input)),
+				refused(s.Download(make([]byte, 2), input)),
+			)
 		},
 		"an upload": func(_ *Engine, s *device.Stream, input device.Buffer) error {
 			return refused(s.Upload(input, []byte{0}))
@@ -212,7 +219,7 @@ func TestACaptureSurvivesOtherGoroutinesAndMisuse(t *testing.T) {
 		t.Run(strings.Join(names, ", "), func(t *testing.T) {
 			eachCapture(t, Options{}, func(t *testing.T, e *Engine, stream *device.Stream, capture captureFunc) {
 				plan := prepare(t, e, splitShape, stream)
-				o := counting(t, stream, splitShape, allocOn(t, stream))
+				o := countingOperands(t, stream, splitShape, allocOn(t, stream))
 				borrowed = strings.HasSuffix(t.Name(), "borrowed")
 				cached, err := stream.Alloc(64 << 20)
 				ok(t, errors.Join(err, stream.Free(cached)))
@@ -225,7 +232,7 @@ func TestACaptureSurvivesOtherGoroutinesAndMisuse(t *testing.T) {
 					}
 					ok(t, plan.Run(stream, o))
 				})
-				if err := stream.Sync(); err != nil { // the upload's
+				if err := stream.Sync(); err != nil { // the refused upload leaves its error for Sync
 					ok(t, refused(err))
 				}
 				launch(stream)
@@ -245,7 +252,10 @@ func TestGraphsKeepTheirOwnWorkspacesForLife(t *testing.T) {
 		var launches []func(*device.Stream)
 		var destroys []func()
 		replays := []*device.Stream{testkit.Stream(t, e.Device()), testkit.Stream(t, e.Device())}
-		operands := []device.Operands{counting(t, stream, splitShape, allocOn(t, stream)), counting(t, stream, splitShape, allocOn(t, stream))}
+		operands := []device.Operands{
+			countingOperands(t, stream, splitShape, allocOn(t, stream)),
+			countingOperands(t, stream, splitShape, allocOn(t, stream)),
+		}
 		ok(t, stream.Fill(operands[1].A, 0)) // so that a shared workspace would mix ones and zeros
 		before := memory.Stats().Used
 		for i, o := range operands {
@@ -283,9 +293,10 @@ func TestGraphsKeepTheirOwnWorkspacesForLife(t *testing.T) {
 
 func TestACaptureOnAFullDeviceStillGetsTheWinner(t *testing.T) {
 	var log strings.Builder
-	eachCapture(t, Options{Logger: new(zerolog.New(&log))}, func(t *testing.T, e *Engine, stream *device.Stream, capture captureFunc) {
+	options := Options{Logger: new(zerolog.New(&log))}
+	eachCapture(t, options, func(t *testing.T, e *Engine, stream *device.Stream, capture captureFunc) {
 		plan := prepare(t, e, splitShape, stream)
-		o := counting(t, stream, splitShape, allocOn(t, stream))
+		o := countingOperands(t, stream, splitShape, allocOn(t, stream))
 		memory := e.Device().Memory()
 		other := testkit.Stream(t, e.Device())
 		cached, err := other.Alloc(64 << 20)
@@ -294,7 +305,7 @@ func TestACaptureOnAFullDeviceStillGetsTheWinner(t *testing.T) {
 		launch, _ := capture(stream, func() { ok(t, plan.Run(stream, o)) })
 		launch(stream)
 		wantCount(t, stream, splitShape, o, 1)
-		if strings.Contains(log.String(), "a slower kernel runs") {
+		if strings.Contains(log.String(), slowerKernelWarning) {
 			t.Errorf("the graph has another kernel, after %+v", memory.Stats())
 		}
 	})
@@ -306,7 +317,7 @@ func TestAGraphIsOrderedAndCheckedLikeItsWork(t *testing.T) {
 	stream := testkit.Stream(t, e.Device())
 	producer := testkit.Stream(t, e.Device())
 	plan := prepare(t, e, splitShape)
-	o := counting(t, producer, splitShape, func(bytes int) device.Buffer {
+	o := countingOperands(t, producer, splitShape, func(bytes int) device.Buffer {
 		b, err := producer.Alloc(bytes)
 		ok(t, err)
 		return b
@@ -314,7 +325,12 @@ func TestAGraphIsOrderedAndCheckedLikeItsWork(t *testing.T) {
 	ok(t, stream.Adopt(o.C))
 	graph, err := gpu.Capture(stream, func() error { return plan.Run(stream, o) })
 	ok(t, err)
-	ok(t, errors.Join(graph.Launch(stream), testkit.Delayer(t, gpu)(producer, 50*time.Millisecond), producer.Fill(o.A, 0), graph.Launch(stream)))
+
+	// The second launch must wait for the late Fill, and so adds nothing to C.
+	ok(t, graph.Launch(stream))
+	ok(t, testkit.Delayer(t, gpu)(producer, 50*time.Millisecond))
+	ok(t, producer.Fill(o.A, 0))
+	ok(t, graph.Launch(stream))
 	wantCount(t, stream, splitShape, o, 1)
 
 	testkit.Is(t, graph.Launch(producer), device.ErrNotOwned)

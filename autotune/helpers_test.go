@@ -20,6 +20,9 @@ var (
 	small = gemm.Shape{M: 16, N: 64, K: 128, Type: gemm.BF16, TransB: true}
 )
 
+// slowerKernelWarning is what a plan logs the first time that its winner cannot take the operands.
+const slowerKernelWarning = "a slower kernel runs"
+
 func tempDB(t *testing.T) string { return filepath.Join(t.TempDir(), "test.db") }
 
 // open returns an engine on the device, for the length of the test.
@@ -51,6 +54,7 @@ func stored(t *testing.T, db string) []cache.Decision {
 	return all
 }
 
+// entrant returns the record of a candidate in a decision, by its full name.
 func entrant(t *testing.T, d cache.Decision, name string) cache.Entrant {
 	t.Helper()
 	for _, e := range d.Entrants {
@@ -62,7 +66,8 @@ func entrant(t *testing.T, d cache.Decision, name string) cache.Entrant {
 	return cache.Entrant{}
 }
 
-// multiply runs a plan on fresh data, and checks the result against FP64.
+// multiply runs a plan on fresh data, and checks the result against FP64. Each operand starts skew bytes past an
+// aligned address.
 func multiply(t *testing.T, plan *Plan, skew int, alpha, beta float32) testkit.Result {
 	t.Helper()
 	stream := testkit.Stream(t, plan.inner.Device())
@@ -74,9 +79,10 @@ func multiply(t *testing.T, plan *Plan, skew int, alpha, beta float32) testkit.R
 	return result
 }
 
+// runFunc has the signature of [Plan.Run].
 type runFunc = func(*device.Stream, device.Operands) error
 
-// correct returns a right GEMM, on which to build a caller's candidates.
+// correct returns a function that computes a shape correctly, from which a test can build a caller's candidates.
 func correct(t testing.TB, dev device.Device, shape gemm.Shape) runFunc {
 	return dispatch(t, open(t, dev, Options{Effort: Quick}), shape).Run
 }
@@ -95,7 +101,8 @@ func candidate(name string, steps ...runFunc) candidates.Family {
 	})
 }
 
-// observer returns a family that calls f in every race, and takes no part in it.
+// observer returns a family that supports no shape, and calls f whenever its kernel is built. That happens once in
+// every race, and also when an engine finds a stored decision in which the family did not race.
 func observer(f func(gemm.Shape)) candidates.Family {
 	return candidates.Single("observer", "1", func(s gemm.Shape) (candidates.Kernel, error) {
 		f(s)
@@ -108,7 +115,7 @@ func withM(s gemm.Shape, m int) gemm.Shape {
 	return s
 }
 
-// settled returns a shape's own plan, however often a busy machine spoils its race.
+// settled returns a plan from the shape's own stored decision. It races again if a busy machine disturbs the race.
 func settled(t *testing.T, e *Engine, shape gemm.Shape) *Plan {
 	t.Helper()
 	for range 20 {
@@ -120,11 +127,13 @@ func settled(t *testing.T, e *Engine, shape gemm.Shape) *Plan {
 	return nil
 }
 
-// hostDecision is one in which "dot" won by a mile, "axpy" came second, and the default last.
+// hostDecision returns a decision in which "dot" won by a wide margin, "axpy" came second, and the default came last.
+// It applies the changes to that decision first.
 func hostDecision(shape gemm.Shape, changes ...func(*cache.Decision)) cache.Decision {
 	d := cache.Decision{
 		Key:      cache.Key{Device: host.Open().Info().Model, Shape: shape.Canonical()},
-		Families: map[string]string{"cpu": "1"}, Method: cache.Method{Effort: "normal"},
+		Families: map[string]string{"cpu": "1"},
+		Method:   cache.Method{Effort: "normal"},
 		Entrants: []cache.Entrant{
 			{Family: "cpu", Name: "dot", Outcome: cache.Finalist, Micros: 1, Samples: 15},
 			{Family: "cpu", Name: "axpy", Outcome: cache.Finalist, Micros: 2, Samples: 15},
@@ -149,7 +158,9 @@ func database(t *testing.T, decisions ...cache.Decision) string {
 
 // launch enqueues a kernel with the stream's workspace.
 func launch(kernel candidates.Kernel, stream *device.Stream, o device.Operands) error {
-	return stream.WithWorkspace(kernel.Workspace, func(workspace device.Buffer) error { return kernel.Launch(stream, o, workspace) })
+	return stream.WithWorkspace(kernel.Workspace, func(workspace device.Buffer) error {
+		return kernel.Launch(stream, o, workspace)
+	})
 }
 
 // blockRaces keeps every race on an engine's device waiting, until the returned function is called.

@@ -15,7 +15,7 @@ import (
 	"github.com/gemmtune/gemmtune/internal/host"
 )
 
-func TestEveryoneGetsTheSameSlotWhileTheIndexGrows(t *testing.T) {
+func TestEveryGoroutineGetsTheSameSlotWhileTheIndexGrows(t *testing.T) {
 	x := index{limit: 1000}
 	var wg sync.WaitGroup
 	var got [4][1000]*slot
@@ -30,7 +30,8 @@ func TestEveryoneGetsTheSameSlotWhileTheIndexGrows(t *testing.T) {
 		})
 	}
 	wg.Wait()
-	if got[0] != got[1] || got[0] != got[2] || got[0] != got[3] || x.find(withM(small, -1)) != nil {
+	allAgree := got[0] == got[1] && got[1] == got[2] && got[2] == got[3]
+	if !allAgree || x.find(withM(small, -1)) != nil {
 		t.Error("the slots differ")
 	}
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
 
-// sameBitsWhenShared makes its digests on an idle GPU, and again while another process takes turns on it.
+// sameBitsWhenShared computes some digests on an idle GPU, and again while another process shares it by time slicing.
 // A race checks only the first case, and a kernel can be right there and go wrong when it is interrupted.
 func sameBitsWhenShared(t *testing.T, e *Engine, digests func(*repeater) map[string]uint32) {
 	r := newRepeater(t, e.Device())
@@ -27,9 +27,11 @@ func sameBitsWhenShared(t *testing.T, e *Engine, digests func(*repeater) map[str
 		}
 	}
 	t.Logf("%d were compared", len(alone))
-	watch, err := rig.New(e.Device())
+
+	// The comparison shows nothing unless the other process is still using the GPU.
+	probe, err := rig.New(e.Device())
 	ok(t, err)
-	testkit.Is(t, errors.Join(watch.Quiet(), watch.Close()), rig.ErrBusy)
+	testkit.Is(t, errors.Join(probe.Quiet(), probe.Close()), rig.ErrBusy)
 }
 
 func TestShippedWinnersGiveTheSameBitsOnASharedGPU(t *testing.T) {
@@ -60,7 +62,8 @@ func TestEveryCandidateGivesTheSameBitsOnASharedGPU(t *testing.T) {
 			shape, err := gemm.Parse(key)
 			ok(t, err)
 			for name, kernel := range kernelsFor(t, e, shape) {
-				digests[key+" "+name] = r.digest(t, shape, func(s *device.Stream, o device.Operands) error { return launch(kernel, s, o) }, times)
+				run := func(s *device.Stream, o device.Operands) error { return launch(kernel, s, o) }
+				digests[key+" "+name] = r.digest(t, shape, run, times)
 			}
 		}
 		return digests
@@ -71,7 +74,7 @@ func TestEveryCandidateGivesTheSameBitsOnASharedGPU(t *testing.T) {
 type repeater struct {
 	engine *Engine
 	stream *device.Stream
-	noise  device.Buffer // every input is the start of it
+	noise  device.Buffer // random values; every input is a prefix of this buffer
 }
 
 func newRepeater(t *testing.T, dev device.Device) *repeater {
@@ -94,17 +97,20 @@ func (r *repeater) alloc(t *testing.T, bytes int) device.Buffer {
 	return buffer
 }
 
+// input returns at least that many bytes of random values. It doubles the buffer until it is large enough.
 func (r *repeater) input(t *testing.T, bytes int) device.Buffer {
 	for half := r.noise; half.Len() < bytes; half = r.noise {
 		r.noise = r.alloc(t, 2*half.Len())
-		ok(t, errors.Join(r.stream.Copy(r.noise, half), r.stream.Copy(r.noise.Slice(half.Len(), r.noise.Len()), half), r.stream.Free(half)))
+		ok(t, r.stream.Copy(r.noise, half))
+		ok(t, r.stream.Copy(r.noise.Slice(half.Len(), r.noise.Len()), half))
+		ok(t, r.stream.Free(half))
 	}
 	return r.noise
 }
 
 // digest returns a checksum of a weighted sum of the rows of all the outputs.
 func (r *repeater) digest(t *testing.T, shape gemm.Shape, run runFunc, times int) uint32 {
-	fold := dispatch(t, r.engine, gemm.Shape{M: 1, N: shape.N, K: shape.M, Type: shape.C().Type, Out: gemm.F32})
+	sumRows := dispatch(t, r.engine, gemm.Shape{M: 1, N: shape.N, K: shape.M, Type: shape.C().Type, Out: gemm.F32})
 	in := r.input(t, max(shape.A().Bytes(), shape.B().Bytes()))
 	o := device.Operands{A: in, B: in, C: r.alloc(t, shape.C().Bytes())}
 	sum := r.alloc(t, 4*shape.N)
@@ -114,7 +120,7 @@ func (r *repeater) digest(t *testing.T, shape gemm.Shape, run runFunc, times int
 	ok(t, r.stream.Fill(sum, 0))
 	for range times {
 		ok(t, errors.Join(r.stream.Fill(o.C, 0), run(r.stream, o), run(r.stream, o.Scaled(-0.75, 1.25))))
-		ok(t, fold.Run(r.stream, device.Operands{A: in, B: o.C, C: sum}.Scaled(1, 1)))
+		ok(t, sumRows.Run(r.stream, device.Operands{A: in, B: o.C, C: sum}.Scaled(1, 1)))
 	}
 	sums, err := device.DownloadFloats(r.stream, gemm.F32, sum)
 	ok(t, errors.Join(err, r.stream.Free(o.C), r.stream.Free(sum)))

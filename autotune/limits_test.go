@@ -55,25 +55,28 @@ func TestNoDimensionMeetsAGridLimit(t *testing.T) {
 	)
 }
 
-// The GPU's reference might share a kernel's mistake, so this places small matrices, which the host
-// can multiply, that far apart.
+// The GPU's reference might share a kernel's mistake, so this test uses matrices that are small enough for the host
+// to multiply. It spreads their rows, or their batch, over more than 2^31 elements.
 func TestOffsetsBeyond2To31MatchFP64(t *testing.T) {
 	gpu := testkit.OpenGPU(t)
 	e := openAllTiers(t, gpu)
-	apart := func(steps int) int { return (1<<31/(steps-2) + 8) &^ 7 }
-	for _, key := range []string{"24x40x56:nt", "24x40x56:f16:tn", "24x40x56:f32:nn", "24x40x56:nt:batch=4", "24x40x56:f32:tn:batch=4"} {
+	hugeStride := func(steps int) int { return (1<<31/(steps-2) + 8) &^ 7 }
+	for _, key := range []string{
+		"24x40x56:nt", "24x40x56:f16:tn", "24x40x56:f32:nn",
+		"24x40x56:nt:batch=4", "24x40x56:f32:tn:batch=4",
+	} {
 		t.Run(key, func(t *testing.T) {
 			packed, err := gemm.Parse(key)
 			ok(t, err)
 			far := packed
 			if packed.Batch > 1 {
-				far.StrideA = apart(far.Batch)
-				far.StrideB = apart(far.Batch)
-				far.StrideC = apart(far.Batch)
+				far.StrideA = hugeStride(far.Batch)
+				far.StrideB = hugeStride(far.Batch)
+				far.StrideC = hugeStride(far.Batch)
 			} else {
-				far.LDA = apart(far.A().Rows)
-				far.LDB = apart(far.B().Rows)
-				far.LDC = apart(far.M)
+				far.LDA = hugeStride(far.A().Rows)
+				far.LDB = hugeStride(far.B().Rows)
+				far.LDC = hugeStride(far.M)
 			}
 			stream := testkit.Stream(t, gpu)
 			problem := testkit.NewProblem(packed)
@@ -144,9 +147,9 @@ func TestConcurrentRunsKeepTheirOwnBiasAndWorkspace(t *testing.T) {
 			problems[i].ScaleA(float32(int(1) << i))
 			operands[i] = problems[i].Upload(t, streams[i%2], 0, 1, 0)
 		}
-		split := 0
+		withWorkspace := 0
 		for name, kernel := range kernelsFor(t, openAllTiers(t, dev), shape) {
-			split += min(kernel.Workspace, 1)
+			withWorkspace += min(kernel.Workspace, 1)
 			var wg sync.WaitGroup
 			for i, problem := range problems {
 				wg.Go(func() {
@@ -161,7 +164,7 @@ func TestConcurrentRunsKeepTheirOwnBiasAndWorkspace(t *testing.T) {
 			}
 			wg.Wait()
 		}
-		if split == 0 && dev.Info().Address != device.Host {
+		if withWorkspace == 0 && dev.Info().Address != device.Host {
 			t.Error("no candidate used a workspace")
 		}
 	})

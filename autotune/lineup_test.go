@@ -15,7 +15,11 @@ func wonBy(name string) func(*cache.Decision) {
 }
 
 func TestTheWinnersOfSimilarShapesRaceRightAfterTheDefault(t *testing.T) {
-	db := database(t, hostDecision(withM(small, 1000), wonBy("far")), hostDecision(withM(small, 17)), hostDecision(withM(small, 32), wonBy("searched")))
+	db := database(t,
+		hostDecision(withM(small, 1000), wonBy("far")),
+		hostDecision(withM(small, 17)),
+		hostDecision(withM(small, 32), wonBy("searched")),
+	)
 	e := open(t, host.Open(), Options{DB: db, NoBorrow: true})
 	var got []string
 	plan, err := e.DispatchSupervised(t.Context(), small, Supervision{Running: func(candidate string) {
@@ -30,7 +34,7 @@ func TestTheWinnersOfSimilarShapesRaceRightAfterTheDefault(t *testing.T) {
 	multiply(t, plan, 0, 1, 0)
 }
 
-func TestANewFamilyMeetsOnlyTheBestOfTheOld(t *testing.T) {
+func TestANewFamilyRacesOnlyTheBestOfTheOldEntrants(t *testing.T) {
 	right := correct(t, host.Open(), small)
 	old := hostDecision(small, func(d *cache.Decision) {
 		d.Families["old"] = "1"
@@ -45,8 +49,14 @@ func TestANewFamilyMeetsOnlyTheBestOfTheOld(t *testing.T) {
 		candidate("new", right), observer(func(gemm.Shape) {}),
 	}})
 	d := settled(t, e, small).Decision()
-	if built || entrant(t, d, "old") != old.Entrants[3] || !entrant(t, d, "new").Timed() || !entrant(t, d, "cpu/dot").Timed() || d.Default().Name != "gonum" || len(d.Entrants) != 6 || d.Entrants[5].Timed() {
-		t.Errorf("the loser was built: %t, in %+v", built, d.Entrants)
+	if built || entrant(t, d, "old") != old.Entrants[3] {
+		t.Errorf("the old loser was built (%t), or lost its record, in %+v", built, d.Entrants)
+	}
+	if !entrant(t, d, "new").Timed() || !entrant(t, d, "cpu/dot").Timed() {
+		t.Errorf("the new family or the old winner was not timed, in %+v", d.Entrants)
+	}
+	if d.Default().Name != "gonum" || len(d.Entrants) != 6 || d.Entrants[5].Timed() {
+		t.Errorf("want gonum as the default, and six entrants with an untimed one last, in %+v", d.Entrants)
 	}
 	if all := stored(t, e.databases.Own.Path()); len(all) != 2 {
 		t.Errorf("the old decision must stay for the programs that have not changed: %+v", all)

@@ -51,7 +51,8 @@ func kernelsFor(t *testing.T, e *Engine, shape gemm.Shape) iter.Seq2[string, can
 			entrant := queue[0]
 			if entrant.Outcome == cache.Unsupported {
 				continue
-			} else if entrant.Outcome != "" {
+			}
+			if entrant.Outcome != "" {
 				t.Fatalf("%+v", entrant.Entrant)
 			}
 			kernel, err := e.tuner.Catalog.Build(shape.Canonical(), entrant.Entrant)
@@ -226,9 +227,10 @@ func TestTheCheckRefusesTF32ForFP32(t *testing.T) {
 	gpu := openModernGPU(t)
 	openCuBLASLt(t, gpu)
 	shape := gemm.Shape{M: 1024, N: 1024, K: 4096, Type: gemm.TF32}
-	cheat := candidate("tf32", correct(t, gpu, shape))
+	usesTF32 := candidate("tf32", correct(t, gpu, shape))
 	shape.Type = gemm.F32
-	if e := entrant(t, dispatch(t, open(t, gpu, Options{Families: []candidates.Family{cheat}}), shape).Decision(), "tf32"); e.Outcome != cache.Wrong {
+	plan := dispatch(t, open(t, gpu, Options{Families: []candidates.Family{usesTF32}}), shape)
+	if e := entrant(t, plan.Decision(), "tf32"); e.Outcome != cache.Wrong {
 		t.Errorf("got %+v", e)
 	}
 }
@@ -245,9 +247,9 @@ func TestEmptySums(t *testing.T) {
 			beta  float32
 			want  []float32
 		}{
-			{"beta 1 keeps C", plain, 1, testkit.NewProblem(plain).C},
-			{"beta 0 clears C", plain, 0, make([]float32, 15)},
-			{"a bias is copied", biased, 0, slices.Repeat(testkit.NewProblem(biased).Bias, 3)},
+			{name: "beta 1 keeps C", shape: plain, beta: 1, want: testkit.NewProblem(plain).C},
+			{name: "beta 0 clears C", shape: plain, beta: 0, want: make([]float32, 15)},
+			{name: "a bias is copied", shape: biased, beta: 0, want: slices.Repeat(testkit.NewProblem(biased).Bias, 3)},
 		} {
 			if got := multiply(t, dispatch(t, e, test.shape), 0, 1, test.beta).Values; !slices.Equal(got, test.want) {
 				t.Errorf("%s: got %v, want %v", test.name, got, test.want)

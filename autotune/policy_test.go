@@ -27,29 +27,65 @@ import (
 func TestEachPolicyAgainstEachStateOfTheDatabase(t *testing.T) {
 	shape := withM(small, 15)
 	wider := small
-	lesser := func(d *cache.Decision) { d.Method.Effort = "quick" }
-	changed := func(d *cache.Decision) { d.Families["cpu"] = "0" }
-	oneChanged := func(d *cache.Decision) {
+	lessEffort := func(d *cache.Decision) { d.Method.Effort = "quick" }
+	allChanged := func(d *cache.Decision) { d.Families["cpu"] = "0" }
+	winnerChanged := func(d *cache.Decision) {
 		d.Entrants[0].Family = "mine"
 		d.Families["mine"] = "0"
 		d.Entrants[0].Name = ""
 	}
+	barelyAhead := func(d *cache.Decision) { d.Entrants[2].Micros = 1.01 }
+	wrongDefault := func(d *cache.Decision) {
+		d.Entrants = []cache.Entrant{
+			{Family: "cpu", Name: "gone", Micros: 1, Samples: 1},
+			{Family: "cpu", Name: "gonum", Outcome: cache.Wrong},
+		}
+	}
 	for name, test := range map[string]struct {
-		decision            cache.Decision
+		decision cache.Decision
+		// These are the outcomes under each policy: "race", "miss", or the plan's source and its candidate.
 		tune, untimed, fail string
 	}{
-		"exact":             {hostDecision(shape), "cached dot", "cached dot", "cached dot"},
-		"a neighbour":       {hostDecision(wider), "borrowed dot", "borrowed dot", "borrowed dot"},
-		"no gain to lend":   {hostDecision(wider, func(d *cache.Decision) { d.Entrants[2].Micros = 1.01 }), "borrowed gonum", "borrowed gonum", "borrowed gonum"},
-		"less effort":       {hostDecision(shape, lesser), "race", "stale dot", "stale dot"},
-		"a changed winner":  {hostDecision(shape, oneChanged), "race", "stale axpy", "stale axpy"},
-		"all changed":       {hostDecision(shape, changed), "race", "stale gonum", "stale gonum"},
-		"a stale neighbour": {hostDecision(wider, lesser), "race", "stale dot", "stale dot"},
-		"a wrong default": {hostDecision(wider, func(d *cache.Decision) {
-			d.Entrants = []cache.Entrant{{Family: "cpu", Name: "gone", Micros: 1, Samples: 1}, {Family: "cpu", Name: "gonum", Outcome: cache.Wrong}}
-		}), "borrowed axpy", "borrowed axpy", "borrowed axpy"},
-		"a smaller one": {hostDecision(withM(small, 14)), "race", "untuned gonum", "miss"},
-		"absent":        {hostDecision(withM(small, 999)), "race", "untuned gonum", "miss"},
+		"exact": {
+			decision: hostDecision(shape),
+			tune:     "cached dot", untimed: "cached dot", fail: "cached dot",
+		},
+		"a neighbour": {
+			decision: hostDecision(wider),
+			tune:     "borrowed dot", untimed: "borrowed dot", fail: "borrowed dot",
+		},
+		"no gain to lend": {
+			decision: hostDecision(wider, barelyAhead),
+			tune:     "borrowed gonum", untimed: "borrowed gonum", fail: "borrowed gonum",
+		},
+		"less effort": {
+			decision: hostDecision(shape, lessEffort),
+			tune:     "race", untimed: "stale dot", fail: "stale dot",
+		},
+		"a changed winner": {
+			decision: hostDecision(shape, winnerChanged),
+			tune:     "race", untimed: "stale axpy", fail: "stale axpy",
+		},
+		"all changed": {
+			decision: hostDecision(shape, allChanged),
+			tune:     "race", untimed: "stale gonum", fail: "stale gonum",
+		},
+		"a stale neighbour": {
+			decision: hostDecision(wider, lessEffort),
+			tune:     "race", untimed: "stale dot", fail: "stale dot",
+		},
+		"a wrong default": {
+			decision: hostDecision(wider, wrongDefault),
+			tune:     "borrowed axpy", untimed: "borrowed axpy", fail: "borrowed axpy",
+		},
+		"a smaller one": {
+			decision: hostDecision(withM(small, 14)),
+			tune:     "race", untimed: "untuned gonum", fail: "miss",
+		},
+		"absent": {
+			decision: hostDecision(withM(small, 999)),
+			tune:     "race", untimed: "untuned gonum", fail: "miss",
+		},
 	} {
 		for policy, want := range map[Policy]string{TuneNow: test.tune, Untimed: test.untimed, Fail: test.fail} {
 			o := Options{DB: database(t, test.decision), OnMiss: policy}
@@ -68,7 +104,8 @@ func TestEachPolicyAgainstEachStateOfTheDatabase(t *testing.T) {
 			if stats.Races > 0 && stats.RaceTime > 0 {
 				got = "race"
 			}
-			if hit := want == test.tune && want != "race"; got != want || stats.Hits+stats.Misses != 1 || hit != (stats.Hits == 1) {
+			wantHit := want == test.tune && want != "race"
+			if got != want || stats.Hits+stats.Misses != 1 || wantHit != (stats.Hits == 1) {
 				t.Errorf("%s under %s: got %s, want %s; %+v", name, policy, got, want, stats)
 			}
 		}
@@ -113,7 +150,7 @@ func TestASweepRacesOnceABucketAndThenNeverMisses(t *testing.T) {
 	}
 }
 
-func TestAColdCrowdRacesAboutOnceABucket(t *testing.T) {
+func TestConcurrentMissesRaceAboutOnceABucket(t *testing.T) {
 	e := open(t, host.Open(), Options{Effort: Quick})
 	unblock := blockRaces(t, e) // so that they all miss before any has raced
 	errs := make([]error, 256)
@@ -136,13 +173,17 @@ func TestAStaleDecisionHidesNoFreshLender(t *testing.T) {
 	}
 }
 
-func TestPrepareAndNoBorrowRaceTheVeryShape(t *testing.T) {
+func TestPrepareAndNoBorrowRaceTheExactShape(t *testing.T) {
 	shape := withM(small, 15).Canonical()
 	e := open(t, host.Open(), Options{DB: database(t, hostDecision(small)), Effort: Quick})
-	if first, then := dispatch(t, e, shape), prepare(t, e, shape); first.Source() != Borrowed || then.Decision().Shape != shape || dispatch(t, e, shape) != then {
+	first := dispatch(t, e, shape)
+	then := prepare(t, e, shape)
+	if first.Source() != Borrowed || then.Decision().Shape != shape || dispatch(t, e, shape) != then {
 		t.Errorf("got %s, and then the decision for %v", first.Source(), then.Decision().Shape)
 	}
-	if plan := dispatch(t, open(t, host.Open(), Options{DB: database(t, hostDecision(small)), Effort: Quick, NoBorrow: true}), shape); plan.Source() != Tuned {
+
+	noBorrow := open(t, host.Open(), Options{DB: database(t, hostDecision(small)), Effort: Quick, NoBorrow: true})
+	if plan := dispatch(t, noBorrow, shape); plan.Source() != Tuned {
 		t.Errorf("got %s", plan.Source())
 	}
 }
@@ -160,7 +201,8 @@ func TestAnUntimedDispatchBorrowsOnceThereIsALender(t *testing.T) {
 }
 
 func TestACallersWinnerIsLentOnlyWhereItProvesRight(t *testing.T) {
-	right := correct(t, host.Open(), withM(small, 15)) // and so wrong for 14 rows, of which it knows nothing
+	// The candidate is right for 15 rows. For 14 rows it writes nothing, and so is wrong.
+	right := correct(t, host.Open(), withM(small, 15))
 	mine := candidates.Single("mine", "1", func(s gemm.Shape) (candidates.Kernel, error) {
 		if s.M == 14 {
 			return candidate("idle").Build(s, candidates.Candidate{})
@@ -176,8 +218,13 @@ func TestACallersWinnerIsLentOnlyWhereItProvesRight(t *testing.T) {
 		policy Policy
 		m      int
 		want   string
-	}{{TuneNow, 15, "mine"}, {TuneNow, 14, "cpu/axpy"}, {Untimed, 15, "cpu/axpy"}} {
-		plan := dispatch(t, open(t, host.Open(), Options{DB: db, OnMiss: test.policy, Families: []candidates.Family{mine}}), withM(small, test.m))
+	}{
+		{policy: TuneNow, m: 15, want: "mine"},
+		{policy: TuneNow, m: 14, want: "cpu/axpy"},
+		{policy: Untimed, m: 15, want: "cpu/axpy"},
+	} {
+		e := open(t, host.Open(), Options{DB: db, OnMiss: test.policy, Families: []candidates.Family{mine}})
+		plan := dispatch(t, e, withM(small, test.m))
 		multiply(t, plan, 0, 1, 0)
 		if plan.Winner() != test.want || plan.Source() != Borrowed {
 			t.Errorf("%+v: got %s, %s", test, plan.Winner(), plan.Source())
@@ -192,7 +239,7 @@ func TestACallersWinnerIsLentOnlyWhereItProvesRight(t *testing.T) {
 	unblock()
 	testkit.Is(t, err, context.DeadlineExceeded)
 	if dispatch(t, e, withM(small, 15)).Winner() != "mine" {
-		t.Error("a check that was cut short left a lesser plan")
+		t.Error("a check that was cut short left a lessEffort plan")
 	}
 }
 
@@ -200,10 +247,11 @@ func TestAStoredCandidateIsBuiltOnlyIfItsFamilyKnowsIt(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		e := open(t, dev, Options{Effort: Quick})
 		d := settled(t, e, small).Decision()
+		const params = `{"algo":[7,7,7,7,7,7,7,7],"config":{"id":7777}}`
 		var forged []cache.Entrant
 		for family := range d.Families {
 			for _, name := range []string{"", "8x8_w9999", "sm90_bf16_nt_pingpong_64x128x64_split999999", "ends_0x0x0+cublaslt:x"} {
-				forged = append(forged, cache.Entrant{Family: family, Name: name, Params: `{"algo":[7,7,7,7,7,7,7,7],"config":{"id":7777}}`, Micros: 1e-3, Samples: 1})
+				forged = append(forged, cache.Entrant{Family: family, Name: name, Params: params, Micros: 1e-3, Samples: 1})
 			}
 		}
 		d.Entrants = append(forged, d.Entrants...)
@@ -215,8 +263,8 @@ func TestAStoredCandidateIsBuiltOnlyIfItsFamilyKnowsIt(t *testing.T) {
 	})
 }
 
-// faults builds and checks each entrant on a shape, and returns what is wrong with each.
-func faults(t *testing.T, e *Engine, shape gemm.Shape, entrants ...cache.Entrant) (all []error) {
+// checkEntrants builds and checks each entrant on a shape, and returns what is wrong with each.
+func checkEntrants(t *testing.T, e *Engine, shape gemm.Shape, entrants ...cache.Entrant) (all []error) {
 	r, err := rig.New(e.Device())
 	ok(t, err)
 	scratch, err := r.NewScratch(t.Context(), shape, rig.Method{WarmCache: true})
@@ -236,9 +284,12 @@ func faults(t *testing.T, e *Engine, shape gemm.Shape, entrants ...cache.Entrant
 func TestAnyCandidateThatAcceptsABorrowingShapeIsRightForIt(t *testing.T) {
 	e := open(t, openModernGPU(t), Options{})
 	lent := 0
+	// In each row, the first shape is tuned and the others borrow from it.
 	for _, keys := range [][]string{
-		{"16x1024x2048:nt", "9x1024x2048:nt", "13x1000x1992:nt"}, {"192x2048x4096:f16:nt", "129x2048x4096:f16:nt"},
-		{"768x768x4096:tn", "768x768x3969:tn"}, {"1024x1023x511", "961x1001x509"},
+		{"16x1024x2048:nt", "9x1024x2048:nt", "13x1000x1992:nt"},
+		{"192x2048x4096:f16:nt", "129x2048x4096:f16:nt"},
+		{"768x768x4096:tn", "768x768x3969:tn"},
+		{"1024x1023x511", "961x1001x509"},
 	} {
 		var d cache.Decision
 		for i, key := range keys {
@@ -249,7 +300,7 @@ func TestAnyCandidateThatAcceptsABorrowingShapeIsRightForIt(t *testing.T) {
 				continue
 			}
 			entrants := e.databases.Runnable(d)
-			for j, fault := range faults(t, e, shape.Canonical(), entrants...) {
+			for j, fault := range checkEntrants(t, e, shape.Canonical(), entrants...) {
 				if fault == nil {
 					lent++
 				} else if !errors.Is(fault, candidates.ErrUnsupported) && !errors.Is(fault, candidates.ErrRefused) {
@@ -269,9 +320,9 @@ func TestAnotherCuBLASLtsAlgorithmIsMadeAnewFromItsConfiguration(t *testing.T) {
 	openCuBLASLt(t, gpu)
 	shape := gemm.Shape{M: 256, N: 512, K: 512, Type: gemm.BF16, TransB: true}.Canonical()
 	e := open(t, gpu, Options{Effort: Quick})
-	spoilt := e.tuner.Catalog.Offers(shape)[0].Entrant
-	spoilt.Params = regexp.MustCompile(`\[.*\]`).ReplaceAllString(spoilt.Params, "[7,7,7,7,7,7,7,7]")
-	if fault := faults(t, e, shape, spoilt)[0]; fault != nil {
+	corrupted := e.tuner.Catalog.Offers(shape)[0].Entrant
+	corrupted.Params = regexp.MustCompile(`\[.*\]`).ReplaceAllString(corrupted.Params, "[7,7,7,7,7,7,7,7]")
+	if fault := checkEntrants(t, e, shape, corrupted)[0]; fault != nil {
 		t.Error(fault)
 	}
 
@@ -314,10 +365,15 @@ func TestOnceItsRecordedMissesAreTunedAProgramOnlyHits(t *testing.T) {
 		return read.Items, total
 	}
 	first := program()
-	if got, want := first.Misses(), []Miss{{shapes[2].Canonical(), 3}, {shapes[1].Canonical(), 2}, {shapes[0].Canonical(), 1}}; !slices.Equal(got, want) {
+	want := []Miss{
+		{Shape: shapes[2].Canonical(), Count: 3},
+		{Shape: shapes[1].Canonical(), Count: 2},
+		{Shape: shapes[0].Canonical(), Count: 1},
+	}
+	if got := first.Misses(); !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
-	items, _ := recorded() // as if it had crashed
+	items, _ := recorded() // before Close, as if the program had crashed
 	tuner := open(t, host.Open(), Options{DB: db, Effort: Quick})
 	for _, it := range items {
 		settled(t, tuner, it.Shape)

@@ -17,10 +17,11 @@ func TestAfterPrepareARunAllocatesNothing(t *testing.T) {
 		launches := 0
 		options := Options{DB: tempDB(t), Exclude: registry.Names(), Families: []candidates.Family{
 			candidates.Single("mine", "1", func(gemm.Shape) (candidates.Kernel, error) {
-				return candidates.Kernel{Workspace: 5 << 20, Launch: func(s *device.Stream, o device.Operands, _ device.Buffer) error {
+				launch := func(s *device.Stream, o device.Operands, _ device.Buffer) error {
 					launches++
 					return right(s, o)
-				}}, nil
+				}
+				return candidates.Kernel{Workspace: 5 << 20, Launch: launch}, nil
 			}),
 		}}
 		dispatch(t, open(t, dev, options), small)
@@ -44,8 +45,8 @@ func TestPrepareChecksAllItsArgumentsFirst(t *testing.T) {
 	testkit.Is(t, err, gemm.ErrInvalidShape)
 	_, err = e.Prepare(t.Context(), []gemm.Shape{small}, nil)
 	testkit.Is(t, err, device.ErrInvalidOperand)
-	if e.Stats().Races != 0 {
-		t.Error("it raced")
+	if e.Stats().Races != 0 || e.Device().Memory().Stats().Peak != 0 {
+		t.Error("it raced, or allocated scratch memory")
 	}
 }
 
@@ -53,7 +54,7 @@ func TestARaceGivesItsScratchBack(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		e := open(t, dev, Options{Effort: Quick})
 		dispatch(t, e, gemm.Shape{M: 1, N: 2048, K: 2048, Type: gemm.F32})
-		// A GPU's instruments keep a few bytes, and so one page.
+		// On a GPU the rig keeps a few bytes, and so one page.
 		if stats := e.Device().Memory().Stats(); stats.Used > 64<<10 || stats.Reserved > 16<<20 || stats.Peak <= 16<<20 {
 			t.Errorf("got %+v", stats)
 		}
@@ -66,7 +67,7 @@ func TestWithoutMemoryForScratchTheDefaultRunsUntilPrepareCanRace(t *testing.T) 
 		shape := gemm.Shape{M: 4, N: 1024, K: 1024, Type: gemm.BF16}
 		e := open(t, dev, Options{DB: db, MemoryLimit: 512 << 20})
 		stream := testkit.Stream(t, e.Device())
-		ballast, err := stream.Alloc(511 << 20)
+		filler, err := stream.Alloc(511 << 20)
 		ok(t, err)
 		plan := dispatch(t, e, shape)
 		testkit.Is(t, plan.Unsettled(), device.ErrOutOfMemory)
@@ -74,7 +75,7 @@ func TestWithoutMemoryForScratchTheDefaultRunsUntilPrepareCanRace(t *testing.T) 
 			t.Errorf("got %+v, and stored %v", plan.Entrant(), stored(t, db))
 		}
 
-		ok(t, stream.Free(ballast))
+		ok(t, stream.Free(filler))
 		testkit.Is(t, dispatch(t, e, gemm.Shape{M: 1 << 20, N: 1 << 20, K: 8, Type: gemm.BF16}).Unsettled(), device.ErrTooBig)
 		tuned := prepare(t, e, shape)
 		ok(t, tuned.Unsettled())
@@ -102,10 +103,18 @@ func TestAnUntimedDispatchNeitherRacesNorWaitsNorHidesADecision(t *testing.T) {
 			}
 			multiply(t, plan, 0, 1, 0)
 		}
+
+		idle := e.Device().Memory().Stats()
+		_, err := e.DispatchUntimed(small)
+		ok(t, err)
+		if e.Device().Memory().Stats() != idle {
+			t.Error("it allocated scratch memory")
+		}
 		untimed(e, Untuned)
 		if e.Stats().Races != 0 {
 			t.Error("it raced")
 		}
+
 		raced := make(chan error)
 		go func() {
 			_, err := e.Dispatch(small)

@@ -15,40 +15,50 @@ import (
 )
 
 func TestADecisionStoredDuringARaceIsAdoptedIfItIsFresh(t *testing.T) {
+	const theirSeconds = 77 // identifies the other process's decision
 	for name, test := range map[string]struct {
 		effort       string
 		force, adopt bool
-	}{"fresh": {"normal", false, true}, "stale": {"quick", false, false}, "forced": {"normal", true, false}} {
+	}{
+		"fresh":  {effort: "normal", adopt: true},
+		"stale":  {effort: "quick"},
+		"forced": {effort: "normal", force: true},
+	} {
 		t.Run(name, func(t *testing.T) {
 			db := tempDB(t)
 			theirs := hostDecision(small, func(d *cache.Decision) {
 				d.Families["observer"] = "1"
 				d.Method.Effort = test.effort
-				d.Seconds = 77
+				d.Seconds = theirSeconds
 			})
 			otherRank := observer(func(gemm.Shape) {
 				c, err := store.Open(db)
 				ok(t, errors.Join(err, c.Put(t.Context(), theirs)))
 			})
-			plan := settled(t, open(t, host.Open(), Options{DB: db, Force: test.force, Families: []candidates.Family{otherRank}}), small)
+			e := open(t, host.Open(), Options{DB: db, Force: test.force, Families: []candidates.Family{otherRank}})
+			plan := settled(t, e, small)
 			all := stored(t, db)
-			if len(all) != 1 || all[0].Seconds != plan.Decision().Seconds || (all[0].Seconds == 77) != test.adopt {
+			if len(all) != 1 || all[0].Seconds != plan.Decision().Seconds || (all[0].Seconds == theirSeconds) != test.adopt {
 				t.Errorf("it runs %+v, and the file has %+v", plan.Decision(), all)
 			}
 		})
 	}
 }
 
-func TestACandidateThatALaterRaceCondemnedRunsFromNoEarlierDecision(t *testing.T) {
+func TestACandidateThatALaterRaceBannedRunsFromNoEarlierDecision(t *testing.T) {
 	for name, test := range map[string]struct {
 		version string
-		age     time.Duration
+		laterBy time.Duration
 		want    string
-	}{"later": {"1", time.Hour, "cpu/axpy"}, "earlier": {"1", -time.Hour, "cpu/dot"}, "of another version": {"0", time.Hour, "cpu/dot"}} {
+	}{
+		"later":              {version: "1", laterBy: time.Hour, want: "cpu/axpy"},
+		"earlier":            {version: "1", laterBy: -time.Hour, want: "cpu/dot"},
+		"of another version": {version: "0", laterBy: time.Hour, want: "cpu/dot"},
+	} {
 		now := time.Now()
 		own := hostDecision(small, func(d *cache.Decision) { d.Date = now })
 		other := hostDecision(small, func(d *cache.Decision) {
-			d.Date = now.Add(test.age)
+			d.Date = now.Add(test.laterBy)
 			d.Families["cpu"] = test.version
 			d.Families["theirs"] = "1"
 			d.Entrants = append(d.Entrants[1:], cache.Entrant{Family: "cpu", Name: "dot", Outcome: cache.Wrong})
@@ -68,7 +78,8 @@ func TestARaceThatCannotStartFallsBackOnWhatWasKnown(t *testing.T) {
 		"no memory": {DB: db, MemoryLimit: 4096},
 		"no time":   {DB: db, Budget: time.Nanosecond, Families: []candidates.Family{candidate("new")}},
 	} {
-		if plan := dispatch(t, open(t, host.Open(), o), small); plan.Winner() != "cpu/dot" || plan.Source() != Stale || plan.Unsettled() == nil {
+		plan := dispatch(t, open(t, host.Open(), o), small)
+		if plan.Winner() != "cpu/dot" || plan.Source() != Stale || plan.Unsettled() == nil {
 			t.Errorf("%s: got %s, %s, %v", name, plan.Winner(), plan.Source(), plan.Unsettled())
 		}
 	}
@@ -78,7 +89,10 @@ func TestWhatAnUnfinishedRaceFoundWrongIsNotFallenBackOn(t *testing.T) {
 	e := open(t, host.Open(), Options{DB: database(t, hostDecision(small)), Effort: Exhaustive})
 	stale := e.resolver.Find(small.Canonical(), false).Own
 	e.databases.CopyBans(&stale[0].Decision, hostDecision(small, func(d *cache.Decision) {
-		d.Entrants = []cache.Entrant{{Family: "cpu", Name: "dot", Outcome: cache.Wrong}, {Family: "cpu", Name: "axpy", Outcome: cache.Unreached}}
+		d.Entrants = []cache.Entrant{
+			{Family: "cpu", Name: "dot", Outcome: cache.Wrong},
+			{Family: "cpu", Name: "axpy", Outcome: cache.Unreached},
+		}
 	}))
 	plan, err := e.resolver.Untimed(small.Canonical(), lookup.Matches{Own: stale})
 	ok(t, err)
@@ -90,19 +104,21 @@ func TestWhatAnUnfinishedRaceFoundWrongIsNotFallenBackOn(t *testing.T) {
 func TestAnAliasLendsNoTimesToARace(t *testing.T) {
 	const other, impossible = "host/elsewhere/99", 1e-6
 	db := database(t, hostDecision(small, func(d *cache.Decision) {
-		d.Device, d.Entrants[1], d.Entrants[2] = other, d.Entrants[2], d.Entrants[1]
+		d.Device = other
+		d.Entrants[1], d.Entrants[2] = d.Entrants[2], d.Entrants[1]
 		for i := range d.Entrants {
 			d.Entrants[i].Micros = impossible
 		}
 	}))
 	e := open(t, host.Open(), Options{DB: db, Families: []candidates.Family{candidate("new")}})
 	e.databases.Models = append(e.databases.Models, other)
-	if d := settled(t, e, small).Decision(); slices.ContainsFunc(d.Entrants, func(e cache.Entrant) bool { return e.Micros == impossible }) {
+	d := settled(t, e, small).Decision()
+	if slices.ContainsFunc(d.Entrants, func(e cache.Entrant) bool { return e.Micros == impossible }) {
 		t.Errorf("got %+v", d.Entrants)
 	}
 }
 
-func TestAStandInGivesWayToAnotherProcessDecision(t *testing.T) {
+func TestAnUntimedPlanIsReplacedByAnotherProcessDecision(t *testing.T) {
 	db := tempDB(t)
 	e := open(t, host.Open(), Options{DB: db, OnMiss: Untimed})
 	before, err := e.DispatchUntimed(small)

@@ -19,14 +19,14 @@ import (
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
 
-// soak is a server in miniature: many requests at once on a device with little room.
+// soak is a small server, which handles many requests at once on a device with little free memory.
 type soak struct {
 	engine   *Engine
 	streams  []*device.Stream
 	problems []*testkit.Problem
 	room     int
 
-	right, starved atomic.Int64
+	right, outOfMemory atomic.Int64
 }
 
 // TestSoak runs for GEMMTUNE_TEST_SOAK, or two seconds, after a warm-up that meets every shape cold.
@@ -60,11 +60,13 @@ func TestSoak(t *testing.T) {
 		after := run(3, length)
 		stats := s.engine.Device().Memory().Stats()
 		t.Logf("%d results were right and %d requests found no room, with %d reclaims; %+v became %+v",
-			s.right.Load(), s.starved.Load(), stats.Reclaims, before, after)
+			s.right.Load(), s.outOfMemory.Load(), stats.Reclaims, before, after)
 		if s.right.Load() < 1000 || stats.Reclaims == 0 {
 			t.Error("the load was too light to show anything")
 		}
-		if after.used != before.used || after.deviceFree < before.deviceFree-32<<20 || after.heap > before.heap+1<<20 || after.resident > before.resident+64<<20 {
+		deviceGrew := after.used != before.used || after.deviceFree < before.deviceFree-32<<20
+		hostGrew := after.heap > before.heap+1<<20 || after.resident > before.resident+64<<20
+		if deviceGrew || hostGrew {
 			t.Error("memory grew")
 		}
 	})
@@ -90,7 +92,7 @@ func (s *soak) serve(t *testing.T, seed uint64, more func(served int) bool) {
 				case err == nil:
 					s.right.Add(1)
 				case errors.Is(err, errNoRoom):
-					s.starved.Add(1)
+					s.outOfMemory.Add(1)
 				default:
 					t.Error(err)
 				}
@@ -147,8 +149,13 @@ func (s *soak) request(random *rand.Rand, p *testkit.Problem) (err error) {
 	return err
 }
 
-// footprint is bytes of the allocator's, the GPU's, Go's and the process's.
-type footprint struct{ used, deviceFree, heap, resident int }
+// footprint is the memory in use, in bytes.
+type footprint struct {
+	used       int // by the allocator's buffers
+	deviceFree int // as the driver reports it, or zero on the host
+	heap       int // Go's
+	resident   int // the whole process's
+}
 
 func (s *soak) footprint(t *testing.T) (f footprint) {
 	dev := s.engine.Device()

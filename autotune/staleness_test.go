@@ -36,7 +36,8 @@ func TestANewOrChangedFamilyMakesStaleOnlyTheShapesThatItSupports(t *testing.T) 
 		supported := dispatch(t, e, withM(small, 1)).Source()
 		unsupported := dispatch(t, e, withM(small, 2)).Source()
 		if supported != Stale || unsupported != Cached || unreleased != 0 {
-			t.Errorf("with a %s family, its shape is %s and another is %s, and %d kernels leaked", name, supported, unsupported, unreleased)
+			t.Errorf("with a %s family, its shape is %s and another is %s, and %d kernels leaked",
+				name, supported, unsupported, unreleased)
 		}
 	}
 }
@@ -67,7 +68,12 @@ func TestAFamilyForOtherShapesDoesNotChangeWhichDecisionAProgramUses(t *testing.
 
 func TestAnExcludedFamilyIsNotBuiltToLearnWhatItSupports(t *testing.T) {
 	mine := observer(func(gemm.Shape) { t.Error("it was built") })
-	options := Options{DB: database(t, hostDecision(small)), OnMiss: Fail, Families: []candidates.Family{mine}, Exclude: []string{mine.Name()}}
+	options := Options{
+		DB:       database(t, hostDecision(small)),
+		OnMiss:   Fail,
+		Families: []candidates.Family{mine},
+		Exclude:  []string{mine.Name()},
+	}
 	if plan := dispatch(t, open(t, host.Open(), options), small); plan.Winner() != "cpu/dot" {
 		t.Errorf("got %s", plan.Winner())
 	}

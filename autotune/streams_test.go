@@ -20,19 +20,21 @@ import (
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
 
-// splitShape is one for which a GPU's winner needs a workspace.
+// splitShape is a shape for which a GPU's winner needs a workspace.
 var splitShape = gemm.Shape{M: 16, N: 64, K: 16384, Type: gemm.BF16, Out: gemm.F32, TransB: true}
 
-// counting returns operands of ones, for which each run adds K to every element of C, exactly.
-func counting(t *testing.T, stream *device.Stream, s gemm.Shape, alloc func(int) device.Buffer) device.Operands {
+// countingOperands returns operands of ones, for which each run adds K to every element of C, exactly.
+func countingOperands(t *testing.T, stream *device.Stream, s gemm.Shape, alloc func(int) device.Buffer) device.Operands {
+	oneInBF16 := []byte{0x80, 0x3f}
 	o := device.Operands{A: alloc(s.A().Bytes()), B: alloc(s.B().Bytes()), C: alloc(s.C().Bytes())}.Scaled(1, 1)
 	for _, b := range []device.Buffer{o.A, o.B} {
-		ok(t, stream.Upload(b, slices.Repeat([]byte{0x80, 0x3f}, b.Len()/2)))
+		ok(t, stream.Upload(b, slices.Repeat(oneInBF16, b.Len()/2)))
 	}
 	ok(t, stream.Fill(o.C, 0))
 	return o
 }
 
+// wantCount checks that C holds the sum of that many runs on the operands from countingOperands.
 func wantCount(t *testing.T, stream *device.Stream, s gemm.Shape, o device.Operands, runs int) {
 	t.Helper()
 	got, err := device.DownloadFloats(stream, gemm.F32, o.C)
@@ -56,9 +58,10 @@ func TestTenThousandRunsNeverWaitForTheGPU(t *testing.T) {
 	owner := testkit.Stream(t, e.Device())
 	spin := testkit.SpinKernel(t, gpu)
 	plan := prepare(t, e, splitShape, stream)
-	o := counting(t, owner, splitShape, func(bytes int) device.Buffer { return testkit.Alloc(t, owner, bytes) })
+	o := countingOperands(t, owner, splitShape, func(bytes int) device.Buffer { return testkit.Alloc(t, owner, bytes) })
 	ok(t, stream.Adopt(o.C))
-	// The driver's queue holds about a thousand entries, so the runs go in batches, each behind a hold.
+	// The driver's queue holds about a thousand entries, so the runs go in batches. Each batch queues behind a
+	// kernel that spins until it is released.
 	for range 100 {
 		release := testkit.Hold(t, spin, stream)
 		for range 100 {
@@ -101,7 +104,9 @@ func TestProducerGEMMAndConsumerOnThreeStreams(t *testing.T) {
 		if slices.Min(got) < want*0.9999 || slices.Max(got) > want*1.0001 {
 			t.Errorf("got %v, want all %g", got, want)
 		}
-		testkit.Is(t, plans[0].Run(consumer, device.Operands{A: x, B: ones, C: hidden}), device.ErrNotOwned, "8x16x32", "the output")
+
+		err = plans[0].Run(consumer, device.Operands{A: x, B: ones, C: hidden})
+		testkit.Is(t, err, device.ErrNotOwned, "8x16x32", "the output")
 		testkit.Is(t, consumer.Sync(), device.ErrNotOwned)
 	})
 }
@@ -124,8 +129,9 @@ func TestEveryLayoutRunsAtEveryOffsetWithNothingTimed(t *testing.T) {
 	})
 }
 
-// rivals returns a plan whose finalists are kernels in order, each of which adds its name to a log.
-func rivals(t testing.TB, o Options, kernels ...candidates.Kernel) (*Plan, *[]string) {
+// planWithFinalists returns a plan whose finalists are the given kernels, in order. Each launch adds the kernel's index to the
+// returned log. A kernel with no Launch computes the right result.
+func planWithFinalists(t testing.TB, o Options, kernels ...candidates.Kernel) (*Plan, *[]string) {
 	log := new([]string)
 	d := cache.Decision{Families: map[string]string{}, Key: cache.Key{Shape: small.Canonical()}}
 	right := correct(t, host.Open(), small)
@@ -147,19 +153,20 @@ func rivals(t testing.TB, o Options, kernels ...candidates.Kernel) (*Plan, *[]st
 	return newPlan(plan), log
 }
 
+// failing returns a kernel whose launch only returns err, which may be nil.
 func failing(err error) candidates.Kernel {
 	return candidates.Kernel{Launch: func(*device.Stream, device.Operands, device.Buffer) error { return err }}
 }
 
-func TestWhatHasNotRunGivesWayToTheNextFinalist(t *testing.T) {
+func TestAKernelThatCannotLaunchGivesWayToTheNextFinalist(t *testing.T) {
 	refusing := failing(candidates.ErrRefused)
-	greedy := candidates.Kernel{Workspace: 1 << 30}
-	choosy := candidates.Kernel{Alignment: 64}
+	needsWorkspace := candidates.Kernel{Workspace: 1 << 30}
+	needsAlignment := candidates.Kernel{Alignment: 64}
 	for want, kernels := range map[string][]candidates.Kernel{
-		"[0 3]": {refusing, greedy, choosy, {}, {}},
-		"[1]":   {choosy, refusing}, // and then the fallback
+		"[0 3]": {refusing, needsWorkspace, needsAlignment, {}, {}},
+		"[1]":   {needsAlignment, refusing}, // and then the fallback
 	} {
-		plan, log := rivals(t, Options{MemoryLimit: 1 << 24}, kernels...)
+		plan, log := planWithFinalists(t, Options{MemoryLimit: 1 << 24}, kernels...)
 		multiply(t, plan, 16, 1, 1)
 		if fmt.Sprint(*log) != want {
 			t.Errorf("%v were launched, want %s", *log, want)
@@ -169,19 +176,21 @@ func TestWhatHasNotRunGivesWayToTheNextFinalist(t *testing.T) {
 
 func TestARefusalIsLoggedOnceAndLeavesNothingForSync(t *testing.T) {
 	var log strings.Builder
-	plan, _ := rivals(t, Options{Logger: new(zerolog.New(&log))}, candidates.Kernel{Launch: func(s *device.Stream, _ device.Operands, _ device.Buffer) error {
-		return fmt.Errorf("%w: %w", candidates.ErrRefused, s.Enqueue(device.Access{}, func() error { return errors.New("too many threads") }))
-	}})
+	refuse := func(s *device.Stream, _ device.Operands, _ device.Buffer) error {
+		err := s.Enqueue(device.Access{}, func() error { return errors.New("too many threads") })
+		return fmt.Errorf("%w: %w", candidates.ErrRefused, err)
+	}
+	plan, _ := planWithFinalists(t, Options{Logger: new(zerolog.New(&log))}, candidates.Kernel{Launch: refuse})
 	multiply(t, plan, 0, 1, 0)
 	multiply(t, plan, 0, 1, 0)
-	if strings.Count(log.String(), "too many threads") != 1 {
+	if strings.Count(log.String(), "too many threads") != 1 || !strings.Contains(log.String(), slowerKernelWarning) {
 		t.Errorf("the log is %s", &log)
 	}
 }
 
-func TestWhatMayHaveWrittenCIsNotRetried(t *testing.T) {
+func TestALaunchThatMayHaveWrittenCIsNotRetried(t *testing.T) {
 	broken := errors.New("the second of two kernels failed")
-	plan, log := rivals(t, Options{}, failing(broken), candidates.Kernel{})
+	plan, log := planWithFinalists(t, Options{}, failing(broken), candidates.Kernel{})
 	stream := testkit.Stream(t, plan.inner.Device())
 	testkit.Is(t, plan.Run(stream, testkit.NewProblem(small).Upload(t, stream, 0, 1, 1)), broken)
 	testkit.Is(t, stream.Sync(), broken, "running 16x64x128")
@@ -192,13 +201,14 @@ func TestWhatMayHaveWrittenCIsNotRetried(t *testing.T) {
 
 func TestACallersWorkspaceIsUsedInPlaceOfTheStreams(t *testing.T) {
 	var got device.Buffer
-	plan, _ := rivals(t, Options{}, candidates.Kernel{Workspace: 1000, Launch: func(_ *device.Stream, o device.Operands, w device.Buffer) error {
+	recordWorkspace := func(_ *device.Stream, o device.Operands, w device.Buffer) error {
 		got = w
 		if o.Workspace.Len() != 0 {
 			return errors.New("the operands still carry it")
 		}
 		return nil
-	}})
+	}
+	plan, _ := planWithFinalists(t, Options{}, candidates.Kernel{Workspace: 1000, Launch: recordWorkspace})
 	stream := testkit.Stream(t, plan.inner.Device())
 	o := testkit.NewProblem(small).Upload(t, stream, 0, 1, 0)
 	o.Workspace = testkit.Alloc(t, stream, plan.Workspace())
@@ -221,7 +231,8 @@ func TestTheWorkspaceCanBeCapped(t *testing.T) {
 		plan := dispatch(t, open(t, dev, Options{MaxWorkspace: NoWorkspace, Families: []candidates.Family{greedy}}), splitShape)
 		got := entrant(t, plan.Decision(), "greedy")
 		multiply(t, plan, 0, 1, 0)
-		if plan.Workspace() != 0 || !plan.Decision().Default().Timed() || !strings.Contains(got.Reason, "needs 1 bytes of workspace, and may have 0") {
+		explained := strings.Contains(got.Reason, "needs 1 bytes of workspace, and may have 0")
+		if plan.Workspace() != 0 || !plan.Decision().Default().Timed() || !explained {
 			t.Errorf("%s needs %d bytes, in %+v", plan.Winner(), plan.Workspace(), plan.Decision())
 		}
 	})
@@ -230,10 +241,10 @@ func TestTheWorkspaceCanBeCapped(t *testing.T) {
 func TestCloseFinishesTheWorkInFlightAndFreesEverything(t *testing.T) {
 	gpu := testkit.OpenGPU(t)
 	foreign := testkit.Foreign{T: t, GPU: gpu}
-	witness := testkit.Stream(t, gpu)
+	reader := testkit.Stream(t, gpu)
 	wait := testkit.Delayer(t, gpu)
-	o := counting(t, witness, splitShape, foreign.Alloc)
-	ok(t, witness.Sync())
+	o := countingOperands(t, reader, splitShape, foreign.Alloc)
+	ok(t, reader.Sync())
 	var free [3]int
 	for round := range free {
 		e := open(t, gpu, Options{})
@@ -251,7 +262,7 @@ func TestCloseFinishesTheWorkInFlightAndFreesEverything(t *testing.T) {
 			}
 		}
 		ok(t, e.Close())
-		wantCount(t, witness, splitShape, o, 200*(round+1))
+		wantCount(t, reader, splitShape, o, 200*(round+1))
 		free[round] = testkit.FreeBytes(t, gpu)
 	}
 	// The first round loads kernels that the process keeps.

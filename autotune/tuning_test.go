@@ -37,8 +37,8 @@ func erratic(t *testing.T, dev device.Device) runFunc {
 	}
 }
 
-// beside returns the memory at an offset from a buffer, as a faulty kernel would reach it.
-func beside(b device.Buffer, offset, size int) device.Buffer {
+// outOfBounds returns the memory at an offset from a buffer, as a faulty kernel would reach it.
+func outOfBounds(b device.Buffer, offset, size int) device.Buffer {
 	if data := b.Bytes(); data != nil {
 		return device.BorrowHost(unsafe.Slice((*byte)(unsafe.Add(unsafe.Pointer(&data[0]), offset)), size))
 	}
@@ -72,7 +72,7 @@ func TestAWrongCandidateNeverWins(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		right := correct(t, dev, small)
 		half := correct(t, dev, withM(small, small.M/2))
-		nudge := func(s *device.Stream, o device.Operands) error {
+		corruptOneElement := func(s *device.Stream, o device.Operands) error {
 			one := o.C.Slice(2*777, 2*778)
 			bits := make([]byte, 2)
 			err := s.Download(bits, one)
@@ -85,21 +85,38 @@ func TestAWrongCandidateNeverWins(t *testing.T) {
 		scaled := func(f func(alpha, beta float32) (float32, float32)) runFunc {
 			return func(s *device.Stream, o device.Operands) error { return right(s, o.Scaled(f(o.Alpha(), o.Beta()))) }
 		}
+		pastC := func(o device.Operands) device.Buffer { return outOfBounds(o.C, o.C.Len(), 2) }
+		beforeC := func(o device.Operands) device.Buffer { return outOfBounds(o.C, -2, 2) }
+		inputB := func(o device.Operands) device.Buffer { return o.B }
+		ignoreBeta := func(alpha, _ float32) (float32, float32) { return alpha, 0 }
+		ignoreAlpha := func(_, beta float32) (float32, float32) { return 1, beta }
+		ignoreAlphaIfBetaIsZero := func(alpha, beta float32) (float32, float32) {
+			if beta == 0 {
+				return 1, beta
+			}
+			return alpha, beta
+		}
+		alwaysReadC := func(alpha, beta float32) (float32, float32) { return alpha, max(beta, 1e-30) }
+
 		faulty := []struct {
 			candidates.Family
 			reason string
 		}{
-			{candidate("one-element", right, nudge), "1 of 1024 elements are off with alpha 1 and beta 0; batch 0, row 12, column 9"},
-			{candidate("half", half), "512 of 1024 elements are off"},
-			{candidate("past", right, zero(func(o device.Operands) device.Buffer { return beside(o.C, o.C.Len(), 2) })), "writes outside C"},
-			{candidate("before", right, zero(func(o device.Operands) device.Buffer { return beside(o.C, -2, 2) })), "writes outside C"},
-			{candidate("scribbler", right, zero(func(o device.Operands) device.Buffer { return o.B })), "writes to its inputs"},
-			{candidate("no-beta", scaled(func(a, _ float32) (float32, float32) { return a, 0 })), "beta 1.25"},
-			{candidate("no-alpha", scaled(func(_, b float32) (float32, float32) { return 1, b })), "alpha -0.75"},
-			{candidate("fast-path", scaled(func(a, b float32) (float32, float32) { return map[bool]float32{true: 1, false: a}[b == 0], b })), "alpha 0.5 and beta 0"},
-			{candidate("reads-c", scaled(func(a, b float32) (float32, float32) { return a, max(b, 1e-30) })), "is NaN"},
+			{
+				Family: candidate("one-element", right, corruptOneElement),
+				reason: "1 of 1024 elements are off with alpha 1 and beta 0; batch 0, row 12, column 9",
+			},
+			{Family: candidate("half", half), reason: "512 of 1024 elements are off"},
+			{Family: candidate("past", right, zero(pastC)), reason: "writes outside C"},
+			{Family: candidate("before", right, zero(beforeC)), reason: "writes outside C"},
+			{Family: candidate("scribbler", right, zero(inputB)), reason: "writes to its inputs"},
+			{Family: candidate("no-beta", scaled(ignoreBeta)), reason: "beta 1.25"},
+			{Family: candidate("no-alpha", scaled(ignoreAlpha)), reason: "alpha -0.75"},
+			{Family: candidate("fast-path", scaled(ignoreAlphaIfBetaIsZero)), reason: "alpha 0.5 and beta 0"},
+			{Family: candidate("reads-c", scaled(alwaysReadC)), reason: "is NaN"},
 		}
-		// Each of them would beat the honest candidate, as the control does.
+
+		// Each faulty candidate is faster than the honest one, as the control at the end shows.
 		options := Options{DB: tempDB(t), Exclude: registry.Names()}
 		for _, f := range faulty {
 			options.Families = append(options.Families, f.Family)
@@ -129,10 +146,10 @@ func TestOneKeyIsRacedOnce(t *testing.T) {
 		errs := make([]error, 64)
 		var wg sync.WaitGroup
 		for i := range plans {
-			spelling := small
-			spelling.LDA = i % 2 * small.K
-			spelling.Batch = i / 2 % 2
-			wg.Go(func() { plans[i], errs[i] = e.Dispatch(spelling) })
+			equivalent := small
+			equivalent.LDA = i % 2 * small.K
+			equivalent.Batch = i / 2 % 2
+			wg.Go(func() { plans[i], errs[i] = e.Dispatch(equivalent) })
 		}
 		wg.Wait()
 		ok(t, errors.Join(errs...))
@@ -146,7 +163,7 @@ func TestRacesOnOneDeviceNeverOverlap(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		// A race builds this kernel as it screens, and closes it as it ends.
 		var racing, races, overlaps atomic.Int32
-		witness := candidates.Single("witness", "1", func(gemm.Shape) (candidates.Kernel, error) {
+		detector := candidates.Single("detector", "1", func(gemm.Shape) (candidates.Kernel, error) {
 			races.Add(1)
 			if racing.Add(1) > 1 {
 				overlaps.Add(1)
@@ -160,7 +177,7 @@ func TestRacesOnOneDeviceNeverOverlap(t *testing.T) {
 				},
 			}, nil
 		})
-		options := Options{Effort: Quick, NoBorrow: true, Families: []candidates.Family{witness}}
+		options := Options{Effort: Quick, NoBorrow: true, Families: []candidates.Family{detector}}
 		engines := []*Engine{open(t, dev, options), open(t, dev, options)}
 		errs := make([]error, 64)
 		var wg sync.WaitGroup
@@ -214,14 +231,14 @@ func TestHitsDoNotWaitForARace(t *testing.T) {
 func TestTheBudgetIsOverrunByAboutOneLaunch(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		launches := 0
-		tally := func(*device.Stream, device.Operands) error {
+		countLaunch := func(*device.Stream, device.Operands) error {
 			launches++
 			return nil
 		}
 		right := correct(t, dev, small)
 		slow := delay(t, dev, 20*time.Millisecond)
 		e := open(t, dev, Options{Budget: 50 * time.Millisecond, Exclude: registry.Names(), Families: []candidates.Family{
-			candidate("first", tally, right, slow), candidate("second", tally, right, slow),
+			candidate("first", countLaunch, right, slow), candidate("second", countLaunch, right, slow),
 		}})
 		_, err := e.Check(t.Context(), small) // loads the kernels, so that the budget goes on launches
 		ok(t, err)
@@ -249,12 +266,13 @@ func TestARaceCutShortIsStoredAsSuchUnlessItWasNoisy(t *testing.T) {
 		}
 		for noisy, pace := range map[bool]runFunc{false: delay(t, dev, 10*time.Millisecond), true: erratic(t, dev)} {
 			db := tempDB(t)
-			plan := dispatch(t, open(t, dev, Options{DB: db, Budget: budget, Exclude: registry.Names(), Families: []candidates.Family{
-				candidate("first", right, pace), candidate("second", overrun, right),
-			}}), small)
+			families := []candidates.Family{candidate("first", right, pace), candidate("second", overrun, right)}
+			e := open(t, dev, Options{DB: db, Budget: budget, Exclude: registry.Names(), Families: families})
+			plan := dispatch(t, e, small)
 			multiply(t, plan, 0, 1, 0)
 			all := stored(t, db)
-			if noisy != errors.Is(plan.Unsettled(), ErrNoisy) || noisy != (len(all) == 0) || plan.Decision().Method.CutShortAt != budget {
+			cutShort := plan.Decision().Method.CutShortAt == budget
+			if noisy != errors.Is(plan.Unsettled(), ErrNoisy) || noisy != (len(all) == 0) || !cutShort {
 				t.Errorf("%+v is unsettled by %v, and %d decisions are stored", plan.Decision(), plan.Unsettled(), len(all))
 			}
 		}
@@ -272,7 +290,8 @@ func TestWithNoTimeAtAllTheDefaultRunsAndNothingIsStored(t *testing.T) {
 		multiply(t, plan, 0, 1, 0)
 
 		// A caller's candidate has not been checked by then, so it must not run.
-		e := open(t, dev, Options{Budget: time.Nanosecond, Exclude: registry.Names(), Families: []candidates.Family{candidate("mine")}})
+		mine := []candidates.Family{candidate("mine")}
+		e := open(t, dev, Options{Budget: time.Nanosecond, Exclude: registry.Names(), Families: mine})
 		_, err := e.Dispatch(small)
 		testkit.Is(t, err, ErrNoCandidate, "mine is unreached")
 	})
@@ -312,12 +331,12 @@ func TestHostTimeDoesNotPickTheWinner(t *testing.T) {
 	gpu := testkit.OpenGPU(t)
 	right := correct(t, gpu, small)
 	for _, pause := range []time.Duration{0, time.Millisecond} {
-		dawdle := func(*device.Stream, device.Operands) error {
+		sleepOnHost := func(*device.Stream, device.Operands) error {
 			time.Sleep(pause)
 			return nil
 		}
 		plan := dispatch(t, open(t, gpu, Options{Exclude: registry.Names(), Families: []candidates.Family{
-			candidate("a-slow", right, delay(t, gpu, 10*time.Microsecond)), candidate("b-fast", dawdle, right),
+			candidate("a-slow", right, delay(t, gpu, 10*time.Microsecond)), candidate("b-fast", sleepOnHost, right),
 		}}), small)
 		t.Logf("with a host delay of %v, b-fast takes %.2f µs", pause, entrant(t, plan.Decision(), "b-fast").Micros)
 		if plan.Winner() != "b-fast" {
@@ -329,7 +348,8 @@ func TestHostTimeDoesNotPickTheWinner(t *testing.T) {
 func TestACandidateThatWaitsForTheGPUIsNotTimed(t *testing.T) {
 	gpu := testkit.OpenGPU(t)
 	wait := func(s *device.Stream, _ device.Operands) error { return s.Sync() }
-	plan := dispatch(t, open(t, gpu, Options{Families: []candidates.Family{candidate("waits", correct(t, gpu, small), wait)}}), small)
+	waits := candidate("waits", correct(t, gpu, small), wait)
+	plan := dispatch(t, open(t, gpu, Options{Families: []candidates.Family{waits}}), small)
 	if e := entrant(t, plan.Decision(), "waits"); e.Outcome != cache.Failed || !strings.Contains(e.Reason, "wait for the device") {
 		t.Errorf("got %+v", e)
 	}
@@ -344,7 +364,8 @@ func TestOrderDoesNotPickTheWinner(t *testing.T) {
 			candidate("c", right, delay(t, dev, 20*time.Millisecond)),
 		}
 		for range 2 {
-			if plan := dispatch(t, open(t, dev, Options{Exclude: registry.Names(), Families: families}), small); plan.Winner() != "b" {
+			plan := dispatch(t, open(t, dev, Options{Exclude: registry.Names(), Families: families}), small)
+			if plan.Winner() != "b" {
 				t.Errorf("%s won", plan.Winner())
 			}
 			slices.Reverse(families)
@@ -369,7 +390,8 @@ func TestRepeatedRacesAgreeOrTie(t *testing.T) {
 					then = retimed
 				}
 			}
-			t.Logf("%v: %s took %.2f µs; now %.2f, and %s %.2f", shape, first.Winner(), first.Entrant().Micros, then.Micros, now.FullName(), now.Micros)
+			t.Logf("%v: %s took %.2f µs; now %.2f, and %s %.2f",
+				shape, first.Winner(), first.Entrant().Micros, then.Micros, now.FullName(), now.Micros)
 			if !then.Timed() || then.Micros-now.Micros > 0.03*now.Micros+then.Spread+now.Spread {
 				t.Errorf("%v: the first winner is now %+v, and the winner %+v", shape, then, now)
 			}
@@ -399,16 +421,20 @@ func TestARaceOnABusyGPUIsNotStored(t *testing.T) {
 	_, err := e.Check(t.Context(), shape)
 	ok(t, err)
 
-	hog := dispatch(t, open(t, gpu, Options{Effort: Quick}), gemm.Shape{M: 4096, N: 4096, K: 4096, Type: gemm.BF16})
+	background := dispatch(t, open(t, gpu, Options{Effort: Quick}), gemm.Shape{M: 4096, N: 4096, K: 4096, Type: gemm.BF16})
 	stream := testkit.Stream(t, gpu)
-	size := hog.Shape().C().Bytes()
-	operands := device.Operands{A: testkit.Alloc(t, stream, size), B: testkit.Alloc(t, stream, size), C: testkit.Alloc(t, stream, size)}
+	size := background.Shape().C().Bytes()
+	operands := device.Operands{
+		A: testkit.Alloc(t, stream, size),
+		B: testkit.Alloc(t, stream, size),
+		C: testkit.Alloc(t, stream, size),
+	}
 	ctx, stop := context.WithCancel(t.Context())
 	stopped := make(chan error)
 	go func() {
 		var err error
 		for i := 1; ctx.Err() == nil && err == nil; i++ {
-			err = hog.Run(stream, operands)
+			err = background.Run(stream, operands)
 			if err == nil && i%50 == 0 {
 				err = stream.Sync()
 			}
