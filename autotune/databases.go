@@ -64,20 +64,24 @@ func openDatabases(dev device.Device, offers *catalog.Catalog, o Options) (*reso
 
 // ownDatabase returns the database that the engine writes to. It does not read it.
 func (o Options) ownDatabase() (*store.DB, error) {
-	if o.DB == InMemory {
+	path := o.ownPath()
+	if path == InMemory {
 		return store.InMemory(), nil
 	}
+	return store.New(path)
+}
+
+// ownPath returns [Options.DB] with its default filled in.
+func (o Options) ownPath() string {
 	if o.DB != "" {
-		return store.New(o.DB)
+		return o.DB
 	}
 	path, err := DefaultDB()
 	if err != nil {
 		o.Logger.Warn().Err(err).Msg("decisions will not be kept")
+		return InMemory
 	}
-	if err != nil || path == InMemory {
-		return store.InMemory(), nil
-	}
-	return store.New(path)
+	return path
 }
 
 // variant returns the [cache.Key.Variant] of the engine's decisions, which names the options that change a race.

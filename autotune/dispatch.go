@@ -89,10 +89,10 @@ func (e *Engine) fill(ctx context.Context, slot *slot, refused *Plan, req reques
 func (e *Engine) resolveOrTune(ctx context.Context, shape gemm.Shape, req request) (_ *plan.Plan, raced bool, err error) {
 	query := resolver.Request{Shape: shape, MayBorrow: !req.own, MayRefresh: true, MayTune: e.options.OnMiss == TuneNow}
 	resolved, err := e.resolver.Resolve(ctx, query)
-	needsRace := errors.Is(err, resolver.ErrNeedsRace)
-	if !needsRace && !errors.Is(err, resolver.ErrNeedsCheck) {
+	if !resolver.NeedsTuner(err) {
 		return resolved, false, err
 	}
+	needsRace := errors.Is(err, resolver.ErrNeedsRace)
 
 	tuned, err := e.tuner.Tune(ctx, query, req.supervision)
 	if tuned.Lender != nil {

@@ -44,7 +44,7 @@ func TestAHitLaunchesNothingAndRunsTheSameKernel(t *testing.T) {
 
 func TestADecisionHoldsUntilARaceCouldFindMore(t *testing.T) {
 	mine := func(version string) []candidates.Family {
-		return []candidates.Family{onlyForM(small.M, version, new(int))}
+		return []candidates.Family{onlyForM(small.M, version)}
 	}
 	excluding := func(pattern string) Options { return Options{Exclude: []string{pattern}} }
 	for name, test := range map[string]struct {

@@ -112,11 +112,11 @@ func openCatalog(dev device.Device, o Options) (*catalog.Catalog, error) {
 	if err != nil {
 		return nil, err
 	}
-	offers := &catalog.Catalog{Families: families, Exclude: o.Exclude, MaxWorkspace: min(o.maxWorkspace(), dev.Info().MemoryBytes)}
 	for _, f := range o.Families {
-		if err := families.Add(f, offers.Excludes); err != nil {
+		if err := families.Add(f); err != nil {
 			return nil, errors.Join(invalidOptions("%v", err), families.Close())
 		}
 	}
-	return offers, nil
+	maxWorkspace := min(o.maxWorkspace(), dev.Info().MemoryBytes)
+	return &catalog.Catalog{Families: families, Exclude: o.Exclude, MaxWorkspace: maxWorkspace}, nil
 }

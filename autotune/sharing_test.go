@@ -131,3 +131,45 @@ func TestAnUntimedPlanIsReplacedByAnotherProcessDecision(t *testing.T) {
 		t.Errorf("it was %s, and is %s", before.Source(), after.Source())
 	}
 }
+
+func TestABorrowerWaitsForItsLendersRaceAndNoOther(t *testing.T) {
+	first, second, lender, unrelated := withM(small, 13), withM(small, 14), small, withM(small, 1000)
+	started := make(chan gemm.Shape)
+	finish := make(chan struct{})
+	e := open(t, host.Open(), Options{
+		DB:     database(t, hostDecision(withM(small, 8))), // an adjacent shape, so that a miss races the bucket's end
+		Effort: Quick,
+		Families: []candidates.Family{observer(func(shape gemm.Shape) {
+			started <- shape
+			<-finish
+		})},
+	})
+	dispatchInBackground := func(shape gemm.Shape) <-chan error {
+		done := make(chan error, 1)
+		go func() {
+			_, err := e.Dispatch(shape)
+			done <- err
+		}()
+		return done
+	}
+
+	firstDone := dispatchInBackground(first)
+	if raced := <-started; raced != lender.Canonical() {
+		t.Errorf("%v is raced, want %v", raced, lender)
+	}
+	unrelatedDone := dispatchInBackground(unrelated)
+	time.Sleep(20 * time.Millisecond) // so that the unrelated race is next in the device's queue
+	secondDone := dispatchInBackground(second)
+	time.Sleep(20 * time.Millisecond)
+
+	finish <- struct{}{}
+	<-started // the unrelated race, which now holds the device
+	select {
+	case err := <-secondDone:
+		ok(t, err)
+	case <-time.After(time.Minute):
+		t.Error("the borrower is waiting for the unrelated race")
+	}
+	close(finish)
+	ok(t, errors.Join(<-firstDone, <-unrelatedDone))
+}

@@ -9,20 +9,30 @@ import (
 	"github.com/gemmtune/gemmtune/internal/host"
 )
 
-// onlyForM returns a caller's family that supports the shapes with one M. It counts the kernels that it holds.
-func onlyForM(m int, version string, unreleased *int) candidates.Family {
-	return candidates.Single("mine", version, func(shape gemm.Shape) (candidates.Kernel, error) {
-		if shape.M != m {
-			return candidates.Kernel{}, candidates.ErrUnsupported
-		}
-		*unreleased++
-		kernel := failing(nil)
-		kernel.Close = func() error {
-			*unreleased--
-			return nil
-		}
-		return kernel, nil
-	})
+// forOneM is a caller's family that offers a candidate only for the shapes with one M.
+type forOneM struct {
+	m       int
+	version string
+}
+
+func onlyForM(m int, version string) candidates.Family { return forOneM{m, version} }
+
+func (forOneM) Name() string      { return "mine" }
+func (f forOneM) Version() string { return f.version }
+
+func (f forOneM) Offer(shape gemm.Shape) ([]candidates.Candidate, error) {
+	switch {
+	case shape.M == f.m:
+		return []candidates.Candidate{{}}, nil
+	case shape.M%2 == 0:
+		return []candidates.Candidate{{Declined: "it is for another M"}}, nil
+	default:
+		return nil, nil
+	}
+}
+
+func (forOneM) Build(gemm.Shape, candidates.Candidate) (candidates.Kernel, error) {
+	return failing(nil), nil
 }
 
 func TestANewOrChangedFamilyMakesStaleOnlyTheShapesThatItSupports(t *testing.T) {
@@ -30,14 +40,12 @@ func TestANewOrChangedFamilyMakesStaleOnlyTheShapesThatItSupports(t *testing.T) 
 		"new":     func(*cache.Decision) {},
 		"changed": func(d *cache.Decision) { d.Families["mine"] = "1" },
 	} {
-		db := database(t, hostDecision(withM(small, 1), before), hostDecision(withM(small, 2), before))
-		unreleased := 0
-		e := open(t, host.Open(), Options{DB: db, OnMiss: Fail, Families: []candidates.Family{onlyForM(1, "2", &unreleased)}})
-		supported := dispatch(t, e, withM(small, 1)).Source()
-		unsupported := dispatch(t, e, withM(small, 2)).Source()
-		if supported != Stale || unsupported != Cached || unreleased != 0 {
-			t.Errorf("with a %s family, its shape is %s and another is %s, and %d kernels leaked",
-				name, supported, unsupported, unreleased)
+		for m, want := range map[int]Source{1: Stale, 2: Cached, 3: Cached} {
+			db := database(t, hostDecision(withM(small, m), before))
+			e := open(t, host.Open(), Options{DB: db, OnMiss: Fail, Families: []candidates.Family{onlyForM(1, "2")}})
+			if got := dispatch(t, e, withM(small, m)).Source(); got != want {
+				t.Errorf("with a %s family for M=1, M=%d is %s, want %s", name, m, got, want)
+			}
 		}
 	}
 }
@@ -48,7 +56,7 @@ func TestAFamilyThatWonAndHasDroppedTheShapeMakesItStale(t *testing.T) {
 		d.Entrants[0].Family = "mine"
 		d.Entrants[0].Name = ""
 	}))
-	e := open(t, host.Open(), Options{DB: db, OnMiss: Fail, Families: []candidates.Family{onlyForM(1, "2", new(int))}})
+	e := open(t, host.Open(), Options{DB: db, OnMiss: Fail, Families: []candidates.Family{onlyForM(1, "2")}})
 	if plan := dispatch(t, e, small); plan.Source() != Stale || plan.Winner() != "cpu/axpy" {
 		t.Errorf("got %s from %s", plan.Winner(), plan.Source())
 	}
@@ -60,21 +68,16 @@ func TestAFamilyForOtherShapesDoesNotChangeWhichDecisionAProgramUses(t *testing.
 		d.Date = d.Date.AddDate(1, 0, 0)
 	})
 	db := database(t, hostDecision(small), anotherPrograms)
-	e := open(t, host.Open(), Options{DB: db, OnMiss: Fail, Families: []candidates.Family{onlyForM(1, "1", new(int))}})
+	e := open(t, host.Open(), Options{DB: db, OnMiss: Fail, Families: []candidates.Family{onlyForM(1, "1")}})
 	if plan := dispatch(t, e, small); plan.Source() != Cached || plan.Winner() != "cpu/dot" {
 		t.Errorf("got %s from %s", plan.Winner(), plan.Source())
 	}
 }
 
-func TestAnExcludedFamilyIsNotBuiltToLearnWhatItSupports(t *testing.T) {
+func TestACallersKernelIsNotBuiltToLearnWhetherADecisionIsStale(t *testing.T) {
 	mine := observer(func(gemm.Shape) { t.Error("it was built") })
-	options := Options{
-		DB:       database(t, hostDecision(small)),
-		OnMiss:   Fail,
-		Families: []candidates.Family{mine},
-		Exclude:  []string{mine.Name()},
-	}
-	if plan := dispatch(t, open(t, host.Open(), options), small); plan.Winner() != "cpu/dot" {
-		t.Errorf("got %s", plan.Winner())
+	e := open(t, host.Open(), Options{DB: database(t, hostDecision(small)), OnMiss: Fail, Families: []candidates.Family{mine}})
+	if plan := dispatch(t, e, small); plan.Source() != Stale || plan.Winner() != "cpu/dot" {
+		t.Errorf("got %s from %s", plan.Winner(), plan.Source())
 	}
 }

@@ -30,8 +30,8 @@ const OverlapSuffix = "_pdl"
 type Family interface {
 	// Name is unique among an engine's families, and has no slash.
 	Name() string
-	// Version must change whenever a candidate's speed or results may have changed. The shapes that the family
-	// supports are then raced again. To learn which those are, an engine may call Offer and Build outside a race.
+	// Version must change whenever a candidate's speed or results may have changed. The shapes for which the
+	// family offers a candidate, and does not decline it, are then raced again.
 	Version() string
 	// Offer returns the candidates for a shape, the most promising first, or none.
 	Offer(gemm.Shape) ([]Candidate, error)
@@ -88,6 +88,9 @@ func (k Kernel) Release() error {
 
 // Single returns a family of one candidate, which has the family's name. Its build function
 // returns [ErrUnsupported] for the shapes that it does not take.
+//
+// The family offers its candidate for every shape, so adding it or changing its version makes every shape race
+// again. To limit that to the shapes that a kernel takes, implement [Family] and offer nothing for the others.
 func Single(name, version string, build func(gemm.Shape) (Kernel, error)) Family {
 	return single{name, version, build}
 }

@@ -11,9 +11,7 @@ import (
 	"embed"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
@@ -41,11 +39,6 @@ type File struct {
 	PTX      string            `json:"ptx,omitempty"`
 	// Kernels are keyed by [Instance.Name] in a tier's library, and by symbol in a fatbin.
 	Kernels map[string]Resources `json:"kernels,omitempty"`
-}
-
-// Version returns the distinct versions of the file's sources, joined by "+".
-func (f File) Version() string {
-	return strings.Join(slices.Compact(slices.Sorted(maps.Values(f.Versions))), "+")
 }
 
 // ArchFor returns the code in a fatbin that a GPU runs: the architecture of its machine code, or else of the PTX.

@@ -172,3 +172,18 @@ func TestNamesAreStable(t *testing.T) {
 		}
 	}
 }
+
+// Two sources can share a kept version. An edit of one must show, whichever of the two builds is the earlier.
+func TestAnEditOfOneSourceIsSeenAfterAnUpgradeAndAfterARollback(t *testing.T) {
+	before := File{Versions: map[string]string{"sm80.cuh": "kept", "sm90.cuh": "kept"}}
+	after := File{Versions: map[string]string{"sm80.cuh": "kept", "sm90.cuh": "edited"}}
+	for _, builds := range [][2]File{{before, after}, {after, before}} {
+		earlier, now := builds[0], builds[1]
+		for template, want := range map[*Template]bool{FMA: true, PingPong: false} {
+			kernel := Kernel{Instance: Instance{Template: template}, Version: now.Versions[template.Source()]}
+			if got := kernel.UnchangedSince(earlier.Version()); got != want {
+				t.Errorf("from %s to %s, %s is unchanged: %t", earlier.Version(), now.Version(), template.Source(), got)
+			}
+		}
+	}
+}

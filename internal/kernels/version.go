@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -26,6 +28,26 @@ var keptVersions = map[string]string{
 func sourceVersion(files map[string]string, settings ...any) string {
 	digest := Hash(Toolchain, settings, withoutComments(files))
 	return cmp.Or(keptVersions[digest], digest)
+}
+
+// Version returns the versions of the file's sources as one string, such as "sm80.cuh:1234+sm90.cuh:5678".
+// If all the sources have the same version, it returns that alone.
+func (f File) Version() string {
+	if distinct := slices.Compact(slices.Sorted(maps.Values(f.Versions))); len(distinct) == 1 {
+		return distinct[0]
+	}
+	var parts []string
+	for _, source := range slices.Sorted(maps.Keys(f.Versions)) {
+		parts = append(parts, source+":"+f.Versions[source])
+	}
+	return strings.Join(parts, "+")
+}
+
+// UnchangedSince reports whether the kernel's source had its present version in an earlier build. The argument
+// is that build's [File.Version], or several of them joined by "+".
+func (k Kernel) UnchangedSince(earlier string) bool {
+	parts := strings.Split(earlier, "+")
+	return slices.Contains(parts, k.Version) || slices.Contains(parts, k.Template.Source()+":"+k.Version)
 }
 
 // Hash returns a short digest of its arguments.

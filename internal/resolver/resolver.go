@@ -23,6 +23,9 @@ var (
 	ErrNeedsCheck = errors.New("a borrowed candidate needs a check")
 )
 
+// NeedsTuner reports whether an error of [Resolver.Resolve] is one of those two.
+func NeedsTuner(err error) bool { return errors.Is(err, ErrNeedsRace) || errors.Is(err, ErrNeedsCheck) }
+
 // Resolver makes plans from stored decisions. It is safe for concurrent use.
 type Resolver struct {
 	Databases *Databases

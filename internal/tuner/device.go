@@ -7,18 +7,15 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/rig"
 )
 
-// deviceLocks holds a *semaphore.Weighted for each device's address. It belongs to the process, because the
-// races of two engines on one device would disturb each other.
-var deviceLocks sync.Map
+// locks has a lock for each key. The wait for a lock ends with the waiter's context.
+type locks[Key comparable] struct{ semaphores sync.Map }
 
-// lockDevice waits until no race or check is running on a device.
-func lockDevice(ctx context.Context, dev device.Device) (unlock func(), err error) {
-	stored, _ := deviceLocks.LoadOrStore(dev.Info().Address, semaphore.NewWeighted(1))
+func (l *locks[Key]) lock(ctx context.Context, key Key) (unlock func(), err error) {
+	stored, _ := l.semaphores.LoadOrStore(key, semaphore.NewWeighted(1))
 	lock := stored.(*semaphore.Weighted)
 	if lock.Acquire(ctx, 1) != nil {
 		return nil, context.Cause(ctx)
@@ -26,9 +23,18 @@ func lockDevice(ctx context.Context, dev device.Device) (unlock func(), err erro
 	return func() { lock.Release(1) }, nil
 }
 
+// deviceLocks are keyed by a device's address. They belong to the process, because the races of two engines on
+// one device would disturb each other.
+var deviceLocks locks[string]
+
+// lockDevice waits until no race or check is running on the tuner's device.
+func (t *Tuner) lockDevice(ctx context.Context) (unlock func(), err error) {
+	return deviceLocks.lock(ctx, t.Device.Info().Address)
+}
+
 // BetweenRaces calls f while no race is running on the device, so that f's launches disturb none.
 func (t *Tuner) BetweenRaces(ctx context.Context, f func() error) error {
-	unlock, err := lockDevice(ctx, t.Device)
+	unlock, err := t.lockDevice(ctx)
 	if err != nil {
 		return err
 	}

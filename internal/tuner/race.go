@@ -94,7 +94,7 @@ func (t *Tuner) runRace(ctx context.Context, shape gemm.Shape, earlier []lookup.
 // Such a race knows more than one that the budget has cut short.
 func (t *Tuner) fromFinishedRace(earlier []lookup.Found) *plan.Plan {
 	anyFinished := t.Databases.Requirements
-	anyFinished.Effort = "" // which is less than any effort
+	anyFinished.Effort = "quick" // the least effort
 	anyFinished.Budget = 0
 	var decisions []lookup.Found
 	for _, found := range earlier {

@@ -4,7 +4,6 @@ package tuner
 
 import (
 	"context"
-	"errors"
 	"sync/atomic"
 	"time"
 
@@ -12,6 +11,7 @@ import (
 
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/candidates/catalog"
 	"github.com/gemmtune/gemmtune/internal/plan"
 	"github.com/gemmtune/gemmtune/internal/race"
@@ -35,6 +35,8 @@ type Tuner struct {
 	// Force races from scratch, and replaces any stored decision.
 	Force bool
 
+	// shapeLocks are held by the requests that are about to race those shapes.
+	shapeLocks locks[gemm.Shape]
 	// rig is loaded by the first race or check. The device's lock guards it.
 	rig *rig.Rig
 
@@ -50,28 +52,38 @@ type Result struct {
 	Raced bool
 }
 
-// Tune makes the plan for a request that the resolver missed. It waits for any other race on the device first.
-func (t *Tuner) Tune(ctx context.Context, req resolver.Request, supervision race.Supervision) (result Result, err error) {
-	unlock, err := lockDevice(ctx, t.Device)
+// Tune makes the plan for a request that the resolver missed.
+//
+// A race that ends while the request waits may serve it too, so Tune asks the resolver again after each wait.
+func (t *Tuner) Tune(ctx context.Context, req resolver.Request, supervision race.Supervision) (Result, error) {
+	// Requests that need the same race wait for it here. At the device's lock they would wait for other races too.
+	unlockShape, err := t.shapeLocks.lock(ctx, t.Resolver.ShapeToRace(req))
 	if err != nil {
-		return result, err
+		return Result{}, err
 	}
-	defer unlock()
+	defer unlockShape()
+	if p, err := t.Resolver.Resolve(ctx, req); !resolver.NeedsTuner(err) {
+		return Result{Plan: p}, err
+	}
 
-	// The race that held the lock may have stored a decision which serves this shape too.
+	unlockDevice, err := t.lockDevice(ctx)
+	if err != nil {
+		return Result{}, err
+	}
+	defer unlockDevice()
 	req.Check = func(candidate cache.Entrant) (bool, error) { return t.passesCheck(ctx, req.Shape, candidate) }
-	result.Plan, err = t.Resolver.Resolve(ctx, req)
-	if !errors.Is(err, resolver.ErrNeedsRace) {
-		return result, err
+	if p, err := t.Resolver.Resolve(ctx, req); !resolver.NeedsTuner(err) {
+		return Result{Plan: p}, err
 	}
 
-	result.Raced = true
+	result := Result{Raced: true}
 	if wide := t.Resolver.ShapeToRace(req); wide != req.Shape {
 		result.Lender, err = t.raceAndStore(ctx, wide, supervision)
 		if err == nil {
 			result.Plan, err = t.Resolver.Borrow(req, result.Lender.Origin)
 		}
-		if result.Plan != nil || err != nil && ctx.Err() != nil {
+		cancelled := err != nil && ctx.Err() != nil
+		if result.Plan != nil || cancelled {
 			return result, err
 		}
 		// The wider shape failed, or has nothing to lend, so the requested shape needs its own race.

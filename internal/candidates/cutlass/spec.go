@@ -63,7 +63,7 @@ func supports(target family.Target, shape gemm.Shape) bool {
 	})
 }
 
-// version returns the version of every source file of the target's tiers, joined by "+".
+// version returns the version of each of the target's tiers, joined by "+".
 func version(target family.Target) (string, error) {
 	var versions []string
 	for _, tier := range tiersOf(target) {
@@ -84,12 +84,10 @@ func unchanged(target family.Target, shape gemm.Shape, earlier string) bool {
 	return err == nil && sourcesUnchanged(catalog, shape, earlier)
 }
 
-// sourcesUnchanged reports whether an earlier [version] lists every source file that has a kernel for a
-// shape's type and layout.
+// sourcesUnchanged reports whether every kernel for a shape's type and layout is as it was in an earlier [version].
 func sourcesUnchanged(catalog []kernels.Kernel, shape gemm.Shape, earlier string) bool {
-	sources := strings.Split(earlier, "+")
 	return !slices.ContainsFunc(catalog, func(k kernels.Kernel) bool {
-		return matches(k, shape) && !slices.Contains(sources, k.Version)
+		return matches(k, shape) && !k.UnchangedSince(earlier)
 	})
 }
 
