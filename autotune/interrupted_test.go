@@ -31,7 +31,7 @@ func sameBitsWhenShared(t *testing.T, e *Engine, digests func(*repeater) map[str
 	// The comparison shows nothing unless the other process is still using the GPU.
 	probe, err := rig.New(e.Device())
 	ok(t, err)
-	testkit.Is(t, errors.Join(probe.Quiet(), probe.Close()), rig.ErrBusy)
+	testkit.Is(t, errors.Join(probe.CheckIdle(), probe.Close()), rig.ErrBusy)
 }
 
 func TestShippedWinnersGiveTheSameBitsOnASharedGPU(t *testing.T) {

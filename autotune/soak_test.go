@@ -40,7 +40,7 @@ func TestSoak(t *testing.T) {
 		}
 		length := length
 		if _, isGPU := dev.(*cuda.Device); isGPU {
-			s.room = testkit.Crowd(t, s.streams[0], 1<<30)
+			s.room = testkit.FillMemory(t, s.streams[0], 1<<30)
 		} else {
 			s.engine.Device().Memory().SetLimit(s.room)
 			length = min(length, 2*time.Second)

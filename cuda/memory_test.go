@@ -37,7 +37,7 @@ func TestGrowingBuffersReclaimTheirPredecessors(t *testing.T) {
 			var log bytes.Buffer
 			gpu.Memory().SetLogger(new(zerolog.New(&log)))
 			streams := []*device.Stream{testkit.Stream(t, gpu), testkit.Stream(t, gpu)}
-			if testkit.Crowd(t, streams[0], 79*giB) < 17*giB {
+			if testkit.FillMemory(t, streams[0], 79*giB) < 17*giB {
 				t.Skip("the GPU has under 17 GiB free")
 			}
 			live := testkit.Alloc(t, streams[0], 3*miB)

@@ -143,5 +143,5 @@ func (r *Result) measureTimes(
 		return err
 	}
 	r.Plan, r.Default, r.HeuristicBest, r.DefaultAgain = times[0], times[1], times[2], times[3]
-	return scratch.Quiet()
+	return scratch.CheckIdle()
 }

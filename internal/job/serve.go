@@ -92,7 +92,7 @@ func checkIdle(dev device.Device) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(r.Quiet(), r.Close())
+	return errors.Join(r.CheckIdle(), r.Close())
 }
 
 // handleRequest tunes one shape, and returns the reply for the supervisor.

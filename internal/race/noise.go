@@ -38,7 +38,7 @@ func (r *race) waitForIdleDevice(ctx context.Context) error {
 
 // probeForOtherWork returns busy if other work is running on the device, or err if the probe itself failed.
 func (r *race) probeForOtherWork() (busy, err error) {
-	err = r.harness.Quiet()
+	err = r.harness.CheckIdle()
 	if errors.Is(err, rig.ErrBusy) {
 		return err, nil
 	}

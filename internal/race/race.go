@@ -94,8 +94,8 @@ type Harness interface {
 	Check(ctx context.Context, kernel candidates.Kernel) error
 	// Time takes a sample of the given number of launches, and returns the time of one launch.
 	Time(ctx context.Context, kernel candidates.Kernel, launches int) (time.Duration, error)
-	// Quiet returns an error if other work is running on the device.
-	Quiet() error
+	// CheckIdle returns an error if other work is running on the device.
+	CheckIdle() error
 }
 
 // Entrant is a candidate in a race. An entrant that already has an Outcome is not run, and is only copied to the

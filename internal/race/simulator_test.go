@@ -66,7 +66,7 @@ func (s *simulator) Time(_ context.Context, k candidates.Kernel, _ int) (_ time.
 	return time.Duration(1000 * us * slowdown), err
 }
 
-func (s *simulator) Quiet() error {
+func (s *simulator) CheckIdle() error {
 	s.probes++
 	if s.busy != nil && s.busy(s.probes) {
 		return rig.ErrBusy

@@ -63,8 +63,8 @@ func New(dev device.Device) (*Rig, error) {
 // Stream returns the stream on which the rig runs everything.
 func (r *Rig) Stream() *device.Stream { return r.stream }
 
-// Quiet probes the device for a few milliseconds, and returns an [ErrBusy] if other work is running on it.
-func (r *Rig) Quiet() error { return r.ops.probeForOtherWork() }
+// CheckIdle probes the device for a few milliseconds, and returns an [ErrBusy] if other work is running on it.
+func (r *Rig) CheckIdle() error { return r.ops.probeForOtherWork() }
 
 // NoiseLimit returns the largest interquartile range of samples, as a fraction of their median, that an idle
 // device explains. A wider spread means that something else is using the device.
@@ -97,7 +97,7 @@ type deviceOps interface {
 	// flushL2 evicts everything else from the L2 cache by reading a buffer, which must be full of poison.
 	flushL2(device.Buffer) error
 
-	// probeForOtherWork implements [Rig.Quiet].
+	// probeForOtherWork implements [Rig.CheckIdle].
 	probeForOtherWork() error
 	// noiseLimit implements [Rig.NoiseLimit].
 	noiseLimit() float64

@@ -181,7 +181,7 @@ func TestCopiesCoverTheCacheWithinBoundedMemory(t *testing.T) {
 
 func TestTheProbesFindNoOtherWorkOnAnIdleGPU(t *testing.T) {
 	r := newRig(t, testkit.OpenGPU(t))
-	testkit.OK(t, r.Quiet())
+	testkit.OK(t, r.CheckIdle())
 
 	wait, err := r.ops.(*gpuOps).probeOccupancy()
 	t.Logf("a launch of the occupancy probe takes %v", wait)

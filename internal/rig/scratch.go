@@ -159,8 +159,8 @@ func (s *Scratch) waitForLaunches(launchErr error) error {
 	return launchErr
 }
 
-// Quiet calls [Rig.Quiet] on the rig that made the Scratch.
-func (s *Scratch) Quiet() error { return s.rig.Quiet() }
+// CheckIdle calls [Rig.CheckIdle] on the rig that made the Scratch.
+func (s *Scratch) CheckIdle() error { return s.rig.CheckIdle() }
 
 // Close frees the Scratch's memory, and returns it from the allocator's cache to the device.
 func (s *Scratch) Close() error {

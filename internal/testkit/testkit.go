@@ -70,9 +70,9 @@ func FreeBytes(t testing.TB, gpu *cuda.Device) int {
 	return free
 }
 
-// Crowd allocates all of a GPU's free memory except for about leave bytes, and holds it until the test ends. It
+// FillMemory allocates all of a GPU's free memory except for about leave bytes, and holds it until the test ends. It
 // returns the number of bytes that are still free.
-func Crowd(t testing.TB, stream *device.Stream, leave int) int {
+func FillMemory(t testing.TB, stream *device.Stream, leave int) int {
 	t.Helper()
 	gpu := stream.Device().(*cuda.Device)
 	Alloc(t, stream, max(FreeBytes(t, gpu)-leave, 0))

@@ -106,11 +106,14 @@ func checkPadding(s gemm.Shape, c []float32) error {
 
 // activate applies an epilogue's activation function to x.
 func activate(e gemm.Epilogue, x float64) float64 {
-	if e.Activation() == gemm.GELU {
+	switch e.Activation() {
+	case gemm.None:
+		return x
+	case gemm.ReLU:
+		return max(x, 0)
+	case gemm.GELU:
 		return x / 2 * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x)))
+	default:
+		panic("testkit: there is no reference for the activation " + e.String())
 	}
-	if e.Activation() == gemm.ReLU && x < 0 {
-		return 0
-	}
-	return x
 }

@@ -111,7 +111,7 @@ func TestAnUnknownTypeIsSkippedAndNeverReadAsAnother(t *testing.T) {
 	expect(t, read(t, "GemmTunableOp_Half_TN,tn_6_2_4\nGemmTunableOp_unknown_TN,tn_6_2_4\n"), "2x6x4:f16:nt ×1", note)
 }
 
-func TestAMistakeInACaptureIsNamed(t *testing.T) {
+func TestAMistakeInALogIsNamed(t *testing.T) {
 	expectErrors(t, map[string]string{
 		edited("Trace", "Api"):          "record it with CUBLASLT_LOG_LEVEL=2",
 		edited("R_16BF", "R_64F"):       "no shapes that can be run",
