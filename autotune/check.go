@@ -22,8 +22,8 @@ func (e *Engine) Check(ctx context.Context, shape gemm.Shape) (verdicts []Verdic
 	}
 	shape = shape.Canonical()
 	err = e.whileOpen(ctx, func(ctx context.Context) error {
-		return e.tuner.CheckAll(ctx, shape, func(candidate string, fault error) {
-			verdicts = append(verdicts, Verdict{candidate, fault})
+		return e.tuner.CheckAll(ctx, shape, func(candidate string, checkErr error) {
+			verdicts = append(verdicts, Verdict{candidate, checkErr})
 		})
 	})
 	if err != nil {

@@ -17,27 +17,27 @@ import (
 var shipped = store.Shipped
 
 // openDatabases reads an engine's databases. It leaves out any that cannot be read.
-func openDatabases(dev device.Device, offers *catalog.Catalog, o Options) (*resolver.Databases, error) {
+func openDatabases(dev device.Device, cat *catalog.Catalog, o Options) (*resolver.Databases, error) {
 	own, err := o.ownDatabase()
 	if err != nil {
 		return nil, err
 	}
 	requirements := lookup.Requirements{
-		Families: offers.Families,
+		Families: cat.Families,
 		Effort:   o.Effort.String(),
 		Budget:   o.Budget,
-		Excludes: offers.Excludes,
+		Excludes: cat.Excludes,
 	}
 	databases := &resolver.Databases{
-		Finder: lookup.Finder{Requirements: requirements, Variant: o.variant()},
-		Own:    own,
-		Method: cache.Method{Effort: o.Effort.String(), WarmCache: o.WarmCache, BackToBack: o.BackToBack},
-		Frozen: o.Frozen,
-		Logger: o.Logger,
+		Finder:   lookup.Finder{Requirements: requirements, Variant: o.variant()},
+		Writable: own,
+		Method:   cache.Method{Effort: o.Effort.String(), WarmCache: o.WarmCache, BackToBack: o.BackToBack},
+		Frozen:   o.Frozen,
+		Logger:   o.Logger,
 	}
 
 	model := dev.Info().Model
-	databases.ReadOwn()
+	databases.ReadWritable()
 	for _, path := range o.ReadOnly {
 		databases.Add(store.Load(path))
 	}

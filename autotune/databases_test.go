@@ -55,7 +55,7 @@ func TestEachLayerIsLookedInBeforeTheNext(t *testing.T) {
 }
 
 func TestAnotherModelsDecisionServesOnlyItsAliases(t *testing.T) {
-	_, arch := lookup.Model(host.Open().Info().Model)
+	_, arch := lookup.SplitModel(host.Open().Info().Model)
 	other := "Twin/" + arch + "/999"
 	o := Options{DB: database(t, hostDecision(small, func(d *cache.Decision) { d.Device = other })), OnMiss: Fail}
 	e := open(t, host.Open(), o)
@@ -154,12 +154,12 @@ func TestAnExportServesANewProcessWithNoRaceAndTheSameBits(t *testing.T) {
 		for _, shape := range shapes {
 			d := settled(t, e, shape).Decision()
 			d.Method.Effort = Normal.String()
-			ok(t, e.databases.Own.Put(t.Context(), d))
+			ok(t, e.databases.Writable.Put(t.Context(), d))
 		}
 		want := outputs(t, e, shapes) + "{Hits:6 Misses:0 Races:0 RaceTime:0s} from shipped\n"
 		for _, name := range []string{"export.db", "export.jsonl"} {
 			export := filepath.Join(dir, name)
-			ok(t, store.Rewrite(t.Context(), export, func(*store.DB) (*store.DB, error) { return e.databases.Own, nil }))
+			ok(t, store.Rewrite(t.Context(), export, func(*store.DB) (*store.DB, error) { return e.databases.Writable, nil }))
 			ok(t, os.Chmod(export, 0o444))
 
 			child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")

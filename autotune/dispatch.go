@@ -29,8 +29,8 @@ func (e *Engine) DispatchContext(ctx context.Context, shape gemm.Shape) (*Plan, 
 
 // request is what a caller asks for besides a shape. The zero value takes any plan.
 type request struct {
-	// own refuses a plan that is borrowed from another shape.
-	own bool
+	// noBorrow refuses a plan that is borrowed from another shape.
+	noBorrow bool
 	// retry refuses a provisional plan that is in memory already, so that the engine tries for a better one.
 	retry       bool
 	supervision race.Supervision
@@ -87,11 +87,12 @@ func (e *Engine) fill(ctx context.Context, slot *slot, refused *Plan, req reques
 
 // resolveOrTune asks the resolver for a plan from the decisions that exist, and passes a miss on to the tuner.
 func (e *Engine) resolveOrTune(ctx context.Context, shape gemm.Shape, req request) (_ *plan.Plan, raced bool, err error) {
-	query := resolver.Request{Shape: shape, MayBorrow: !req.own, MayRefresh: true, MayTune: e.options.OnMiss == TuneNow}
+	query := resolver.Request{Shape: shape, MayBorrow: !req.noBorrow, MayRefresh: true, MayTune: e.options.OnMiss == TuneNow}
 	resolved, err := e.resolver.Resolve(ctx, query)
 	if !resolver.NeedsTuner(err) {
 		return resolved, false, err
 	}
+	// A shape that needs a race counts as raced even if another caller's race then serves it.
 	needsRace := errors.Is(err, resolver.ErrNeedsRace)
 
 	tuned, err := e.tuner.Tune(ctx, query, req.supervision)
@@ -109,6 +110,6 @@ func (req request) accepts(p *Plan) bool {
 	case req.retry && p.provisional:
 		return false
 	default:
-		return !req.own || !p.isBorrowed()
+		return !req.noBorrow || !p.isBorrowed()
 	}
 }

@@ -33,11 +33,11 @@ type Engine struct {
 	hits   counter
 	misses missLog
 
-	// calls are those that Close waits for, and closing is cancelled to hurry them.
-	calls         inflight.Calls
-	closing       context.Context
-	cancelClosing context.CancelFunc
-	closeOnce     func() error
+	// calls are those that Close waits for, and Close cancels the context closing to end them sooner.
+	calls       inflight.Calls
+	closing     context.Context
+	cancelCalls context.CancelFunc
+	closeOnce   func() error
 }
 
 // Device returns the engine's device, from which streams and buffers come.
@@ -47,7 +47,7 @@ func (e *Engine) Device() device.Device { return e.device }
 // Flush writes any decision that could not be stored when it was made, and the counts of recorded misses.
 // If it returns nil, every settled decision is in the database.
 func (e *Engine) Flush() error {
-	return errors.Join(e.databases.Own.Flush(context.Background()), e.misses.flush())
+	return errors.Join(e.databases.Writable.Flush(context.Background()), e.misses.flush())
 }
 
 // Close ends any race, flushes, and waits for the work on the device's streams. It then frees those streams,
@@ -61,7 +61,7 @@ func (e *Engine) Close() error {
 }
 
 func (e *Engine) shutDown() error {
-	e.cancelClosing()
+	e.cancelCalls()
 	e.calls.Close()
 	e.plans.clear() // or each plan and its clean-up would keep one another alive
 

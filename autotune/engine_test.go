@@ -94,7 +94,7 @@ func TestProgramsThatShareADatabaseKeepTheirOwnDecisions(t *testing.T) {
 
 func TestAnExcludedWinnerGivesWayToTheNextFastest(t *testing.T) {
 	e := open(t, host.Open(), Options{Exclude: []string{"dot"}})
-	ok(t, e.databases.Own.Put(t.Context(), cache.Decision{
+	ok(t, e.databases.Writable.Put(t.Context(), cache.Decision{
 		Key: hostDecision(small).Key, Families: map[string]string{"cpu": "1"}, Method: cache.Method{Effort: "normal"},
 		Entrants: []cache.Entrant{
 			{Family: "cpu", Name: "dot", Outcome: cache.Finalist, Micros: 1, Samples: 15},

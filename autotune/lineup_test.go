@@ -58,7 +58,7 @@ func TestANewFamilyRacesOnlyTheBestOfTheOldEntrants(t *testing.T) {
 	if d.Default().Name != "gonum" || len(d.Entrants) != 6 || d.Entrants[5].Timed() {
 		t.Errorf("want gonum as the default, and six entrants with an untimed one last, in %+v", d.Entrants)
 	}
-	if all := stored(t, e.databases.Own.Path()); len(all) != 2 {
+	if all := stored(t, e.databases.Writable.Path()); len(all) != 2 {
 		t.Errorf("the old decision must stay for the programs that have not changed: %+v", all)
 	}
 }

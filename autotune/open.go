@@ -35,28 +35,28 @@ func Open(options Options) (*Engine, error) {
 	dev.Memory().SetLogger(o.Logger)
 	dev.Memory().SetLimit(o.MemoryLimit)
 
-	offers, err := openCatalog(dev, o)
+	cat, err := openCatalog(dev, o)
 	if err != nil {
 		return nil, errors.Join(err, dev.Close())
 	}
-	databases, err := openDatabases(dev, offers, o)
+	databases, err := openDatabases(dev, cat, o)
 	if err != nil {
-		return nil, errors.Join(err, offers.Families.Close(), dev.Close())
+		return nil, errors.Join(err, cat.Families.Close(), dev.Close())
 	}
-	return newEngine(dev, offers, databases, o), nil
+	return newEngine(dev, cat, databases, o), nil
 }
 
 // newEngine wires the parts of an engine together.
-func newEngine(dev device.Device, offers *catalog.Catalog, databases *resolver.Databases, o Options) *Engine {
+func newEngine(dev device.Device, cat *catalog.Catalog, databases *resolver.Databases, o Options) *Engine {
 	maxPlans := cmp.Or(o.MaxPlans, defaultMaxPlans)
 	history := resolver.NewHistory(maxPlans)
 
-	e := &Engine{options: o, device: dev, families: offers.Families, databases: databases}
-	e.builder = &plan.Builder{Device: dev, Catalog: offers, Calls: &e.calls, Logger: o.Logger}
+	e := &Engine{options: o, device: dev, families: cat.Families, databases: databases}
+	e.builder = &plan.Builder{Device: dev, Catalog: cat, Calls: &e.calls, Logger: o.Logger}
 	e.plans = planCache{index: index{limit: maxPlans}, builder: e.builder}
 	e.resolver = &resolver.Resolver{
 		Databases:  databases,
-		Catalog:    offers,
+		Catalog:    cat,
 		Builder:    e.builder,
 		History:    history,
 		Logger:     o.Logger,
@@ -66,7 +66,7 @@ func newEngine(dev device.Device, offers *catalog.Catalog, databases *resolver.D
 	}
 	e.tuner = &tuner.Tuner{
 		Device:    dev,
-		Catalog:   offers,
+		Catalog:   cat,
 		Databases: databases,
 		Resolver:  e.resolver,
 		History:   history,
@@ -76,7 +76,7 @@ func newEngine(dev device.Device, offers *catalog.Catalog, databases *resolver.D
 		Force:     o.Force,
 	}
 	e.misses = missLog{file: o.MissFile, logger: o.Logger, tallies: map[gemm.Shape]*tally{}}
-	e.closing, e.cancelClosing = context.WithCancel(context.Background())
+	e.closing, e.cancelCalls = context.WithCancel(context.Background())
 	e.closeOnce = sync.OnceValue(e.shutDown)
 	return e
 }

@@ -47,9 +47,8 @@ func (p *Plan) isBorrowed() bool {
 // It does not wait for the device, unless the stream's workspace must grow and memory has run out.
 // An error is also kept for the stream's next Sync.
 //
-// The winner cannot take operands that are less aligned than it needs, or run without room for its workspace.
-// The fastest finalist that can then runs in its place, or else the fallback kernel.
-// The first such run of a plan logs a warning.
+// If the operands are less aligned than the winner needs, or there is no room for its workspace, Run tries the
+// other finalists, then a kernel on aligned copies, and then the SIMT kernel. The first such run logs a warning.
 func (p *Plan) Run(stream *device.Stream, o device.Operands) error { return p.inner.Run(stream, &o) }
 
 // Workspace returns the bytes of scratch memory that the plan's kernel needs. They come from the

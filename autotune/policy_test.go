@@ -140,7 +140,7 @@ func TestASweepRacesOnceABucketAndThenNeverMisses(t *testing.T) {
 			for size := 1; size <= 4096; size = gemm.Bucket(size + 1) {
 				settled(t, e, at(size)) // in case the machine was busy
 			}
-			strict := open(t, host.Open(), Options{DB: e.databases.Own.Path(), Effort: Quick, OnMiss: Fail})
+			strict := open(t, host.Open(), Options{DB: e.databases.Writable.Path(), Effort: Quick, OnMiss: Fail})
 			for size := 1; size <= 4096; size++ {
 				dispatch(t, strict, at(size))
 			}

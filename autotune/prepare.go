@@ -30,7 +30,7 @@ func (e *Engine) Prepare(ctx context.Context, shapes []gemm.Shape, streams ...*d
 	var plans []*Plan
 	workspace := 0
 	for _, shape := range shapes {
-		p, err := e.dispatch(ctx, shape, request{own: e.options.OnMiss == TuneNow, retry: true})
+		p, err := e.dispatch(ctx, shape, request{noBorrow: e.options.OnMiss == TuneNow, retry: true})
 		if err != nil {
 			return plans, err
 		}

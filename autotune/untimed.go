@@ -32,7 +32,7 @@ func (e *Engine) untimedPlan(slot *slot) (*Plan, error) {
 		return p, nil
 	}
 	// A provisional plan is made again after the database has changed, because a new decision may serve the shape.
-	generation := e.databases.Own.Generation()
+	generation := e.databases.Writable.Generation()
 	old := slot.untimed.Load()
 	if old != nil && (!old.provisional || old.generation == generation) {
 		return old, nil

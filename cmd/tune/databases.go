@@ -60,13 +60,13 @@ func matchModels(db *store.DB, flag string) ([]string, error) {
 		return nil, errors.New("the database has no decisions")
 	}
 
-	exact := filter(models, func(model string) bool { return lookup.Names(flag, model) })
+	exact := filter(models, func(model string) bool { return lookup.MatchesModel(flag, model) })
 	if len(exact) > 0 {
 		return exact, nil
 	}
 
 	partial := filter(models, func(model string) bool {
-		name, _ := lookup.Model(model)
+		name, _ := lookup.SplitModel(model)
 		return flag == "" || strings.Contains(paddedWords(name), paddedWords(flag))
 	})
 	switch {

@@ -104,7 +104,7 @@ func (f *reportFlags) buildReport(items []workload.Item) (*report.Report, error)
 	}
 
 	r := report.New(settings[chosen], items)
-	r.Others = slices.Delete(settings, chosen, chosen+1)
+	r.Others = report.LeftOut(settings, settings[chosen])
 	return r, nil
 }
 
@@ -161,7 +161,7 @@ func (f *reportFlags) withShipped(model string, own []cache.Decision) (string, [
 
 	if len(own) > 0 {
 		shipped = filter(shipped, func(s cache.Decision) bool {
-			return slices.ContainsFunc(own, func(d cache.Decision) bool { return lookup.AsIfRacedBy(s, d.Families) })
+			return slices.ContainsFunc(own, func(d cache.Decision) bool { return lookup.MatchesVersions(s, d.Families) })
 		})
 	}
 	return model, append(shipped, own...), nil

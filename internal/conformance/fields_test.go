@@ -8,6 +8,7 @@ import (
 
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/conformance"
+	"github.com/gemmtune/gemmtune/internal/element"
 	"github.com/gemmtune/gemmtune/internal/lookup"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 	"github.com/gemmtune/gemmtune/internal/workload"
@@ -90,6 +91,14 @@ func TestEveryFieldReachesTheRuleForBorrowing(t *testing.T) {
 			t.Errorf("%#v shares a kernel with the base", changed)
 		}
 	})
+}
+
+func TestEveryTypeIsInAConformanceShape(t *testing.T) {
+	for elementType := range element.All[gemm.Type]() {
+		if !slices.ContainsFunc(conformance.Shapes(), func(s gemm.Shape) bool { return s.Type == elementType }) {
+			t.Errorf("no candidate is ever checked on %v", elementType)
+		}
+	}
 }
 
 func TestEveryFieldIsSetInAConformanceShape(t *testing.T) {

@@ -48,7 +48,7 @@ func TestEveryRowAgreesWithItsStoredType(t *testing.T) {
 }
 
 func TestAnUnknownTypeNeverPassesForFP32(t *testing.T) {
-	for _, unknown := range []gemm.Type{0, gemm.TF32 + 1, 255} {
+	for _, unknown := range []gemm.Type{0, 254, 255} {
 		if _, known := element.Lookup(unknown); known || unknown.Size() != 0 || unknown.Bits() != 0 {
 			t.Errorf("%v is known, or has a size", unknown)
 		}

@@ -57,7 +57,7 @@ type Expectation struct {
 	PDL bool
 }
 
-// Hash changes whenever the recipe's result may.
+// Hash returns a digest of everything that affects the built file.
 func (r Recipe) Hash() string {
 	parts := []any{r.Versions, r.LinkFlags}
 	for _, unit := range r.Units {
@@ -66,7 +66,7 @@ func (r Recipe) Hash() string {
 	return Hash(parts...)
 }
 
-// ObjectName changes whenever a unit's result may.
+// ObjectName returns a digest of everything that affects a unit's object file.
 func (r Recipe) ObjectName(unit Unit) string {
 	return Hash(Toolchain, CUTLASS, r.Flags, withoutComments(unit.Files))
 }

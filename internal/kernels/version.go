@@ -64,8 +64,8 @@ func withoutComments(files map[string]string) map[string][]string {
 	code := map[string][]string{}
 	for name, text := range files {
 		for line := range strings.Lines(stringOrComment.ReplaceAllString(text, "$1")) {
-			if line = strings.TrimSpace(line); line != "" {
-				code[name] = append(code[name], line)
+			if trimmed := strings.TrimSpace(line); trimmed != "" {
+				code[name] = append(code[name], trimmed)
 			}
 		}
 	}

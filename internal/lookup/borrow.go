@@ -17,10 +17,10 @@ func aligned(elements int, t gemm.Type) bool { return elements*t.Bits()%(8*vecto
 // sizes are a shape's M, N and K, indexed by [operand.Axis], and then its batch.
 type sizes [4]int
 
-const batchSize = 3
+const batchIndex = 3
 
 func sizesOf(s gemm.Shape) sizes {
-	return sizes{operand.M: s.M, operand.N: s.N, operand.K: s.K, batchSize: s.Batch}
+	return sizes{operand.M: s.M, operand.N: s.N, operand.K: s.K, batchIndex: s.Batch}
 }
 
 // Distance returns how many doublings and halvings of sizes lead from one shape to another.
@@ -55,7 +55,7 @@ func alignmentsOf(s gemm.Shape) (all [operand.Count]alignment) {
 		}
 		l := o.Layout(s)
 		all[i] = alignment{
-			rowsStartAligned: aligned(l.LD|l.Stride, l.Type),
+			rowsStartAligned: aligned(l.LD, l.Type) && aligned(l.Stride, l.Type),
 			rowsEndAligned:   aligned(l.Cols, l.Type),
 			broadcast:        l.Stride == 0,
 		}
@@ -87,7 +87,7 @@ func Widen(shape, other gemm.Shape) gemm.Shape {
 		}
 		widened[i] = gemm.Bucket(size)
 		// Rows that end unaligned must still do so, or the wider shape would not lend.
-		contiguous := i != batchSize && operand.Contiguous(shape, operand.Axis(i))
+		contiguous := i != batchIndex && operand.Contiguous(shape, operand.Axis(i))
 		if contiguous && !aligned(size, shape.Type) && aligned(widened[i], shape.Type) {
 			widened[i]--
 		}
@@ -103,7 +103,7 @@ func Widen(shape, other gemm.Shape) gemm.Shape {
 // matrix stays one.
 func resize(shape gemm.Shape, to sizes) gemm.Shape {
 	resized := store.Kind(shape)
-	resized.M, resized.N, resized.K, resized.Batch = to[operand.M], to[operand.N], to[operand.K], to[batchSize]
+	resized.M, resized.N, resized.K, resized.Batch = to[operand.M], to[operand.N], to[operand.K], to[batchIndex]
 	for _, o := range operand.Table {
 		if !o.IsMatrix() {
 			continue
@@ -139,8 +139,8 @@ func WorthLending(d cache.Decision, e cache.Entrant, shape gemm.Shape) bool {
 		return true
 	}
 	tuned, smaller := sizesOf(d.Shape), sizesOf(shape)
-	workRatio := float64(tuned[batchSize]) / float64(smaller[batchSize])
-	for axis := range batchSize {
+	workRatio := float64(tuned[batchIndex]) / float64(smaller[batchIndex])
+	for _, axis := range []operand.Axis{operand.M, operand.N, operand.K} {
 		workRatio *= float64(max(tuned[axis], tileSide)) / float64(max(smaller[axis], tileSide))
 	}
 	return d.Default().Micros >= e.Micros*(leastLead+defaultGain*(workRatio-1))

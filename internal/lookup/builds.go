@@ -16,7 +16,7 @@ import (
 // The versions of libraries are as for [registry.Describe].
 func FamiliesOf(model string, libraryVersions map[string]string) (*registry.Set, error) {
 	target := family.Target{MaxWorkspace: math.MaxInt}
-	if name, arch := Model(model); name != device.Host {
+	if name, arch := SplitModel(model); name != device.Host {
 		capability, err := sm.Parse(strings.TrimPrefix(arch, "sm"))
 		if err != nil {
 			return nil, err
@@ -26,9 +26,9 @@ func FamiliesOf(model string, libraryVersions map[string]string) (*registry.Set,
 	return registry.Describe(target, libraryVersions)
 }
 
-// AsIfRacedBy reports whether a decision is as good as one that was raced by families of exactly some versions.
-// That is so if every difference is in a built-in family whose change does not concern the decision's shape.
-func AsIfRacedBy(d cache.Decision, versions map[string]string) bool {
+// MatchesVersions reports whether a decision's versions equal the given ones, for every family whose kernels matter
+// to the decision's shape.
+func MatchesVersions(d cache.Decision, versions map[string]string) bool {
 	if maps.Equal(d.Families, versions) {
 		return true
 	}

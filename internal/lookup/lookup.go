@@ -34,7 +34,7 @@ type Found struct {
 	Stale string
 }
 
-// Fresh reports whether a new race could find nothing that the decision's race did not.
+// Fresh reports whether the decision meets the finder's [Requirements].
 func (f Found) Fresh() bool { return f.Stale == "" }
 
 // Matches are the stored decisions that could serve a shape. In each list, the fresh ones come first.
@@ -78,7 +78,8 @@ func (f Finder) Exact(shape gemm.Shape) ([]Found, error) {
 			}
 		}
 	}
-	return moveToFront(all, Found.Fresh), errors.Join(errs...)
+	moveToFront(all, Found.Fresh)
+	return all, errors.Join(errs...)
 }
 
 func (f Finder) key(model string, shape gemm.Shape) cache.Key {
@@ -99,11 +100,12 @@ func (f Finder) preferOwnFamilies(decisions []cache.Decision) {
 		}
 		return f.familyChange(d) == ""
 	}
-	moveToFront(moveToFront(decisions, equivalent), identical)
+	moveToFront(decisions, equivalent)
+	moveToFront(decisions, identical)
 }
 
 // moveToFront puts first the elements that pass a test, and otherwise keeps their order.
-func moveToFront[T any](all []T, test func(T) bool) []T {
+func moveToFront[T any](all []T, test func(T) bool) {
 	place := func(element T) int {
 		if test(element) {
 			return 0
@@ -111,7 +113,6 @@ func moveToFront[T any](all []T, test func(T) bool) []T {
 		return 1
 	}
 	slices.SortStableFunc(all, func(a, b T) int { return place(a) - place(b) })
-	return all
 }
 
 // lenders returns the decisions of the other shapes that [Lends] allows. The nearest fresh one comes first,
@@ -127,7 +128,8 @@ func (f Finder) lenders(shape gemm.Shape) ([]Found, error) {
 			break
 		}
 	}
-	return moveToFront(all, Found.Fresh), errors.Join(errs...)
+	moveToFront(all, Found.Fresh)
+	return all, errors.Join(errs...)
 }
 
 // Near returns the tuned shapes that are of a shape's [store.Kind] and pass a test, the nearest first.
@@ -165,7 +167,10 @@ func (f Finder) Objection(d cache.Decision) string {
 // WhyMissed says why no decision serves a shape. It passes over decisions that cannot be read.
 func (f Finder) WhyMissed(shape gemm.Shape) string {
 	if own, _ := f.Exact(shape); len(own) > 0 {
-		return "its decision is stale: " + cmp.Or(own[0].Stale, "none of its candidates can run")
+		if own[0].Fresh() {
+			return "none of its decision's candidates can run"
+		}
+		return "its decision is stale: " + own[0].Stale
 	}
 	if lenders, _ := f.lenders(shape); len(lenders) > 0 && !lenders[0].Fresh() {
 		return fmt.Sprintf("the decision for %v is stale: %s", lenders[0].Shape, lenders[0].Stale)

@@ -197,7 +197,7 @@ func TestAVersionThatDoesNotConcernAShapeDoesNotSetItsDecisionApart(t *testing.T
 	} {
 		d := cache.Decision{Key: cache.Key{Device: model, Shape: parse(t, test.shape)}, Families: build.Versions()}
 		d.Families[test.family] = "older"
-		if got := AsIfRacedBy(d, build.Versions()); got != test.same {
+		if got := MatchesVersions(d, build.Versions()); got != test.same {
 			t.Errorf("%+v: got %t", test, got)
 		}
 	}

@@ -9,8 +9,8 @@ import (
 	"github.com/gemmtune/gemmtune/internal/store"
 )
 
-// Model takes a device's model apart: "NVIDIA H200/sm90/132" has the name "NVIDIA H200" and the architecture "sm90".
-func Model(model string) (name, arch string) {
+// SplitModel takes a device's model apart: "NVIDIA H200/sm90/132" has the name "NVIDIA H200" and the architecture "sm90".
+func SplitModel(model string) (name, arch string) {
 	parts := strings.Split(model, "/")
 	if len(parts) < 3 {
 		return model, ""
@@ -18,9 +18,9 @@ func Model(model string) (name, arch string) {
 	return strings.Join(parts[:len(parts)-2], "/"), parts[len(parts)-2]
 }
 
-// Names reports whether some text is a model's full string or its name, ignoring case.
-func Names(text, model string) bool {
-	name, _ := Model(model)
+// MatchesModel reports whether some text is a model's full string or its name, ignoring case.
+func MatchesModel(text, model string) bool {
+	name, _ := SplitModel(model)
 	return strings.EqualFold(text, model) || strings.EqualFold(text, name)
 }
 
@@ -28,23 +28,23 @@ func Names(text, model string) bool {
 // An alias that gives only a name stands for every model of that name in the databases.
 func Models(own string, aliases map[string]string, layers []*store.DB) ([]string, error) {
 	models := []string{own}
-	_, arch := Model(own)
+	_, arch := SplitModel(own)
 	for _, from := range slices.Sorted(maps.Keys(aliases)) {
-		if !Names(from, own) {
+		if !MatchesModel(from, own) {
 			continue
 		}
 		var others []string
-		if _, aliasArch := Model(aliases[from]); aliasArch != "" {
+		if _, aliasArch := SplitModel(aliases[from]); aliasArch != "" {
 			others = append(others, aliases[from])
 		}
 		for _, layer := range layers {
 			others = append(others, layer.Devices()...)
 		}
 		for _, other := range others {
-			if !Names(aliases[from], other) || slices.Contains(models, other) {
+			if !MatchesModel(aliases[from], other) || slices.Contains(models, other) {
 				continue
 			}
-			if _, otherArch := Model(other); otherArch != arch {
+			if _, otherArch := SplitModel(other); otherArch != arch {
 				return nil, fmt.Errorf("%s cannot be an alias of %s, whose compute capability is another", own, other)
 			}
 			models = append(models, other)

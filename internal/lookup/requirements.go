@@ -22,8 +22,8 @@ type Families interface {
 	Unchanged(family, earlierVersion string, shape gemm.Shape) bool
 }
 
-// Requirements describe the race that an engine would run now. A stored decision is stale if that race might
-// find something that the decision's own race could not.
+// Requirements describe the race that an engine would run now. A stored decision is stale if that race would
+// have a new or changed family for its shape, fewer exclusions, more effort or more time.
 type Requirements struct {
 	Families Families
 	Effort   string

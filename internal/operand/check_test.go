@@ -65,10 +65,18 @@ func TestTheValidatorAgreesWithBruteForce(t *testing.T) {
 			TransA: upTo(1) == 1, TransB: upTo(1) == 1, Epilogue: gemm.Epilogue(upTo(1)),
 			LDA: 3 * upTo(2), LDB: 3 * upTo(2), LDC: 3 * upTo(3), StrideA: upTo(9) - 1, StrideB: upTo(9) - 1, StrideC: upTo(12),
 		}
-		out, sides := map[bool]int{false: 2, true: 4}[s.Out == gemm.F32], map[bool][2]int{false: {0, 1}, true: {1, 0}}
-		dimsA, dimsB := [2]int{s.M, s.K}, [2]int{s.K, s.N}
-		a := place(t, s.Batch, dimsA[sides[s.TransA][0]], dimsA[sides[s.TransA][1]], s.LDA, s.StrideA, 2)
-		b := place(t, s.Batch, dimsB[sides[s.TransB][0]], dimsB[sides[s.TransB][1]], s.LDB, s.StrideB, 2)
+		out := 2
+		if s.Out == gemm.F32 {
+			out = 4
+		}
+		placeInput := func(rows, cols int, transposed bool, ld, stride int) placed {
+			if transposed {
+				rows, cols = cols, rows
+			}
+			return place(t, s.Batch, rows, cols, ld, stride, 2)
+		}
+		a := placeInput(s.M, s.K, s.TransA, s.LDA, s.StrideA)
+		b := placeInput(s.K, s.N, s.TransB, s.LDB, s.StrideB)
 		c, bias := place(t, s.Batch, s.M, s.N, s.LDC, s.StrideC, out), placed{element: out}
 		if s.Epilogue.HasBias() {
 			bias = place(t, 1, 1, s.N, 0, 0, out)
@@ -109,7 +117,8 @@ func TestTheValidatorAgreesWithBruteForce(t *testing.T) {
 		if err == nil {
 			err = NewChecker(s).Check(dev, &device.Operands{A: buffer(a), B: buffer(b), C: buffer(c), Bias: buffer(bias), Workspace: buffer(workspace)})
 		}
-		if verdicts[err == nil]++; err == nil && !safe || err != nil && safe && plain {
+		verdicts[err == nil]++
+		if err == nil && !safe || err != nil && safe && plain {
 			t.Fatalf("%+v is safe: %t, plain: %t, and the verdict is %v", s, safe, plain, err)
 		}
 	})

@@ -84,11 +84,28 @@ func (s *Setting) fillFrom(others []*Setting) {
 			continue
 		}
 		for shape, d := range other.Decisions {
-			if _, has := s.Decisions[shape]; !has && lookup.AsIfRacedBy(d, s.Families) {
+			if _, has := s.Decisions[shape]; !has && lookup.MatchesVersions(d, s.Families) {
 				s.Decisions[shape] = d
 			}
 		}
 	}
+}
+
+// LeftOut returns the settings without the decisions that one of them shows. It omits a setting that has no others.
+func LeftOut(settings []*Setting, shown *Setting) []*Setting {
+	var all []*Setting
+	for _, s := range settings {
+		rest := *s
+		rest.Decisions = maps.Clone(s.Decisions)
+		maps.DeleteFunc(rest.Decisions, func(shape gemm.Shape, d cache.Decision) bool {
+			onPage, has := shown.Decisions[shape]
+			return has && onPage.Key == d.Key && maps.Equal(onPage.Families, d.Families)
+		})
+		if len(rest.Decisions) > 0 {
+			all = append(all, &rest)
+		}
+	}
+	return all
 }
 
 // byPreference compares two settings for the order that [Settings] describes. The ordinary variant is stored as "".

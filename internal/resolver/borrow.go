@@ -44,11 +44,11 @@ func (r *Resolver) lend(req Request, finalist cache.Entrant, offers []cache.Entr
 		return finalist, true, nil
 	}
 	if !registry.IsBuiltIn(finalist.Family) {
-		passed, err := r.checkCallers(req, finalist)
+		passed, err := r.checkCallerCandidate(req, finalist)
 		return finalist, passed, err
 	}
-	// The finalist may wrap a kernel that is not reusable. If the wrapping was the gain, then this shape's own
-	// offer with the same wrapping keeps it.
+	// The finalist may be realign around a cuBLASLt kernel, which cannot be lent. The gain came from realigning,
+	// so use this shape's own offer that realigns in the same way.
 	for _, offer := range offers {
 		if offer.Outcome == cache.Unreached && registry.SameWrapping(offer, finalist) {
 			return offer, true, nil
@@ -57,8 +57,8 @@ func (r *Resolver) lend(req Request, finalist cache.Entrant, offers []cache.Entr
 	return cache.Entrant{}, false, nil
 }
 
-// checkCallers reports whether a caller's candidate may run the requested shape. It never runs unchecked.
-func (r *Resolver) checkCallers(req Request, candidate cache.Entrant) (passed bool, err error) {
+// checkCallerCandidate reports whether a caller's candidate may run the requested shape. It never runs unchecked.
+func (r *Resolver) checkCallerCandidate(req Request, candidate cache.Entrant) (passed bool, err error) {
 	switch {
 	case !req.MayTune || !r.Catalog.StillOffers(req.Shape, candidate):
 		return false, nil
@@ -73,17 +73,17 @@ func (r *Resolver) checkCallers(req Request, candidate cache.Entrant) (passed bo
 // requested shape, or a wider one which then lends to it and to the rest of its bucket.
 func (r *Resolver) ShapeToRace(req Request) gemm.Shape {
 	lender, exists := r.wantedLender(req, r.Find(req.Shape, req.MayBorrow))
-	if _, raced := r.History.unstored(lender); !exists || raced {
+	if _, raced := r.History.unsettled(lender); !exists || raced {
 		return req.Shape
 	}
 	return lender
 }
 
-// fromUnstoredLender returns a plan from a wider shape that this engine has raced without storing the
+// fromUnsettledLender returns a plan from a wider shape that this engine has raced without storing the
 // decision, or nil. Without it, every new size on a busy device would race that wider shape again.
-func (r *Resolver) fromUnstoredLender(req Request, matches lookup.Matches) (*plan.Plan, error) {
+func (r *Resolver) fromUnsettledLender(req Request, matches lookup.Matches) (*plan.Plan, error) {
 	lender, exists := r.wantedLender(req, matches)
-	origin, raced := r.History.unstored(lender)
+	origin, raced := r.History.unsettled(lender)
 	if !exists || !raced {
 		return nil, nil
 	}
@@ -101,7 +101,7 @@ func (r *Resolver) wantedLender(req Request, matches lookup.Matches) (_ gemm.Sha
 	// A program that has already met an adjacent shape is varying some size, so the end of that size's bucket
 	// is the shape to race.
 	adjacent := func(other gemm.Shape) bool { return lookup.Adjacent(req.Shape, other) }
-	for _, other := range slices.Concat(r.Databases.Near(req.Shape, adjacent), r.History.unstoredShapes()) {
+	for _, other := range slices.Concat(r.Databases.Near(req.Shape, adjacent), r.History.unsettledShapes()) {
 		if wide := lookup.Widen(req.Shape, other); adjacent(other) && wide != req.Shape {
 			return wide, true
 		}

@@ -17,24 +17,24 @@ import (
 // Databases are the databases of one engine, and the rules by which it searches them.
 type Databases struct {
 	lookup.Finder
-	// Own is the database that is searched first, and the only one that is written.
-	Own *store.DB
+	// Writable is the database that is searched first, and the only one that is written.
+	Writable *store.DB
 	// Method is how the engine races, as its decisions record it.
 	Method cache.Method
-	// Frozen keeps Refresh from reading Own again.
+	// Frozen keeps Refresh from reading Writable again.
 	Frozen bool
 	// OpenError says why some database could not be read when the engine opened, or is nil.
 	OpenError error
 	Logger    *zerolog.Logger
 
-	warnedOfOwn atomic.Bool
+	warnedOfWritable atomic.Bool
 }
 
-// ReadOwn reads the engine's own database for the first time, and makes it the first to be searched.
-func (d *Databases) ReadOwn() {
-	err := d.Own.Refresh(context.Background())
-	d.warnedOfOwn.Store(err != nil) // the engine logs OpenError
-	d.Add([]*store.DB{d.Own}, err)
+// ReadWritable reads the engine's own database for the first time, and makes it the first to be searched.
+func (d *Databases) ReadWritable() {
+	err := d.Writable.Refresh(context.Background())
+	d.warnedOfWritable.Store(err != nil) // the engine logs OpenError
+	d.Add([]*store.DB{d.Writable}, err)
 }
 
 // Add takes the result of loading more databases. An error is only recorded, because a program can run
@@ -49,14 +49,14 @@ func (d *Databases) Refresh(ctx context.Context) {
 	if d.Frozen {
 		return
 	}
-	if err := d.Own.Refresh(ctx); err != nil && ctx.Err() == nil {
-		d.WarnOfOwn(err)
+	if err := d.Writable.Refresh(ctx); err != nil && ctx.Err() == nil {
+		d.WarnOfWritable(err)
 	}
 }
 
-// WarnOfOwn logs a failure to read or write the engine's own database, the first time only.
-func (d *Databases) WarnOfOwn(err error) {
-	if !d.warnedOfOwn.Swap(true) {
+// WarnOfWritable logs a failure to read or write the engine's own database, the first time only.
+func (d *Databases) WarnOfWritable(err error) {
+	if !d.warnedOfWritable.Swap(true) {
 		d.Logger.Warn().Err(err).Msg("decisions are kept in memory until the database can be used")
 	}
 }

@@ -12,23 +12,23 @@ type History struct {
 	maxOrigins int
 
 	mu sync.Mutex
-	// wasStored has every shape that has been raced, and says whether its last race stored a decision.
-	wasStored map[gemm.Shape]bool
+	// wasSettled has every shape that has been raced, and says whether its last race gave a decision for the database.
+	wasSettled map[gemm.Shape]bool
 	// origins has the result of each race that gave a plan but stored no decision.
 	origins map[gemm.Shape]plan.Origin
 }
 
-// NewHistory returns a history that keeps the results of at most that many races.
+// NewHistory returns a history that keeps at most that many results of unsettled races.
 func NewHistory(maxOrigins int) *History {
-	return &History{maxOrigins: maxOrigins, wasStored: map[gemm.Shape]bool{}, origins: map[gemm.Shape]plan.Origin{}}
+	return &History{maxOrigins: maxOrigins, wasSettled: map[gemm.Shape]bool{}, origins: map[gemm.Shape]plan.Origin{}}
 }
 
 // Add records a race. The plan is nil if the race failed.
-func (h *History) Add(shape gemm.Shape, p *plan.Plan, stored bool) {
+func (h *History) Add(shape gemm.Shape, p *plan.Plan, settled bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.wasStored[shape] = stored
-	if stored {
+	h.wasSettled[shape] = settled
+	if settled {
 		delete(h.origins, shape)
 	} else if p != nil {
 		if len(h.origins) >= h.maxOrigins {
@@ -38,27 +38,27 @@ func (h *History) Add(shape gemm.Shape, p *plan.Plan, stored bool) {
 	}
 }
 
-// stored reports whether this engine has raced a shape and stored the decision.
-func (h *History) stored(shape gemm.Shape) bool {
+// settled reports whether this engine has raced a shape and given the decision to its database.
+func (h *History) settled(shape gemm.Shape) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return h.wasStored[shape]
+	return h.wasSettled[shape]
 }
 
-// unstored returns the result of a shape's race, if that race stored no decision.
-func (h *History) unstored(shape gemm.Shape) (origin plan.Origin, raced bool) {
+// unsettled returns the result of a shape's race, if that race stored no decision.
+func (h *History) unsettled(shape gemm.Shape) (origin plan.Origin, raced bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	origin, raced = h.origins[shape]
 	return origin, raced
 }
 
-// unstoredShapes returns the shapes whose last race stored no decision.
-func (h *History) unstoredShapes() (shapes []gemm.Shape) {
+// unsettledShapes returns the shapes whose last race stored no decision.
+func (h *History) unsettledShapes() (shapes []gemm.Shape) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for shape, stored := range h.wasStored {
-		if !stored {
+	for shape, settled := range h.wasSettled {
+		if !settled {
 			shapes = append(shapes, shape)
 		}
 	}

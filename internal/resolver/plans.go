@@ -30,7 +30,7 @@ func (r *Resolver) originOf(found lookup.Found) plan.Origin {
 	switch {
 	case !found.Fresh():
 		origin.Source = plan.Stale
-	case found.Database == r.Databases.Own:
+	case found.Database == r.Databases.Writable:
 		origin.Source = plan.Cached
 	default:
 		origin.Source = plan.Shipped

@@ -1,5 +1,5 @@
 // Package resolver makes a plan for a shape out of the decisions that exist: the shape's own, or a
-// neighbouring shape's. It never times or checks a kernel. When that is needed, it reports a miss for the tuner.
+// nearby shape's. It never times or checks a kernel. When that is needed, it reports a miss for the tuner.
 package resolver
 
 import (
@@ -45,7 +45,7 @@ type Resolver struct {
 // Request asks for the plan of a canonical shape that is not empty.
 type Request struct {
 	Shape gemm.Shape
-	// MayBorrow allows a plan from a neighbouring shape's decision.
+	// MayBorrow allows a plan from a nearby shape's decision.
 	MayBorrow bool
 	// MayRefresh allows opening the engine's database, to read what other processes have stored since.
 	MayRefresh bool
@@ -71,7 +71,7 @@ func (r *Resolver) Resolve(ctx context.Context, req Request) (*plan.Plan, error)
 	if !req.MayTune {
 		return r.Untimed(req.Shape, matches)
 	}
-	if p, err := r.fromUnstoredLender(req, matches); p != nil || err != nil {
+	if p, err := r.fromUnsettledLender(req, matches); p != nil || err != nil {
 		return p, err
 	}
 	return nil, ErrNeedsRace
@@ -79,7 +79,7 @@ func (r *Resolver) Resolve(ctx context.Context, req Request) (*plan.Plan, error)
 
 // Find returns the stored decisions that could serve a shape, as far as the engine has read its databases.
 func (r *Resolver) Find(shape gemm.Shape, mayBorrow bool) lookup.Matches {
-	if r.Force && !r.History.stored(shape) {
+	if r.Force && !r.History.settled(shape) {
 		return lookup.Matches{}
 	}
 	matches, err := r.Databases.Find(shape, mayBorrow && !r.NoBorrow)
@@ -92,7 +92,7 @@ func (r *Resolver) Find(shape gemm.Shape, mayBorrow bool) lookup.Matches {
 
 // fromFresh returns a plan from a fresh decision of the shape's own, or else from a lender's, or else nil.
 func (r *Resolver) fromFresh(req Request, matches lookup.Matches) (*plan.Plan, error) {
-	if p := r.FromOwn(matches.Own); p != nil {
+	if p := r.FromExact(matches.Own); p != nil {
 		return p, nil
 	}
 	if len(matches.Lenders) > 0 && matches.Lenders[0].Fresh() {
@@ -101,8 +101,8 @@ func (r *Resolver) fromFresh(req Request, matches lookup.Matches) (*plan.Plan, e
 	return nil, nil
 }
 
-// FromOwn returns a plan from the first fresh decision that has a candidate which can be built, or nil.
-func (r *Resolver) FromOwn(decisions []lookup.Found) *plan.Plan {
+// FromExact returns a plan from the first fresh decision that has a candidate which can be built, or nil.
+func (r *Resolver) FromExact(decisions []lookup.Found) *plan.Plan {
 	for _, found := range decisions {
 		if !found.Fresh() {
 			r.Logger.Debug().Stringer("shape", found.Shape).Str("reason", found.Stale).Msg("a stored decision is stale")

@@ -142,10 +142,13 @@ func Rewrite(ctx context.Context, path string, f func(old *DB) (*DB, error)) err
 	return cmp.Or(callerErr, withPath(path, err))
 }
 
+// LeastEffort is the name of the lowest effort that a race can have.
+const LeastEffort = "quick"
+
 // EffortRank returns a number that is higher for a more thorough effort. An unknown effort, which must come from a
 // later release, ranks highest, so that this release does not race again and replace such a decision.
 func EffortRank(effort string) int {
-	known := []string{"", "quick", "normal", "exhaustive"}
+	known := []string{"", LeastEffort, "normal", "exhaustive"}
 	if rank := slices.Index(known, effort); rank >= 0 {
 		return rank
 	}

@@ -221,8 +221,8 @@ func (db *DB) Propose(ctx context.Context, d cache.Decision, keepExisting func(e
 	return db.Flush(ctx)
 }
 
-// Flush writes any decisions that [DB.Put] or [DB.Propose] could not write. If Flush returns nil, none of those
-// decisions remains unsaved.
+// Flush writes every unsaved decision to the file. [DB.Put] and [DB.Propose] end by calling it, and a decision stays
+// unsaved until some call succeeds.
 func (db *DB) Flush(ctx context.Context) error {
 	return db.useFile(ctx, func() error {
 		db.mu.Lock()

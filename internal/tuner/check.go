@@ -20,8 +20,8 @@ const checkedNeighbours = 9
 var checkMethod = rig.Method{WarmCache: true}
 
 // CheckAll runs a shape's candidates against the reference, with their PDL launches and a few neighbours for each
-// family. It reports each candidate that applies to the shape once, with its fault or nil. It times nothing.
-func (t *Tuner) CheckAll(ctx context.Context, shape gemm.Shape, report func(candidate string, fault error)) error {
+// family. It reports each candidate that applies to the shape once, with what is wrong with it or nil. It times nothing.
+func (t *Tuner) CheckAll(ctx context.Context, shape gemm.Shape, report func(candidate string, checkErr error)) error {
 	return t.BetweenRaces(ctx, func() error {
 		return t.withScratch(ctx, shape, checkMethod, func(scratch *rig.Scratch) error {
 			return checkEach(ctx, scratch, t.offeredEntrants(shape), report)
@@ -34,13 +34,14 @@ func checkEach(ctx context.Context, scratch *rig.Scratch, queue []race.Entrant, 
 	searched, reported := map[string]bool{}, map[string]bool{}
 	for i := 0; i < len(queue); i++ {
 		entrant, name := queue[i], queue[i].FullName()
-		fault, err := checkEntrant(ctx, scratch, entrant, func(k candidates.Kernel) {
+		checkErr, err := checkEntrant(ctx, scratch, entrant, func(k candidates.Kernel) {
 			var related []candidates.Candidate
 			if k.Neighbours != nil && !searched[entrant.Family] {
 				searched[entrant.Family] = true
 				related = k.Neighbours(checkedNeighbours)
 			}
-			for _, candidate := range append(related, k.Overlapped...) {
+			related = append(related, k.Overlapped...)
+			for _, candidate := range related {
 				queue = append(queue, entrant.Sibling(candidate))
 			}
 		})
@@ -48,13 +49,13 @@ func checkEach(ctx context.Context, scratch *rig.Scratch, queue []race.Entrant, 
 			return fmt.Errorf("%s: %w", name, err)
 		}
 
-		// A neighbour is only a guess, so a library that refuses to launch it is not at fault.
-		refusedGuess := i >= offered && errors.Is(fault, candidates.ErrRefused)
-		if refusedGuess || errors.Is(fault, candidates.ErrUnsupported) || reported[name] {
+		// A neighbour is only a guess, so a library that refuses to launch it is not wrong.
+		refusedGuess := i >= offered && errors.Is(checkErr, candidates.ErrRefused)
+		if refusedGuess || errors.Is(checkErr, candidates.ErrUnsupported) || reported[name] {
 			continue
 		}
 		reported[name] = true
-		report(name, fault)
+		report(name, checkErr)
 	}
 	return nil
 }
@@ -63,24 +64,24 @@ func checkEach(ctx context.Context, scratch *rig.Scratch, queue []race.Entrant, 
 // It returns an error only if the context has ended, because a check that was cut short says nothing.
 func (t *Tuner) passesCheck(ctx context.Context, shape gemm.Shape, candidate cache.Entrant) (bool, error) {
 	failure := t.withScratch(ctx, shape, checkMethod, func(scratch *rig.Scratch) error {
-		fault, err := checkEntrant(ctx, scratch, t.reenter(shape, candidate), func(candidates.Kernel) {})
-		return cmp.Or(fault, err)
+		checkErr, err := checkEntrant(ctx, scratch, t.reenter(shape, candidate), func(candidates.Kernel) {})
+		return cmp.Or(checkErr, err)
 	})
 	return failure == nil, context.Cause(ctx)
 }
 
-// checkEntrant builds an entrant, shows its kernel to onBuilt, and checks it. It returns the entrant's own
-// fault, if it has one, or an error that stops all checking.
-func checkEntrant(ctx context.Context, scratch *rig.Scratch, entrant race.Entrant, onBuilt func(candidates.Kernel)) (fault, err error) {
+// checkEntrant builds an entrant, shows its kernel to onBuilt, and checks it. It returns what is wrong with the
+// entrant as checkErr, or else as err an error that stops all checking.
+func checkEntrant(ctx context.Context, scratch *rig.Scratch, entrant race.Entrant, onBuilt func(candidates.Kernel)) (checkErr, err error) {
 	if entrant.Outcome == cache.Excluded || entrant.Outcome == cache.Unsupported {
 		return candidates.ErrUnsupported, nil
 	}
 	if entrant.Outcome != "" {
 		return errors.New(entrant.Reason), nil
 	}
-	kernel, fault := entrant.Build()
-	if fault != nil {
-		return fault, nil
+	kernel, checkErr := entrant.Build()
+	if checkErr != nil {
+		return checkErr, nil
 	}
 	onBuilt(kernel)
 

@@ -14,14 +14,16 @@ import (
 )
 
 const (
-	// A race is seeded with the winners of seedShapes tuned shapes, within a [lookup.Distance] of seedDistance.
-	seedShapes, seedDistance = 2, 3
+	// seedShapes is how many nearby shapes' winners seed a race.
+	seedShapes = 2
+	// seedDistance is the greatest [lookup.Distance] of such a shape.
+	seedDistance = 3
 	// retimedEntrants is how many of a stale decision's best entrants a rematch times again.
 	retimedEntrants = 2
 )
 
 // lineUp returns the entrants of a shape's race, in the order in which they run. It uses what earlier races of
-// the shape and of its neighbours found.
+// the shape and of nearby shapes found.
 func (t *Tuner) lineUp(shape gemm.Shape, earlier []lookup.Found) []race.Entrant {
 	entrants := t.offeredEntrants(shape)
 	if t.Force {
@@ -35,7 +37,7 @@ func (t *Tuner) lineUp(shape gemm.Shape, earlier []lookup.Found) []race.Entrant 
 			return t.rematch(entrants, found.Decision)
 		}
 	}
-	return t.withSeeds(shape, entrants, t.neighboursWinners(shape))
+	return t.withSeeds(shape, entrants, t.nearbyWinners(shape))
 }
 
 // offeredEntrants returns an entrant for each of the catalog's offers.
@@ -66,8 +68,8 @@ func (t *Tuner) reenter(shape gemm.Shape, record cache.Entrant) race.Entrant {
 	return t.newEntrant(shape, t.Catalog.NewOffer(record.Family, candidate))
 }
 
-// neighboursWinners returns the best candidate of each of the nearest tuned shapes.
-func (t *Tuner) neighboursWinners(shape gemm.Shape) []cache.Entrant {
+// nearbyWinners returns the best candidate of each of the nearest tuned shapes.
+func (t *Tuner) nearbyWinners(shape gemm.Shape) []cache.Entrant {
 	near := t.Databases.Near(shape, func(other gemm.Shape) bool { return lookup.Distance(shape, other) <= seedDistance })
 	var winners []cache.Entrant
 	for _, other := range near[:min(len(near), seedShapes)] {
@@ -100,7 +102,8 @@ func (t *Tuner) rematch(offers []race.Entrant, stale cache.Decision) []race.Entr
 			entrant.NeighboursTried = true
 			retimed = append(retimed, entrant)
 		} else {
-			record.Outcome, record.Default = cache.Screened, false
+			record.Outcome = cache.Screened
+			record.Default = false
 			carried = append(carried, race.Entrant{Entrant: record})
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/gemmtune/gemmtune/internal/plan"
 	"github.com/gemmtune/gemmtune/internal/race"
 	"github.com/gemmtune/gemmtune/internal/rig"
+	"github.com/gemmtune/gemmtune/internal/store"
 )
 
 // These are reasons why a race's decision is not stored.
@@ -24,9 +25,10 @@ var (
 // raceAndStore races a shape and returns its plan. It stores the decision if the race can be trusted.
 // The caller holds the device's lock.
 func (t *Tuner) raceAndStore(ctx context.Context, shape gemm.Shape, supervision race.Supervision) (p *plan.Plan, err error) {
-	start, stored := time.Now(), false
+	start := time.Now()
+	settled := false
 	defer func() {
-		t.History.Add(shape, p, stored)
+		t.History.Add(shape, p, settled)
 		t.races.Add(1)
 		t.raceTime.Add(int64(time.Since(start)))
 	}()
@@ -51,12 +53,12 @@ func (t *Tuner) raceAndStore(ctx context.Context, shape gemm.Shape, supervision 
 			raceErr = nil // the best candidate so far wins
 		}
 	}
-	unsettled, err := classify(result, raceErr)
+	whyUnsettled, err := classify(result, raceErr)
 	if err != nil {
 		return nil, err
 	}
-	if unsettled != nil {
-		return t.unsettledPlan(decision, earlier, unsettled)
+	if whyUnsettled != nil {
+		return t.unsettledPlan(decision, earlier, whyUnsettled)
 	}
 
 	p, err = t.Resolver.FromDecision(decision)
@@ -64,7 +66,7 @@ func (t *Tuner) raceAndStore(ctx context.Context, shape gemm.Shape, supervision 
 		return nil, err
 	}
 	t.Logger.Debug().Stringer("shape", shape).Str("winner", p.Entrant.FullName()).Float64("seconds", decision.Seconds).Msg("raced")
-	stored = true
+	settled = true
 	return t.store(ctx, p, earlier), nil
 }
 
@@ -94,19 +96,19 @@ func (t *Tuner) runRace(ctx context.Context, shape gemm.Shape, earlier []lookup.
 // Such a race knows more than one that the budget has cut short.
 func (t *Tuner) fromFinishedRace(earlier []lookup.Found) *plan.Plan {
 	anyFinished := t.Databases.Requirements
-	anyFinished.Effort = "quick" // the least effort
+	anyFinished.Effort = store.LeastEffort
 	anyFinished.Budget = 0
 	var decisions []lookup.Found
 	for _, found := range earlier {
 		found.Stale = anyFinished.Staleness(found.Decision)
 		decisions = append(decisions, found)
 	}
-	return t.Resolver.FromOwn(decisions)
+	return t.Resolver.FromExact(decisions)
 }
 
 // classify sorts the way in which a race ended. It returns a reason why the result may be used but not stored,
 // or an error that leaves no result, or neither.
-func classify(result race.Result, raceErr error) (unsettled, err error) {
+func classify(result race.Result, raceErr error) (whyUnsettled, err error) {
 	switch {
 	case errors.Is(raceErr, ErrBudget), errors.Is(raceErr, device.ErrOutOfMemory), errors.Is(raceErr, device.ErrTooBig):
 		return raceErr, nil

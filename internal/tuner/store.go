@@ -19,12 +19,12 @@ func (t *Tuner) store(ctx context.Context, p *plan.Plan, earlier []lookup.Found)
 		storedDuringRace := !containsRace(earlier, theirs)
 		return !t.Force && storedDuringRace && t.Databases.Staleness(theirs) == "" && !refutes(ours, theirs)
 	}
-	if err := t.Databases.Own.Propose(ctx, ours, keepTheirs); err != nil {
-		t.Databases.WarnOfOwn(err)
+	if err := t.Databases.Writable.Propose(ctx, ours, keepTheirs); err != nil {
+		t.Databases.WarnOfWritable(err)
 	}
 
 	if now := t.Resolver.Find(p.Shape, false).Own; !containsRace(now, ours) {
-		if theirs := t.Resolver.FromOwn(now); theirs != nil {
+		if theirs := t.Resolver.FromExact(now); theirs != nil {
 			return theirs
 		}
 	}

@@ -56,6 +56,7 @@ type Result struct {
 //
 // A race that ends while the request waits may serve it too, so Tune asks the resolver again after each wait.
 func (t *Tuner) Tune(ctx context.Context, req resolver.Request, supervision race.Supervision) (Result, error) {
+	// The shape to race may be the end of the requested shape's bucket, which then lends to the whole bucket.
 	// Requests that need the same race wait for it here. At the device's lock they would wait for other races too.
 	unlockShape, err := t.shapeLocks.lock(ctx, t.Resolver.ShapeToRace(req))
 	if err != nil {
@@ -71,11 +72,13 @@ func (t *Tuner) Tune(ctx context.Context, req resolver.Request, supervision race
 		return Result{}, err
 	}
 	defer unlockDevice()
+	// With the device locked, the resolver can have the tuner check a caller's candidate that it wants to borrow.
 	req.Check = func(candidate cache.Entrant) (bool, error) { return t.passesCheck(ctx, req.Shape, candidate) }
 	if p, err := t.Resolver.Resolve(ctx, req); !resolver.NeedsTuner(err) {
 		return Result{Plan: p}, err
 	}
 
+	// The waits may have changed which shape is the best to race.
 	result := Result{Raced: true}
 	if wide := t.Resolver.ShapeToRace(req); wide != req.Shape {
 		result.Lender, err = t.raceAndStore(ctx, wide, supervision)

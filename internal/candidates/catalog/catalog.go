@@ -1,4 +1,4 @@
-// Package catalog is the candidates of one engine: what its families offer, under the engine's options.
+// Package catalog lists and builds an engine's candidates, and applies its exclusions and its workspace limit.
 // It also holds each family to the contract of package candidates.
 package catalog
 

@@ -14,7 +14,7 @@ import (
 )
 
 // Spec is everything that the engine, the command and the pack's builder know about a family.
-// Only Open needs a device. Name, Accepts and Open are required.
+// Only Open needs a device. Name, Accepts and Open are required, and so is Version unless the family is a library.
 type Spec struct {
 	// Name is stored in decisions, so it never changes.
 	Name string
@@ -23,13 +23,14 @@ type Spec struct {
 	// Fallback marks the one family of a device that runs every valid shape at any alignment.
 	Fallback bool
 	// Reusable says that a candidate is right on every shape for which it builds. A candidate that won for one
-	// shape may then run a neighbouring shape, without being checked on it.
+	// shape may then run a nearby shape, without being checked on it.
 	Reusable bool
 
 	// Accepts lists the kinds of shape that the family understands. It is never given any other kind.
 	Accepts Accepts
 	// Supports reports whether the family has a kernel for a shape that it accepts. If Supports is nil, it has
 	// one for every such shape. Only a family that supports a shape can make the shape's decision stale.
+	// Supports decides nothing else, so Offer must decline the same shapes. A conformance test checks that it does.
 	Supports func(Target, gemm.Shape) bool
 	// InnerShapes is set by a family that wraps the kernels of others. It returns the shapes on which those
 	// kernels would run, so that their families count as supporting the outer shape too.

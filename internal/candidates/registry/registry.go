@@ -1,5 +1,5 @@
-// Package registry is the table of the built-in families. It opens them on a device, and it answers every
-// question about a family, so that no other package treats one as a special case.
+// Package registry is the table of the built-in families. It opens them on a device, and answers the
+// engine's questions about a family or one of its candidates.
 package registry
 
 import (

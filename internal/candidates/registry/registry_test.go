@@ -37,8 +37,15 @@ func describe(t *testing.T, capability string) *Set {
 
 func TestEveryRowIsComplete(t *testing.T) {
 	for i, spec := range table {
-		if spec.Name == "" || slices.Index(Names(), spec.Name) != i || spec.Open == nil || len(spec.Accepts.Types) == 0 {
-			t.Errorf("row %d, %q, lacks a name of its own, an Open or any type", i, spec.Name)
+		if spec.Name == "" || slices.Index(Names(), spec.Name) != i || spec.Open == nil {
+			t.Errorf("row %d, %q, lacks a name of its own or an Open", i, spec.Name)
+		}
+		if len(spec.Accepts.Types) == 0 || len(spec.Accepts.Epilogues) == 0 {
+			t.Fatalf("%s accepts no type, or no epilogue", spec.Name)
+		}
+		plain := gemm.Shape{M: 1, N: 1, K: 1, Type: spec.Accepts.Types[0], Epilogue: spec.Accepts.Epilogues[0]}
+		if spec.Accepts.Refusal(plain.Canonical()) != "" {
+			t.Errorf("%s does not accept even a plain shape, so it lacks some of the dense fields", spec.Name)
 		}
 		for _, field := range spec.Accepts.Fields {
 			if _, exists := reflect.TypeFor[gemm.Shape]().FieldByName(field); !exists {

@@ -47,6 +47,9 @@ func Open(config family.Config, logger *zerolog.Logger) (*Set, error) {
 func open(spec *family.Spec, config family.Config) (*Member, error) {
 	if spec.Version == nil {
 		provider, err := spec.Open(config)
+		if err == nil && provider.LibraryVersion == "" {
+			panic("registry: the family " + spec.Name + " has no version")
+		}
 		return &Member{spec, provider.LibraryVersion, provider}, err
 	}
 	version, err := spec.Version(config.Target)
