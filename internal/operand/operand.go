@@ -3,11 +3,14 @@
 package operand
 
 import (
+	"slices"
+
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
 )
 
 // The operands' indices in [Table], and in every array that has an entry for each operand.
+// The operands that are only read come first.
 const (
 	A = iota
 	B
@@ -108,20 +111,16 @@ func Elements(l gemm.Layout) float64 {
 }
 
 // AccessBuffers is the memory behind the result of [Access]. A caller keeps it on its stack.
-type AccessBuffers struct{ reads, writes [Count + 1]device.Buffer }
+type AccessBuffers [Count + 1]device.Buffer
+
+var firstWritten = slices.IndexFunc(Table[:], func(o Operand) bool { return o.Written })
 
 // Access returns what a GEMM reads and writes, by which a stream orders it behind other streams' work.
 func Access(o *device.Operands, backing *AccessBuffers) device.Access {
-	reads, writes := 0, 0
-	for i, buffer := range Buffers(o) {
-		if Table[i].Written {
-			backing.writes[writes] = *buffer
-			writes++
-		} else {
-			backing.reads[reads] = *buffer
-			reads++
-		}
+	buffers := Buffers(o)
+	for i := range buffers {
+		backing[i] = *buffers[i]
 	}
-	backing.writes[writes] = o.Workspace
-	return device.Access{Reads: backing.reads[:reads], Writes: backing.writes[:writes+1]}
+	backing[Count] = o.Workspace
+	return device.Access{Reads: backing[:firstWritten], Writes: backing[firstWritten:]}
 }

@@ -8,7 +8,7 @@
 
 // The values are the KernelCode column of the table in internal/element. A test checks that load()
 // and store() have a case for each row, so no other value reaches them. They do not trap on one,
-// because that branch slows the skinny kernels by up to 5%.
+// because that would add a branch to every kernel's epilogue.
 enum class Element : int64_t { kBF16, kF16, kF32 };
 
 enum class Activation : int64_t { kNone, kReLU, kGELU };
