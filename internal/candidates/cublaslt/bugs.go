@@ -52,6 +52,14 @@ var bugs = []*Bug{
 		affects:     func(g configuredGEMM) bool { return g.origin == ownMade && mayHaveLargeCluster(g.config) },
 	},
 	{
+		Description: "with block scales, a tile other than 128×128 is often wrong",
+		gpus:        []string{"9.0"},
+		affects: func(g configuredGEMM) bool {
+			m, n := lt.TileSides(g.config.Tile)
+			return g.shape.ScaleB == gemm.Block128x128 && (m != 128 || n != 128)
+		},
+	},
+	{
 		Number:      "6862950",
 		Description: "under MPS, a cluster of over two blocks can leave part of the output unwritten",
 		gpus:        []string{"9.0"},

@@ -28,10 +28,10 @@ func TestABugIsPresentOnlyInItsVersionsAndOnItsGPUs(t *testing.T) {
 		gpu     cuda.Properties
 		want    string
 	}{
-		{13_01_00, h100, "own own 6580689 CUB-9572 5728938"},
-		{13_01_00, h100WithMPS, "own own 6862950 6580689 CUB-9572 5728938"},
-		{13_08_00, h100WithMPS, "own own 6862950"},
-		{12_06_01, h100, "own own 5104822 5113092"},
+		{13_01_00, h100, "own own own 6580689 CUB-9572 5728938"},
+		{13_01_00, h100WithMPS, "own own own 6862950 6580689 CUB-9572 5728938"},
+		{13_08_00, h100WithMPS, "own own own 6862950"},
+		{12_06_01, h100, "own own own 5104822 5113092"},
 		{12_03_02, gpuOf(8, 9), "own 5104822 5113092 own"},
 		{12_03_04, gpuOf(8, 9), "own 5104822 5113092"},
 		{13_01_00, gpuOf(8, 0), "own"},
@@ -98,6 +98,10 @@ func TestABugAffectsOnlyTheLaunchesThatMeetItsCondition(t *testing.T) {
 		{onH100, "8x8x16:e4m3:nt:lda=1073741824", algo66, ""},
 		{onH100, "8x8x16:e4m3:nt:ldc=1073741824", algo66, "CUB-9572"},
 		{onH100, "8x8x4096:e4m3:nt", inPlace(algo66, 2), "own"},
+
+		{onH100, "4x256x4096:e4m3:nt" + blockScales, algo66, "own"},
+		{onH100, "4x256x4096:e4m3:nt" + blockScales, hopper(tile128x128, lt.Cluster2x1), ""},
+		{onH100, "4x256x4096:e4m3:nt:scale_a=row:scale_b=row", algo66, ""},
 
 		{onOldAda, "8x8x16:e4m3:nt:epilogue=bias_gelu", algo24, "own"},
 		{onOldAda, "8x8x16:e4m3:nt:epilogue=bias_relu", algo24, ""},

@@ -102,7 +102,7 @@ func TestARepairOfBlockScalesKeepsTheLibrarysSplitsOrHasNone(t *testing.T) {
 		"1024x2048x8192:e4m3:nt":               {4, 1},
 	} {
 		var got []int
-		for _, p := range selectorFor(h100, parse(t, key)).repairs(inPlace(hopper(tile64x64, lt.Cluster2x1), 8)) {
+		for _, p := range selectorFor(h100, parse(t, key)).repairs(inPlace(hopper(tile128x128, lt.Cluster2x1), 8)) {
 			got = append(got, splitsOf(p.Config))
 		}
 		if !slices.Equal(got, want) {
