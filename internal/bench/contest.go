@@ -102,9 +102,14 @@ func (c *contest) close() (err error) {
 }
 
 // planKernel wraps a plan as a kernel, so that it is timed through [autotune.Plan.Run], as a program runs it.
+//
+// The plan gets its workspace from the rig, as the baselines do. A graph that owns a workspace takes about a
+// microsecond longer to replay, which is nothing to a whole model, but would show in a graph of a few launches.
 func planKernel(plan *autotune.Plan) candidates.Kernel {
 	return candidates.Kernel{
-		Launch: func(stream *device.Stream, operands device.Operands, _ device.Buffer) error {
+		Workspace: plan.Workspace(),
+		Launch: func(stream *device.Stream, operands device.Operands, workspace device.Buffer) error {
+			operands.Workspace = workspace
 			return plan.Run(stream, operands)
 		},
 	}
