@@ -153,6 +153,9 @@ func (p *program) launchStep(s *step, stream *device.Stream, o device.Operands, 
 		}
 	}
 
+	// A copy of B is not constant, because the kernel before the inner one may be writing it.
+	o.ConstantB = o.ConstantB && !p.copied[operand.B]
+
 	if len(copiesIn) > 0 {
 		if err := p.copy(stream, copiesIn); err != nil {
 			return err

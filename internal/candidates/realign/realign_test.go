@@ -207,6 +207,42 @@ func TestAModeCopiesOnlyTheOperandsThatNeedIt(t *testing.T) {
 	}
 }
 
+// watched is an inner family that shows the operands of each launch to a function, and launches nothing.
+type watched struct {
+	alignedOnly
+	see func(device.Operands)
+}
+
+func (w watched) Build(s gemm.Shape, c candidates.Candidate) (candidates.Kernel, error) {
+	k, err := w.alignedOnly.Build(s, c)
+	k.Launch = func(_ *device.Stream, o device.Operands, _ device.Buffer) error {
+		w.see(o)
+		return nil
+	}
+	return k, err
+}
+
+func TestACopyOfBIsNeverCalledConstant(t *testing.T) {
+	stream := testkit.Stream(t, host.Open())
+	for key, want := range map[string]bool{"8x8x7:bf16:nt": false, "8x7x8:bf16:nt": true} {
+		var got []bool
+		p := hostProvider(1<<20, false)
+		p.innerFamilies[0] = watched{p.innerFamilies[0].(alignedOnly), func(o device.Operands) { got = append(got, o.ConstantB) }}
+		shape := parseShape(t, key)
+		offers, err := p.offer(shape, alignRowStarts)
+		ok(t, err)
+		k, err := p.build(shape, offers[0])
+		ok(t, err)
+
+		o := testkit.NewProblem(shape).Upload(t, stream, 16, 1, 0)
+		o.ConstantB = true
+		ok(t, k.Launch(stream, o, testkit.Alloc(t, stream, k.Workspace)))
+		if len(got) != 1 || got[0] != want {
+			t.Errorf("%s: the inner kernel's ConstantB was %v, want %t", key, got, want)
+		}
+	}
+}
+
 func TestAHugeOperandIsCutIntoAFewEvenPieces(t *testing.T) {
 	shape := parseShape(t, "20000x1024x40001:nn")
 	want := extent{axisBatch: 1, axisM: 5120, axisN: 1024}
