@@ -59,7 +59,7 @@ func TestEveryCandidateGivesTheSameBitsOnASharedGPU(t *testing.T) {
 		digests := map[string]uint32{}
 		// With a short K, a kernel spends its time passing from tile to tile, where cuBLASLt's went wrong.
 		for key, times := range map[string]int{
-			"16384x16384x8:nn": 15, "16x262144x64:nt": 150, "768x2304x16384:tn": 40,
+			"16384x16384x8:nn": 15, "16x262144x64:nt": 150, "768x2304x16384:tn": 40, "64x2048x8192:nt": 150,
 			"8192x8192x128" + blockScaled: 15, "16x2048x16384" + blockScaled: 150, "64x2048x16384:e4m3:nt:scale_a=row:scale_b=row": 150,
 		} {
 			shape, err := gemm.Parse(key)

@@ -14,6 +14,7 @@ import (
 	"github.com/gemmtune/gemmtune/internal/host"
 	"github.com/gemmtune/gemmtune/internal/lookup"
 	"github.com/gemmtune/gemmtune/internal/store"
+	"github.com/gemmtune/gemmtune/internal/testkit/shippedtest"
 )
 
 func fromVersionZero(d *cache.Decision) { d.Families["cpu"] = "0" }
@@ -136,6 +137,7 @@ func TestAnotherPatchOfCuBLASLtMakesEveryShippedShapeStale(t *testing.T) {
 	databases, err := store.LoadFS(store.Shipped(""))
 	ok(t, err)
 	for _, db := range databases {
+		db := shippedtest.Relabelled(t, db)
 		decisions, err := db.All()
 		ok(t, err)
 		raced := decisions[0].Families["cublaslt"]

@@ -14,6 +14,7 @@ import (
 	"github.com/gemmtune/gemmtune/internal/candidates/family"
 	"github.com/gemmtune/gemmtune/internal/store"
 	"github.com/gemmtune/gemmtune/internal/testkit"
+	"github.com/gemmtune/gemmtune/internal/testkit/shippedtest"
 )
 
 // shippedDecisions returns the decisions that are shipped for the GPU.
@@ -82,8 +83,12 @@ func BenchmarkConfirm(b *testing.B) {
 	old, err := store.Open(filepath.Join(b.TempDir(), "old.db"))
 	testkit.OK(b, err)
 	var shapes []gemm.Shape
-	for group := range slices.Chunk(shippedDecisions(b), every) {
-		d := group[0].Decision
+	databases, err := store.LoadFS(store.Shipped(shippedDecisions(b)[0].Device))
+	testkit.OK(b, err)
+	decisions, err := shippedtest.Relabelled(b, databases[0]).All()
+	testkit.OK(b, err)
+	for group := range slices.Chunk(decisions, every) {
+		d := group[0]
 		d.Families["cublaslt"] = "12.9.1"
 		testkit.OK(b, old.Put(b.Context(), d))
 		shapes = append(shapes, d.Shape)

@@ -14,17 +14,18 @@ import (
 	"github.com/gemmtune/gemmtune/internal/host"
 	"github.com/gemmtune/gemmtune/internal/store"
 	"github.com/gemmtune/gemmtune/internal/testkit"
+	"github.com/gemmtune/gemmtune/internal/testkit/shippedtest"
 )
 
 // ofAnotherCuBLASLt returns a file with the shipped decision for a shape, as if another cuBLASLt had raced.
 func ofAnotherCuBLASLt(t *testing.T, dev device.Device, shape gemm.Shape) (path string, d cache.Decision) {
 	model := dev.Info().Model
-	shipped, err := store.LoadFS(store.Shipped(model))
+	databases, err := store.LoadFS(store.Shipped(model))
 	ok(t, err)
-	if len(shipped) == 0 {
+	if len(databases) == 0 {
 		t.Skip("nothing is shipped for this GPU")
 	}
-	found, err := shipped[0].Get(cache.Key{Device: model, Shape: shape.Canonical()})
+	found, err := shippedtest.Relabelled(t, databases[0]).Get(cache.Key{Device: model, Shape: shape.Canonical()})
 	ok(t, err)
 	d = found[0]
 	d.Families["cublaslt"] = "12.9.1"
@@ -70,6 +71,19 @@ func TestAStaleDecisionServesItsFastestValidCandidateFinalistOrNot(t *testing.T)
 			if plan := dispatch(t, e, shape); plan.Source() != Stale || plan.Winner() != want {
 				t.Errorf("%v, screened at %g µs: the plan is %s and runs %s, want %s", shape, screenedMicros, plan.Source(), plan.Winner(), want)
 			}
+		}
+	}
+}
+
+func TestAWinnerThatThisBuildLacksGivesWayToTheNextFastest(t *testing.T) {
+	for effort, want := range map[string]Source{"normal": Cached, "quick": Stale} {
+		d := hostDecision(small, func(d *cache.Decision) {
+			d.Method.Effort = effort
+			d.Entrants[0].Name = "removed"
+		})
+		plan := dispatch(t, open(t, host.Open(), Options{DB: database(t, d), Frozen: true}), small)
+		if plan.Source() != want || plan.Winner() != "cpu/axpy" {
+			t.Errorf("the plan is %s and runs %s, want it %s", plan.Source(), plan.Winner(), want)
 		}
 	}
 }

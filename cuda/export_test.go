@@ -42,7 +42,7 @@ var Constants = map[string]uintptr{
 	"CU_TENSOR_MAP_SWIZZLE_64B":                             tensorSwizzleByBytes[64],
 	"CU_TENSOR_MAP_SWIZZLE_128B":                            tensorSwizzleByBytes[128],
 	"CU_TENSOR_MAP_INTERLEAVE_NONE":                         tensorInterleaveNone,
-	"CU_TENSOR_MAP_L2_PROMOTION_L2_256B":                    tensorPromoteL2To256,
+	"CU_TENSOR_MAP_L2_PROMOTION_L2_128B":                    tensorPromoteL2To128,
 	"CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE":                     tensorFillWithZeros,
 	"sizeof(CUtensorMap)":                                   unsafe.Sizeof(TensorMap{}),
 	"sizeof(CUlaunchConfig)":                                unsafe.Sizeof(launchConfig{}),

@@ -36,7 +36,7 @@ var (
 const (
 	tensorMapAlignment   = 64
 	tensorInterleaveNone = 0
-	tensorPromoteL2To256 = 3
+	tensorPromoteL2To128 = 2 // a whole row of a box; 256 bytes was no faster
 	tensorFillWithZeros  = 0
 )
 
@@ -85,7 +85,7 @@ func (f *tensorMapFrame) encode(m *TensorMap, t Tensor) error {
 	err := call(cuTensorMapEncodeTiled, uintptr(unsafe.Pointer(result)), elementType, uintptr(len(f.sizes)), t.Addr,
 		uintptr(unsafe.Pointer(&f.sizes)), uintptr(unsafe.Pointer(&f.strides)),
 		uintptr(unsafe.Pointer(&f.box)), uintptr(unsafe.Pointer(&f.steps)),
-		tensorInterleaveNone, swizzle, tensorPromoteL2To256, tensorFillWithZeros)
+		tensorInterleaveNone, swizzle, tensorPromoteL2To128, tensorFillWithZeros)
 	*m = *result
 	return err
 }

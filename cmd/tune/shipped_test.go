@@ -13,6 +13,7 @@ import (
 	"github.com/gemmtune/gemmtune/internal/candidates/registry"
 	"github.com/gemmtune/gemmtune/internal/store"
 	"github.com/gemmtune/gemmtune/internal/testkit"
+	"github.com/gemmtune/gemmtune/internal/testkit/shippedtest"
 	"github.com/gemmtune/gemmtune/sm"
 )
 
@@ -60,13 +61,14 @@ func runsKernel(e cache.Entrant, k kernel) bool {
 	return found && e.Family == k.Family && runTimeChoices.MatchString(choices)
 }
 
-var runTimeChoices = regexp.MustCompile(`^(_(split\d+|along[mn]|swizzle\d|w\d+|pdl))*$`)
+var runTimeChoices = regexp.MustCompile(`^(_(split\d+|along[mn]|swizzle\d|w\d+|b\d|multicast[ab]|pdl))*$`)
 
 func TestTheShippedDecisionsCoverThePresets(t *testing.T) {
 	eachShipped(t, func(t *testing.T, db *store.DB, _ string) {
+		path := shippedtest.Relabelled(t, db).Path()
 		for _, workload := range []string{"--preset=llama-3.1-8b,llama-3.1-70b,qwen2.5-7b", "--preset=gpt2 --training"} {
 			var output bytes.Buffer
-			args := append([]string{"verify", "--db", "../../internal/store/" + db.Path()}, strings.Fields(workload)...)
+			args := append([]string{"verify", "--db", path}, strings.Fields(workload)...)
 			status := execute(t.Context(), args, console{nil, &output, &output})
 			if status != exitDone || !strings.Contains(output.String(), "covers") {
 				t.Errorf("%s: exit status %d:\n%s", workload, status, &output)
@@ -87,8 +89,8 @@ func TestOnlyAModelsOwnShippedFileIsRead(t *testing.T) {
 }
 
 func TestShippedDecisionsFillAReportOnlyIfTheFamilyVersionsMatch(t *testing.T) {
-	eachShipped(t, func(t *testing.T, shipped *store.DB, _ string) {
-		all, err := shipped.All()
+	eachShipped(t, func(t *testing.T, embedded *store.DB, _ string) {
+		all, err := embedded.All()
 		testkit.OK(t, err)
 		for version, want := range map[string]int{all[0].Families["cublaslt"]: len(all) + 1, "12.0.0": 1} {
 			own := all[0].Clone()

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gemmtune/gemmtune/internal/store"
 	"github.com/gemmtune/gemmtune/internal/testkit"
+	"github.com/gemmtune/gemmtune/internal/testkit/shippedtest"
 )
 
 func TestOnlyAWholeVersionOfCuBLASLtIsRead(t *testing.T) {
@@ -24,11 +25,12 @@ func TestOnlyAWholeVersionOfCuBLASLtIsRead(t *testing.T) {
 
 func TestVerifyChecksEveryVersionOfCuBLASLtThatIsGiven(t *testing.T) {
 	eachShipped(t, func(t *testing.T, db *store.DB, _ string) {
+		db = shippedtest.Relabelled(t, db)
 		all, err := db.All()
 		testkit.OK(t, err)
 		raced := all[0].Families["cublaslt"]
 		verify := func(status int, versions ...string) string {
-			args := []string{"verify", "--json", "--db=../../internal/store/" + db.Path(), "--shape", all[0].Shape.String()}
+			args := []string{"verify", "--json", "--db", db.Path(), "--shape", all[0].Shape.String()}
 			for _, version := range versions {
 				args = append(args, "--cublaslt-version", version)
 			}

@@ -19,8 +19,6 @@ type Extent struct{ M, N int }
 type Tuning struct {
 	// Cluster is the thread block cluster, whose blocks share their loads.
 	Cluster Extent
-	// Swapped kernels compute the transposed product, so Tile.N covers the problem's M.
-	Swapped bool
 	// Warp is one warp's share of the tile.
 	Warp Extent
 	// Stages is the depth of the pipeline, or zero for as many stages as fit.
@@ -79,11 +77,7 @@ func (i Instance) Name() string {
 // namePrefix returns the tier, the type and the layout, as in "sm90_bf16_nt".
 func (i Instance) namePrefix() string {
 	layout := gemm.Shape{TransA: i.TransA, TransB: i.TransB}.Transposes()
-	prefix := fmt.Sprintf("%v_%v_%s", i.Tier, i.Type, layout)
-	if i.Swapped {
-		prefix += "_swap"
-	}
-	return prefix
+	return fmt.Sprintf("%v_%v_%s", i.Tier, i.Type, layout)
 }
 
 // unit returns the name of the compilation unit that holds the instance. Each unit has one source file.

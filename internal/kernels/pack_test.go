@@ -165,7 +165,7 @@ func TestNamesAreStable(t *testing.T) {
 	}
 	for _, name := range []string{
 		"sm86_bf16_nt_mma_128x128x32_w64x32_s5", "sm90_f32_nn_simt_256x128x8_w64x64_s4",
-		"sm90_bf16_nt_coop_128x256x64_c2x1", "sm90_f16_tn_streamk_128x128x64", "sm90_bf16_nt_swap_pingpong_64x16x256",
+		"sm90_bf16_nt_coop_128x256x64_c2x1", "sm90_f16_tn_streamk_128x128x64",
 	} {
 		if !names[name] {
 			t.Errorf("%s is gone", name)

@@ -5,10 +5,11 @@ import "github.com/gemmtune/gemmtune/sm"
 // table lists every CUTLASS kernel. A row is compiled in each of its layouts, for each element type that its
 // template takes. Every row has "nt", the layout of a linear layer, unless it is only for gradients.
 //
-// The first row for a type and layout is the general kernel, which is the default where cuBLASLt is missing.
+// The first row for a type and layout is the general kernel, which is the default where no earlier family has one.
 // A pipeline of 16-bit tiles takes stages·(M+N)·K·2 bytes of shared memory.
 var table = map[sm.Tier][]row{
-	// A block may have 227 KiB of shared memory, and each pipeline fills it.
+	// A block may have 227 KiB of shared memory, and each pipeline fills it. There are no tiles for few tokens,
+	// because the family hopper is faster there.
 	sm.SM90: {
 		{PingPong, Tile{128, 128, 64}, cluster(2, 1), training},    // hides the epilogue, which a short K exposes
 		{Cooperative, Tile{128, 256, 64}, cluster(2, 1), training}, // the most reuse that the registers allow
@@ -18,11 +19,6 @@ var table = map[sm.Tier][]row{
 		{PingPong, Tile{128, 64, 64}, cluster(1, 1), nt | nn},      // an attention head is 64 wide
 		{StreamK, Tile{128, 128, 64}, cluster(1, 1), training},     // weight gradients have few tiles and a long K
 		{StreamK, Tile{128, 256, 64}, cluster(2, 1), nn | tn},      // the same, with the most reuse
-		{PingPong, Tile{128, 96, 64}, cluster(2, 1), nt},           // for a few hundred tokens, and widths that are multiples of 3
-		{PingPong, Tile{64, 48, 128}, cluster(1, 2), nt},           // the same for 64 tokens: narrow enough to fill the GPU
-		{PingPong, Tile{64, 16, 256}, swapped, nt},                 // decoding streams weights: deep steps keep TMA busy
-		{PingPong, Tile{64, 32, 256}, swapped, nt},                 // the same, reading the weights once for 32 tokens
-		{PingPong, Tile{64, 64, 128}, swapped, nt},                 // the same, for 64 tokens
 		{FMA, Tile{128, 128, 8}, warps(32, 64, 4), training},       // 64 accumulators a thread leave room for two blocks an SM
 		{FMA, Tile{256, 128, 8}, warps(64, 64, 4), training},       // 128 accumulators a thread need the fewest shared loads
 	},
@@ -72,8 +68,6 @@ const (
 
 	training = nt | nn | tn // a layer's output, and its two gradients
 )
-
-var swapped = Tuning{Cluster: Extent{1, 1}, Swapped: true}
 
 func cluster(m, n int) Tuning       { return Tuning{Cluster: Extent{m, n}} }
 func warps(m, n, stages int) Tuning { return Tuning{Warp: Extent{m, n}, Stages: stages} }

@@ -57,7 +57,7 @@ func hopper(t Template) *Template {
 	t.symbol = "device_kernel"
 	t.Alignment = 16
 	t.TMA = true
-	t.tuning = func(t Tuning) string { return fmt.Sprintf("%d, %d, %t", t.Cluster.M, t.Cluster.N, t.Swapped) }
+	t.tuning = func(t Tuning) string { return fmt.Sprintf("%d, %d", t.Cluster.M, t.Cluster.N) }
 	t.instruction = map[gemm.Type]string{gemm.BF16: `HGMMA\.64x\d+x16\.F32\.BF16 `, gemm.F16: `HGMMA\.64x\d+x16\.F32 `}
 	return &t
 }

@@ -18,7 +18,7 @@ var keptVersions = map[string]string{
 	"e1839a6de733007c": "32a546bccbffcde0", // sm80.cuh in the tier sm86
 	"6748168ad699bea3": "1ff9ef536f063b37", // sm80.cuh in the tier sm89
 	"c0a42877b02e83d8": "1b7e96cc706d07b1", // sm80.cuh in the tier sm90
-	"b6c07cd83a888e88": "1b7e96cc706d07b1", // sm90.cuh in the tier sm90
+	"06bfaa08086b32ab": "1b7e96cc706d07b1", // sm90.cuh in the tier sm90
 	"800ce29c235f071e": "090cd421f57d6a63", // skinny.cu
 	"c04c42469f6f0bb9": "1b018ddf7a34d346", // realign.cu
 	"4ea93ecb3fab4722": "c32ab6ae107bc271", // simt.cu

@@ -16,8 +16,7 @@ import (
 const (
 	// maxNarrowSide defines a narrow tile, which is meant for decoding: its shorter side is at most this long.
 	maxNarrowSide = 48
-	// maxNarrowTiles is the most narrow or swapped tiles that may cover M, because each row of tiles reads all
-	// of B.
+	// maxNarrowTiles is the most narrow tiles that may cover M, because each row of tiles reads all of B.
 	maxNarrowTiles = 4
 
 	// minStepsPerSplit is the fewest main loop iterations in a split of K. A shorter split would not repay the
@@ -80,20 +79,15 @@ func leastTime(k kernels.Kernel, s gemm.Shape, gpu cuda.Properties) time.Duratio
 
 // whyNotWorthRacing returns the reason to leave out a kernel that could run a shape, or "" if it should race.
 func whyNotWorthRacing(k kernels.Kernel, s gemm.Shape) string {
-	forSmallM := k.Swapped || min(k.Tile.M, k.Tile.N) <= maxNarrowSide
-	maxM := maxNarrowTiles * tiling(k, 1).M
+	forSmallM := min(k.Tile.M, k.Tile.N) <= maxNarrowSide
+	maxM := maxNarrowTiles * k.Tile.M
 	if forSmallM && s.M > maxM {
 		return fmt.Sprintf("it is for M up to %d", maxM)
 	}
 	return ""
 }
 
-// tiling returns a kernel's tile along the shape's own M and N. A swapped kernel computes the transposed product,
-// so the sides of its tile are the other way round.
 func tiling(k kernels.Kernel, splits int) waves.Tiling {
-	if k.Swapped {
-		return waves.Tiling{M: k.Tile.N, N: k.Tile.M, Splits: splits}
-	}
 	return waves.Tiling{M: k.Tile.M, N: k.Tile.N, Splits: splits}
 }
 

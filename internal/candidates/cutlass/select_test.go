@@ -43,7 +43,7 @@ func TestADeclinedKernelGivesItsReason(t *testing.T) {
 		{"9.0", "512x512x511:nt:lda=512:ldb=512", tma, ""},
 		{"9.0", "512x511x512:nt:ldc=512", tma, "the rows of C do not end on multiples of 16 bytes"},
 		{"8.0", "2147483648x8x8:nt", large, "its dimensions run from 1 to 2147482623"},
-		{"9.0", "65x512x512:nt", "sm90_bf16_nt_swap_pingpong_64x16x256", "it is for M up to 64"},
+		{"8.0", "65x512x512:nt", "sm80_bf16_nt_mma_16x128x64_w16x32_s5", "it is for M up to 64"},
 		{"9.0", "511x511x511:tf32", "sm90_f32_nn_simt_128x128x8_w32x64_s4", ""},
 	} {
 		all := offered(t, test.capability, test.shape)
@@ -67,7 +67,7 @@ func TestEveryGPUFromAmpereOnHasAGeneralKernel(t *testing.T) {
 func TestTheGeneralKernelComesFirstAndTheBestModelledSecond(t *testing.T) {
 	const general = "sm90_bf16_nt_pingpong_128x128x64_c2x1"
 	for shape, second := range map[string]string{
-		"16x6400x4096:nt":   "sm90_bf16_nt_swap_pingpong_64x16x256",
+		"16x6400x4096:nt":   "sm90_bf16_nt_streamk_128x128x64_split2",
 		"1280x1920x4096:nt": "sm90_bf16_nt_coop_128x192x64_c2x1",
 	} {
 		all := offered(t, "9.0", shape)

@@ -18,19 +18,17 @@ const (
 	maxStrideBytes = 1 << 40
 	// maxSize leaves the kernel room to step past the end of a dimension without overflowing 32 bits.
 	maxSize = 1 << 29
-	// maxSplits is the largest cluster that every Hopper GPU can schedule.
-	maxSplits = 8
 
 	// An SM has sharedBytesPerSM of shared memory, of which the driver keeps reservedBytesPerBlock for each block.
 	sharedBytesPerSM      = 228 << 10
 	reservedBytesPerBlock = 1 << 10
 	maxSharedBytes        = sharedBytesPerSM - reservedBytesPerBlock
 
-	// offeredTiles is the number of tiles that a race starts with. It reaches the others as neighbours.
+	// offeredTiles is the number of tiles that a race starts with. Its search goes on to those that the model ranks next.
 	offeredTiles = 6
 )
 
-// multicast is the operand whose tile the two blocks of a cluster share. It mirrors the enum in src/tiling.cuh.
+// multicast is the operand whose tile the two blocks of a cluster share. It mirrors the enum in src/params.cuh.
 type multicast uint8
 
 const (
@@ -112,7 +110,7 @@ func ceilDiv(x, y int) int { return (x + y - 1) / y }
 // whyUnsupported returns the reason why no kernel of the family can run a shape, or "" if the shape is supported.
 func whyUnsupported(s gemm.Shape) string {
 	// No choice has more blocks than the smallest tile under the most splits.
-	mostBlocks := float64(s.Batch) * float64(ceilDiv(s.M, 8)) * float64(ceilDiv(s.N, 32)) * maxSplits
+	mostBlocks := float64(s.Batch) * float64(ceilDiv(s.M, 8)) * float64(ceilDiv(s.N, 32)) * maxClusterSize
 	switch {
 	case s.TransA || !s.TransB:
 		return "it is for the layout nt"
@@ -139,7 +137,7 @@ func choicesOf(t *tile, s gemm.Shape) []choice {
 		all = append(all, plain)
 
 		split := plain
-		for split.splits = 2; t.canSplitK() && split.splits <= min(maxSplits, slicesOf(s)); split.splits *= 2 {
+		for split.splits = 2; split.splits <= min(t.maxSplits(), slicesOf(s)); split.splits *= 2 {
 			all = append(all, split)
 		}
 
@@ -157,8 +155,8 @@ func choicesOf(t *tile, s gemm.Shape) []choice {
 	return all
 }
 
-// choices returns every way to run a shape without PDL, with the fastest by the model first.
-func choices(s gemm.Shape, multiprocessors int) []choice {
+// allChoices returns every way to run a shape without PDL.
+func allChoices(s gemm.Shape) []choice {
 	if whyUnsupported(s) != "" {
 		return nil
 	}
@@ -168,9 +166,17 @@ func choices(s gemm.Shape, multiprocessors int) []choice {
 			all = append(all, choicesOf(t, s)...)
 		}
 	}
-	slices.SortStableFunc(all, func(a, b choice) int {
-		return cmp.Compare(a.cycles(s, multiprocessors), b.cycles(s, multiprocessors))
-	})
+	return all
+}
+
+// rankedChoices is like [allChoices], with the fastest by the model first.
+func rankedChoices(s gemm.Shape, multiprocessors int) []choice {
+	all := allChoices(s)
+	cycles := make(map[choice]float64, len(all))
+	for _, c := range all {
+		cycles[c] = c.cycles(s, multiprocessors)
+	}
+	slices.SortStableFunc(all, func(a, b choice) int { return cmp.Compare(cycles[a], cycles[b]) })
 	return all
 }
 
@@ -185,10 +191,10 @@ func bestOfEachTile(ranked []choice) []choice {
 	return bests
 }
 
-// neighbours returns the other choices with c's tile, and then the best choice of each other tile.
+// neighbours returns the other choices with c's tile, and then those with other tiles.
 func neighbours(ranked []choice, c choice) []choice {
 	c.pdl = false
 	sameTile := slices.DeleteFunc(slices.Clone(ranked), func(other choice) bool { return other.tile != c.tile || other == c })
-	otherTiles := slices.DeleteFunc(bestOfEachTile(ranked), func(other choice) bool { return other.tile == c.tile })
+	otherTiles := slices.DeleteFunc(slices.Clone(ranked), func(other choice) bool { return other.tile == c.tile })
 	return append(sameTile, otherTiles...)
 }

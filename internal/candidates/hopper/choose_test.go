@@ -2,6 +2,9 @@ package hopper
 
 import (
 	"fmt"
+	"math"
+	"math/bits"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -36,7 +39,7 @@ func TestAnUnsupportedShapeIsDeclinedWithItsReason(t *testing.T) {
 	} {
 		shape := parse(t, key)
 		got := whyUnsupported(shape)
-		if !strings.Contains(got, reason) || (reason == "") != (len(choices(shape, h100SMs)) > 0) {
+		if !strings.Contains(got, reason) || (reason == "") != (len(rankedChoices(shape, h100SMs)) > 0) {
 			t.Errorf("%s: the reason is %q, want %q", key, got, reason)
 		}
 	}
@@ -46,13 +49,13 @@ func TestEveryChoiceHasItsOwnNameAndALaunchThatTheKernelCanRun(t *testing.T) {
 	for _, shape := range append(conformance.Shapes(), conformance.LargeShapes()...) {
 		shape = shape.Canonical()
 		names := map[string]bool{}
-		for _, c := range choices(shape, h100SMs) {
+		for _, c := range rankedChoices(shape, h100SMs) {
 			grid := c.grid(shape, h100SMs)
 			clusters := grid.Blocks / grid.Cluster
 			_, _, jobs := c.jobs(shape)
 			for rule, holds := range map[string]bool{
 				"the name is new":                    !names[c.String()],
-				"every Hopper can run the cluster":   grid.Cluster <= maxSplits,
+				"every Hopper can run the cluster":   grid.Cluster <= maxClusterSize,
 				"every cluster has a job":            clusters <= jobs,
 				"a cluster that splits K has one":    c.splits == 1 || clusters == jobs,
 				"every split has a slice":            c.splits <= slicesOf(shape),
@@ -72,7 +75,7 @@ func TestTheFirstOfferKeepsMostSMsBusyAndWastesLittle(t *testing.T) {
 	for _, tokens := range []int{1, 16, 40, 128, 1000, 8192} {
 		for _, layer := range [][2]int{{2560, 6144}, {5120, 5120}, {27648, 5120}} {
 			shape := parse(t, fmt.Sprintf("%dx%dx%d:e4m3:nt", tokens, layer[0], layer[1]))
-			first := choices(shape, h100SMs)[0]
+			first := rankedChoices(shape, h100SMs)[0]
 			computedTokens := ceilDiv(tokens, first.tile.tokens) * first.tile.tokens
 			if blocks := first.grid(shape, h100SMs).Blocks; blocks < h100SMs/2 || computedTokens > 2*max(tokens, 8) {
 				t.Errorf("%v gets %v, with %d blocks", shape, first, blocks)
@@ -81,18 +84,36 @@ func TestTheFirstOfferKeepsMostSMsBusyAndWastesLittle(t *testing.T) {
 	}
 }
 
-func TestASearchCanReachEveryChoice(t *testing.T) {
-	ranked := choices(parse(t, "200x1000x2048:e4m3:nt"), h100SMs)
-	reached := []choice{ranked[0]}
-	for i := 0; i < len(reached); i++ {
-		for _, next := range neighbours(ranked, reached[i]) {
-			if !slices.Contains(reached, next) {
-				reached = append(reached, next)
+func TestASearchTriesItsOwnTileFirstAndThenTheModelsBest(t *testing.T) {
+	ranked := rankedChoices(parse(t, "200x1000x2048:e4m3:nt"), h100SMs)
+	last := ranked[len(ranked)-1]
+	withPDL := last
+	withPDL.pdl = true
+
+	next := neighbours(ranked, withPDL)
+	firstOther := slices.IndexFunc(next, func(c choice) bool { return c.tile != last.tile })
+	otherLaunches := len(choicesOf(last.tile, parse(t, "200x1000x2048:e4m3:nt"))) - 1
+	if firstOther != otherLaunches || next[firstOther] != ranked[0] || slices.Contains(next, last) {
+		t.Errorf("the neighbours of %v are %v", withPDL, next)
+	}
+}
+
+func TestADivisorIsExactForEveryDividendBelow2To31(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	values := []int{1, 2, 3, 7, 1 << 30, 1<<30 + 1, math.MaxInt32}
+	for range 1000 {
+		values = append(values, 1+random.IntN(1<<random.IntN(31)))
+	}
+	for _, value := range values {
+		d := newDivisor(value)
+		// The error of a rounded reciprocal is greatest just below the last multiple.
+		lastMultiple := math.MaxInt32 / value * value
+		for _, n := range []int{0, value - 1, value, lastMultiple - 1, lastMultiple, math.MaxInt32} {
+			high, _ := bits.Mul32(2*uint32(n), d.multiplier)
+			if got := int(high >> d.shift); got != n/value {
+				t.Fatalf("%d / %d gives %d", n, value, got)
 			}
 		}
-	}
-	if len(reached) != len(ranked) {
-		t.Errorf("it reaches %d of %d", len(reached), len(ranked))
 	}
 }
 
@@ -105,8 +126,8 @@ func TestTMAStoresOnlyAPlainAlignedSixteenBitC(t *testing.T) {
 		shape := parse(t, "256x"+options+":e4m3:nt")
 		for _, beta := range []float32{0, 1} {
 			p, tensors := newParam(shape, large, device.Operands{}.Scaled(1, beta))
-			if hasMap := len(tensors) == len(p.maps); p.cByTMA != (want && beta == 0) || hasMap != p.cByTMA {
-				t.Errorf("%v, beta %g: cByTMA is %t, with %d tensors", shape, beta, p.cByTMA, len(tensors))
+			if hasMap := len(tensors) == len(p.maps); p.cPlain != (want && beta == 0) || hasMap != p.cPlain {
+				t.Errorf("%v, beta %g: cPlain is %t, with %d tensors", shape, beta, p.cPlain, len(tensors))
 			}
 		}
 	}

@@ -1,5 +1,5 @@
-// Package hopper offers our own kernel for compute capability 9.0, which multiplies FP8 with any scaling on tensor
-// cores. The kernel is described in src/hopper.cu, and its instances are listed in tiles.go.
+// Package hopper offers our own kernel for compute capability 9.0, which multiplies BF16, F16, and FP8 with any
+// scaling. The kernel is described in src/hopper.cu, and its instances are listed in tiles.go.
 package hopper
 
 import (
@@ -21,16 +21,18 @@ const name = "hopper"
 // hopper is the only compute capability that has WGMMA.
 var hopper = sm.Capability{Major: 9, Minor: 0}
 
+var inputTypes = []gemm.Type{gemm.BF16, gemm.F16, gemm.E4M3, gemm.E5M2}
+
 // Spec describes the family to the registry.
 var Spec = family.Spec{
 	Name:     name,
 	OnlyOn:   hopper,
 	Reusable: true,
 	Accepts: family.Accepts{
-		Types: family.FP8Types, Epilogues: family.DenseEpilogues, Scalings: family.FP8Scalings, Fields: family.FP8Fields,
+		Types: inputTypes, Epilogues: family.DenseEpilogues, Scalings: family.FP8Scalings, Fields: family.FP8Fields,
 	},
 	Supports:    func(_ family.Target, shape gemm.Shape) bool { return whyUnsupported(shape) == "" },
-	TensorCores: family.FP8Types,
+	TensorCores: inputTypes,
 	Version:     func(family.Target) (string, error) { return family.PackVersion(name) },
 	Open:        open,
 	Traits:      traits,
@@ -62,7 +64,7 @@ func (p provider) offer(shape gemm.Shape) ([]candidates.Candidate, error) {
 	if reason := whyUnsupported(shape); reason != "" {
 		return []candidates.Candidate{{Declined: reason}}, nil
 	}
-	return candidatesOf(bestOfEachTile(choices(shape, p.multiprocessors)), offeredTiles), nil
+	return candidatesOf(bestOfEachTile(rankedChoices(shape, p.multiprocessors)), offeredTiles), nil
 }
 
 // candidatesOf returns the candidates for up to the given number of choices.
@@ -74,13 +76,13 @@ func candidatesOf(choices []choice, most int) (all []candidates.Candidate) {
 }
 
 func (p provider) build(shape gemm.Shape, candidate candidates.Candidate) (candidates.Kernel, error) {
-	ranked := choices(shape, p.multiprocessors)
+	all := allChoices(shape)
 	withoutPDL, pdl := strings.CutSuffix(candidate.Name, candidates.OverlapSuffix)
-	i := slices.IndexFunc(ranked, func(c choice) bool { return c.String() == withoutPDL })
+	i := slices.IndexFunc(all, func(c choice) bool { return c.String() == withoutPDL })
 	if i < 0 {
 		return candidates.Kernel{}, fmt.Errorf("%w: there is no %s for it", candidates.ErrUnsupported, candidate.Name)
 	}
-	c := ranked[i]
+	c := all[i]
 	c.pdl = pdl
 
 	launch, err := p.launcher(shape, c)
@@ -91,7 +93,7 @@ func (p provider) build(shape gemm.Shape, candidate candidates.Candidate) (candi
 		Launch:    launch,
 		Alignment: vectorBytes,
 		Neighbours: func(most int) []candidates.Candidate {
-			return candidatesOf(neighbours(choices(shape, p.multiprocessors), c), most)
+			return candidatesOf(neighbours(rankedChoices(shape, p.multiprocessors), c), most)
 		},
 	}
 	if !pdl {

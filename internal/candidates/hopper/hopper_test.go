@@ -46,6 +46,12 @@ func TestEveryChoiceMatchesFP64AndThoseThatSplitAlikeAgree(t *testing.T) {
 		{"70x136x144:e4m3:nt:scale_a=row:scale_b=row:out=f16:batch=2:stride_a=broadcast:ldc=144", 1, 0},
 		{"139x135x135:e4m3:nt:scale_a=row:scale_b=128x128:lda=144:ldb=160:epilogue=bias_gelu", 0.5, 1.25},
 		{"70x134x528:e5m2:nt:type_b=e4m3:scale_b=row:out=f32:ldc=136:batch=2:stride_b=broadcast:epilogue=relu", 1, 1},
+		{"1100x72x144:e4m3:nt:scale_a=1x128:scale_b=row:batch=2", 1, 0}, // more than a panel of tokens
+		{"70x136x2448:e4m3:nt", 1, 0},
+		{"140x264x584:bf16:nt:epilogue=bias", 1, 0},
+		{"1100x72x72:f16:nt:batch=2:stride_b=broadcast", -2, 0},
+		{"13x135x1163:f16:nt:lda=1168:ldb=1176:epilogue=bias_relu", 1, 0.5},
+		{"70x132x264:bf16:nt:out=f32", 1, 0},
 		{"9x72x272:e4m3:nt:type_b=e5m2:batch=3", 1, 0},
 		{"9x72x272:e5m2:nt:scale_a=1x128:batch=3", 1, 0},
 	} {
@@ -53,7 +59,7 @@ func TestEveryChoiceMatchesFP64AndThoseThatSplitAlikeAgree(t *testing.T) {
 			shape := parse(t, test.key)
 			problem := testkit.NewProblem(shape)
 			bySplits := map[int][]float32{}
-			for i, c := range choices(shape, fewSMs) {
+			for i, c := range rankedChoices(shape, fewSMs) {
 				c.pdl = i%2 == 0
 				operands := problem.Upload(t, stream, vectorBytes, test.alpha, test.beta)
 				operands.ConstantB = i%3 == 0

@@ -1,57 +1,76 @@
 package hopper
 
-import "github.com/gemmtune/gemmtune/gemm"
+import (
+	"math"
 
-// These are rough figures for one SM. They only order the choices, and a race measures the real times.
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/operand"
+)
+
+// These figures only order the choices, and a race measures the real times. They are for one SM unless they say
+// otherwise, and were fitted to every choice of 184 shapes on an H100.
 const (
 	// productBytesPerCycle is the tensor cores' multiply-adds, times the bytes of an element.
 	productBytesPerCycle = 4096
 	// sharedBytesPerCycle is how fast WGMMA can read its operands.
 	sharedBytesPerCycle = 128
-	// loadedBytesPerCycle is how fast TMA reads from the L2 cache while every SM does so.
-	loadedBytesPerCycle = 40
+	// loadedBytesPerCycle is how fast TMA fills shared memory. Multicast hardly changes it, because the GPU already
+	// merges the requests of neighbouring SMs.
+	loadedBytesPerCycle = 78
+	// memoryBytesPerCycle is the bandwidth of the whole GPU's memory.
+	memoryBytesPerCycle = 1750
 	// storedSumsPerCycle is the speed of the epilogue.
-	storedSumsPerCycle = 32
+	storedSumsPerCycle = 8
 	// exchangedSumsPerCycle is how fast a block sends the sums of split-K to the cluster's other blocks.
-	exchangedSumsPerCycle = 8
-	// sliceLatency is the least time that a block takes for a slice, however small its tile.
-	sliceLatency = 150
-	// jobLatency is the wait for a job's first slice, and for its last store.
-	jobLatency = 1000
+	exchangedSumsPerCycle = 4.5
+	// sliceLatency is the part of a slice's time that only another block on the SM can hide.
+	sliceLatency = 130
+	// blockLatency is the wait for a block's first slice, and for its last store.
+	blockLatency = 2000
 	// exchangeLatency is the wait for the cluster's other blocks under split-K.
-	exchangeLatency = 500
+	exchangeLatency = 600
 )
 
-// smsPerGPC is the usual size of a GPU processing cluster, within which a cluster of blocks must lie. The SMs that
-// some GPCs have beyond it come in pairs, so a cluster of over two blocks seldom gets them.
-const smsPerGPC = 16
+// largeClusterShare is the share of the SMs that clusters of over two blocks can use. A cluster must lie within one
+// GPU processing cluster (GPC), and the GPCs' sizes are not all multiples of four.
+const largeClusterShare = 0.91
 
-// cycles returns the modelled time of a shape, which is the time of the busiest SM.
+// cycles returns the modelled time of a shape.
 func (c choice) cycles(s gemm.Shape, multiprocessors int) float64 {
+	if c.clusterSize() > 2 {
+		multiprocessors = max(int(largeClusterShare*float64(multiprocessors)), 1)
+	}
 	_, _, jobs := c.jobs(s)
-	if c.clusterSize() > 2 && multiprocessors > smsPerGPC {
-		multiprocessors -= multiprocessors % smsPerGPC
-	}
-	blocks := ceilDiv(jobs*c.clusterSize(), multiprocessors)
-	slices := ceilDiv(slicesOf(s), c.splits)
-	sums := c.tile.tokens * c.tile.weights
+	// The busiest SM computes this many tiles, and takes them in this many rounds.
+	tileCount := float64(ceilDiv(jobs*c.clusterSize(), multiprocessors))
+	rounds := math.Ceil(tileCount / float64(c.blocksPerSM))
+	slices := float64(ceilDiv(slicesOf(s), c.splits))
+	sums := float64(c.tile.tokens * c.tile.weights)
 
-	work := slices*c.sliceCycles() + sums/storedSumsPerCycle
-	latency := jobLatency + slices*sliceLatency
-	if c.splits > 1 {
-		work += sums / exchangedSumsPerCycle
-		latency += exchangeLatency
+	computing := tileCount*(slices*c.tile.sliceCycles()+sums/storedSumsPerCycle) + rounds*slices*sliceLatency
+	moving := movedBytes(s) / memoryBytesPerCycle
+	// The two overlap, but not fully when they take about as long.
+	cycles := math.Hypot(computing, moving)
+	if c.splits == 1 {
+		return cycles + blockLatency
 	}
-	// The blocks that run together take turns at the work, and hide one another's latency.
-	return float64(blocks)*float64(work) + float64(ceilDiv(blocks, c.blocksPerSM))*float64(latency)
+	sentShare := float64(c.splits-1) / float64(c.splits)
+	return cycles + rounds*blockLatency + exchangeLatency + tileCount*sums*sentShare/exchangedSumsPerCycle
+}
+
+// movedBytes returns the size of a shape's matrices, without their padding.
+func movedBytes(s gemm.Shape) (total float64) {
+	for _, l := range []gemm.Layout{s.A(), s.B(), s.C()} {
+		total += float64(operand.Elements(l)) * float64(l.Type.Size())
+	}
+	return total
 }
 
 // sliceCycles returns the time for which one slice occupies the slowest of an SM's resources.
-func (c choice) sliceCycles() int {
-	rows, cols := c.tile.sides()
-	ofTokens, ofWeights := c.sharers()
-	multiplying := rows * cols * sliceBytes / productBytesPerCycle
-	reading := rows / wgmmaRows * (wgmmaRows + cols) * sliceBytes / sharedBytesPerCycle
-	loading := (c.tile.tokens/ofTokens + c.tile.weights/ofWeights) * sliceBytes / loadedBytesPerCycle
+func (t *tile) sliceCycles() float64 {
+	rows, cols := t.sides()
+	multiplying := float64(rows*cols*sliceBytes) / productBytesPerCycle
+	reading := float64(rows/wgmmaRows*(wgmmaRows+cols)*sliceBytes) / sharedBytesPerCycle
+	loading := float64((t.tokens+t.weights)*sliceBytes) / loadedBytesPerCycle
 	return max(multiplying, reading, loading)
 }

@@ -21,15 +21,16 @@ func recipes() []kernels.Recipe {
 	count := 0
 	for _, t := range tiles {
 		for _, types := range t.types {
-			fmt.Fprintf(&instances, "HOPPER_KERNEL(%s, %s, %s, %d, %d, %d, %d, %t)\n",
-				t.symbol(types), enumerator(types.a), enumerator(types.b), t.tokens, t.weights, t.threads(), t.blocksPerSM, t.doubleBuffered)
+			fmt.Fprintf(&instances, "HOPPER_KERNEL(%s, %s, %s, %d, %d, %d, %d, %t, %d)\n",
+				t.symbol(types), enumerator(types.a), enumerator(types.b),
+				t.tokens, t.weights, t.threads(), t.blocksPerSM, t.doubleBuffered, t.maxSplits())
 			count++
 		}
 	}
 
 	headers := kernels.Sources("fp8.cuh")
 	headers["wgmma.cuh"] = wgmmaHeader()
-	for _, header := range []string{"ptx.cuh", "tiling.cuh", "producer.cuh", "mainloop.cuh", "epilogue.cuh"} {
+	for _, header := range []string{"ptx.cuh", "params.cuh", "tiling.cuh", "producer.cuh", "scales.cuh", "mainloop.cuh", "splitk.cuh", "epilogue.cuh"} {
 		headers[header] = readSource(header)
 	}
 	fatbin := kernels.Fatbin{

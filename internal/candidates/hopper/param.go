@@ -9,43 +9,58 @@ import (
 	"github.com/gemmtune/gemmtune/internal/kernels"
 )
 
-// param mirrors the struct Params in src/tiling.cuh.
+// param mirrors the struct Params in src/params.cuh, which describes the fields.
 type param struct {
 	maps [3]cuda.TensorMap // of the tokens, the weights and C
 
-	tokens, weights, slices       int32
-	tokenJobs, weightJobs, jobs   int32
+	tokens, weights, slices int32
+	order                   jobOrder
+
 	log2Splits                    uint8
 	multicast                     multicast
 	tokensBatched, weightsBatched bool
+	weightsReadOnce               bool
 	weightsConstant               bool
 	weightsScaledByRow            bool
-	cRowsAligned, cByTMA          bool
+	scalesChangeAlongK            bool
+	hasTerms                      bool
+	cPlain, cRowsAligned          bool
 
-	tokenScales, weightScales kernels.Scales
-	c                         kernels.Matrix
-	bias                      uintptr
-	activation                int64
-	alpha, beta               float32
+	weightsData                        uintptr
+	weightsRowBytes, weightsBatchBytes int64
+	tokenScales, weightScales          kernels.Scales
+	c                                  kernels.Matrix
+	bias                               uintptr
+	activation                         int64
+	alpha, beta                        float32
 
-	_ [56]byte // the tensor maps align the struct to 64 bytes
+	_ [48]byte // the tensor maps align the struct to 64 bytes
 }
 
 // newParam returns a launch's parameter, and the tensors from which its maps must still be encoded.
 func newParam(s gemm.Shape, c choice, o device.Operands) (param, []cuda.Tensor) {
 	g := kernels.NewScaledGemm(s, o)
-	alongM, alongN, jobs := c.jobs(s)
+	b := s.B()
+	jobsAlongM, _, _ := c.jobs(s)
 	p := param{
-		tokens: int32(s.M), weights: int32(s.N), slices: int32(slicesOf(s)),
-		tokenJobs: int32(alongM), weightJobs: int32(alongN), jobs: int32(jobs),
+		tokens:             int32(s.M),
+		weights:            int32(s.N),
+		slices:             int32(slicesOf(s)),
+		order:              newJobOrder(s, c),
 		log2Splits:         uint8(bits.TrailingZeros(uint(c.splits))),
 		multicast:          c.multicast,
 		tokensBatched:      s.StrideA != gemm.Broadcast,
 		weightsBatched:     s.StrideB != gemm.Broadcast,
+		weightsReadOnce:    jobsAlongM == 1 && s.StrideB != gemm.Broadcast,
 		weightsConstant:    o.ConstantB,
 		weightsScaledByRow: s.ScaleB == gemm.PerRow,
+		scalesChangeAlongK: s.ScaleA == gemm.Block1x128 || s.ScaleB == gemm.Block128x128,
+		hasTerms:           g.Alpha != 1 || s.ScaleB == gemm.PerRow || s.Epilogue.HasBias(),
+		cPlain:             hasPlainC(s) && g.Beta == 0,
 		cRowsAligned:       fitsTMA(s.C()),
-		cByTMA:             storesByTMA(s, c) && o.Beta() == 0,
+		weightsData:        o.B.Addr(),
+		weightsRowBytes:    int64(b.LD * b.Type.Size()),
+		weightsBatchBytes:  int64(b.Stride * b.Type.Size()),
 		tokenScales:        g.ScalesA,
 		weightScales:       g.ScalesB,
 		c:                  g.C,
@@ -58,19 +73,19 @@ func newParam(s gemm.Shape, c choice, o device.Operands) (param, []cuda.Tensor) 
 	ofTokens, ofWeights := c.sharers()
 	tensors := []cuda.Tensor{
 		inputTensor(o.A, s.A(), c.tile.tokens/ofTokens),
-		inputTensor(o.B, s.B(), c.tile.weights/ofWeights),
+		inputTensor(o.B, b, c.tile.weights/ofWeights),
 	}
-	if p.cByTMA {
+	if p.cPlain {
 		tensors = append(tensors, outputTensor(o.C, s.C(), c.tile))
 	}
 	return p, tensors
 }
 
-// storesByTMA reports whether the kernel's fast epilogue applies, provided that beta is zero.
-func storesByTMA(s gemm.Shape, c choice) bool {
-	plain := s.Out.Bits() == 16 && s.Epilogue.Activation() == gemm.None
-	rowsEndAligned := s.N*s.Out.Size()%vectorBytes == 0
-	return plain && c.splits == 1 && !c.tile.swapped() && fitsTMA(s.C()) && rowsEndAligned
+// hasPlainC reports whether TMA can store C, provided that beta is zero.
+func hasPlainC(s gemm.Shape) bool {
+	c := s.C()
+	rowsEndAligned := c.Cols*c.Type.Size()%vectorBytes == 0
+	return c.Type.Bits() == 16 && s.Epilogue.Activation() == gemm.None && fitsTMA(c) && rowsEndAligned
 }
 
 // inputTensor returns A or B as a tensor of bytes, whose box is one slice of some rows.
@@ -86,12 +101,16 @@ func inputTensor(b device.Buffer, l gemm.Layout, boxRows int) cuda.Tensor {
 	return t
 }
 
-// outputTensor returns C as a tensor whose box is one warp's tokens, by as many weights as divide the tile and fit
-// in a swizzle.
+// outputTensor returns C as a tensor whose box is one warp's tokens, by as many of its weights as divide them and
+// fit in a swizzle.
 func outputTensor(b device.Buffer, l gemm.Layout, t *tile) cuda.Tensor {
 	const maxBoxCols = 64
+	tokens, weights := warpRows, t.weights
+	if t.swapped() {
+		tokens, weights = t.tokens, warpRows
+	}
 	return cuda.Tensor{
 		Addr: b.Addr(), ElementBytes: l.Type.Size(), Batch: l.Batch, Rows: l.Rows, Cols: l.Cols,
-		LD: l.LD, Stride: l.Stride, BoxRows: warpRows, BoxCols: 1 << bits.TrailingZeros(uint(t.weights|maxBoxCols)),
+		LD: l.LD, Stride: l.Stride, BoxRows: tokens, BoxCols: 1 << bits.TrailingZeros(uint(weights|maxBoxCols)),
 	}
 }

@@ -29,7 +29,7 @@ func BenchmarkSweep(b *testing.B) {
 		for _, tokens := range []int{4, 16, 32, 64, 128, 512, 4096} {
 			shape := parse(b, fmt.Sprintf("%dx%s:e4m3:nt:scale_a=1x128:scale_b=128x128", tokens, layer))
 			b.Run(fmt.Sprintf("%dx%s", tokens, layer), func(b *testing.B) {
-				ranked := choices(shape, p.multiprocessors)
+				ranked := rankedChoices(shape, p.multiprocessors)
 				ranked = ranked[:min(len(ranked), swept)]
 				times := timeEach(b, p, r, shape, ranked)
 				fastest := slices.SortedFunc(slices.Values(ranked), func(x, y choice) int { return cmp.Compare(times[x], times[y]) })

@@ -13,11 +13,13 @@ type typePair struct{ a, b gemm.Type }
 func typesOf(s gemm.Shape) typePair { return typePair{s.A().Type, s.B().Type} }
 
 var (
+	sixteenBit = []typePair{{gemm.BF16, gemm.BF16}, {gemm.F16, gemm.F16}}
 	// e4m3 is what checkpoints use. Only the gradients of training use E5M2, so it gets few tiles.
-	e4m3   = []typePair{{gemm.E4M3, gemm.E4M3}}
-	anyFP8 = []typePair{{gemm.E4M3, gemm.E4M3}, {gemm.E4M3, gemm.E5M2}, {gemm.E5M2, gemm.E4M3}, {gemm.E5M2, gemm.E5M2}}
-	// allTypePairs are those that the source can multiply.
-	allTypePairs = slices.Concat(anyFP8, []typePair{{gemm.BF16, gemm.BF16}, {gemm.F16, gemm.F16}})
+	e4m3     = []typePair{{gemm.E4M3, gemm.E4M3}}
+	withE5M2 = []typePair{{gemm.E4M3, gemm.E5M2}, {gemm.E5M2, gemm.E4M3}, {gemm.E5M2, gemm.E5M2}}
+
+	usualTypes = slices.Concat(sixteenBit, e4m3)
+	allTypes   = slices.Concat(usualTypes, withE5M2)
 )
 
 // tile is one row of the table of kernels: the part of C that a block computes, and how it does so.
@@ -25,8 +27,8 @@ type tile struct {
 	tokens, weights int
 	// blocksPerSM is the most blocks that an SM can hold. It bounds a block's registers.
 	blocksPerSM int
-	// doubleBuffered gives a warpgroup a second set of partial sums, so that it scales one slice while the next is
-	// multiplied.
+	// doubleBuffered gives a warpgroup a second set of partial sums for FP8, so that it promotes one slice while the
+	// next is multiplied.
 	doubleBuffered bool
 	types          []typePair
 }
@@ -34,28 +36,32 @@ type tile struct {
 // tiles is the table of kernels.
 var tiles = []*tile{
 	// Few tokens are bound by reading the weights, which several small blocks on each SM do best.
-	{8, 64, 4, true, e4m3},
-	{16, 64, 4, true, anyFP8},
-	{32, 64, 3, true, e4m3},
-	// Twice the weights halve the traffic of the tokens, which every block reads again.
-	{8, 128, 3, true, e4m3},
-	{16, 128, 3, true, e4m3},
-	{32, 128, 2, true, e4m3},
+	{8, 64, 4, true, usualTypes},
+	{16, 64, 4, true, allTypes},
+	{32, 64, 3, true, usualTypes},
+	{48, 64, 2, true, usualTypes},
 
 	// Up to a few hundred tokens, the width decides how many SMs have work.
-	{64, 32, 3, true, e4m3},
-	{64, 64, 2, true, anyFP8},
-	{64, 96, 2, false, e4m3},
-	{64, 128, 2, false, e4m3},
-	{128, 32, 2, true, e4m3},
-	{128, 64, 1, true, e4m3},
-	{128, 96, 1, true, e4m3},
+	{64, 32, 3, true, usualTypes},
+	{64, 48, 2, true, usualTypes},
+	{64, 64, 2, true, allTypes},
+	{64, 96, 1, true, usualTypes},
+	{64, 112, 1, true, usualTypes},
+	{64, 128, 1, false, sixteenBit},
+	{128, 32, 2, true, usualTypes},
+	{128, 48, 1, true, usualTypes},
+	{128, 64, 1, true, usualTypes},
+	{128, 80, 1, true, usualTypes},
+	{128, 96, 1, true, usualTypes},
 
 	// Many tokens are bound by the tensor cores. Larger tiles load less, and odd widths fill the last wave.
-	{128, 128, 1, true, anyFP8},
+	{128, 112, 1, true, usualTypes},
+	{128, 128, 1, true, allTypes},
 	{128, 160, 1, false, e4m3},
-	{128, 176, 1, false, e4m3},
-	{128, 192, 1, false, e4m3},
+	{128, 192, 1, false, usualTypes},
+	{128, 256, 1, false, sixteenBit},
+	// FP8 needs a second set of sums, and has no registers for 256 columns. So its largest tiles have more tokens.
+	{256, 64, 1, false, e4m3},
 	{256, 112, 1, false, e4m3},
 	{256, 128, 1, false, e4m3},
 }
@@ -67,8 +73,9 @@ const (
 	wgmmaRows        = 64
 	warpRows         = 16
 	sliceBytes       = 128
-	// maxOnePassSums is the size of the largest tile whose sums fit in shared memory at once.
-	maxOnePassSums = 8192
+	maxSmallTileSums = 8192
+	// maxClusterSize is the largest cluster that every Hopper GPU can schedule.
+	maxClusterSize = 8
 )
 
 func (t *tile) String() string { return fmt.Sprintf("%dx%d", t.tokens, t.weights) }
@@ -89,17 +96,29 @@ func (t *tile) sides() (rows, cols int) {
 	return t.tokens, t.weights
 }
 
-// canSplitK reports whether the blocks of a cluster can exchange the tile's sums.
-func (t *tile) canSplitK() bool { return t.tokens*t.weights <= maxOnePassSums }
+// isSmall reports whether shared memory has room for the tile's sums in FP32, as split-K needs.
+func (t *tile) isSmall() bool { return t.tokens*t.weights <= maxSmallTileSums }
 
-// threads returns the size of a block: one or two warpgroups of consumers, and the producer.
+// maxSplits returns how many blocks can share the tile's K. Each needs a staging area in the others' shared memory.
+func (t *tile) maxSplits() int {
+	switch {
+	case !t.isSmall():
+		return 1
+	case t.swapped():
+		return maxClusterSize
+	default:
+		return t.tokens / warpRows // one for each consumer warp
+	}
+}
+
+// threads returns the size of a block: one or two warpgroups of consumers, and two warps that load.
 func (t *tile) threads() int {
 	if rows, _ := t.sides(); rows == wgmmaRows {
-		return warpgroupThreads + warpThreads
+		return warpgroupThreads + 2*warpThreads
 	}
-	if t.canSplitK() {
-		return 2*warpgroupThreads + warpThreads
+	if t.isSmall() {
+		return 2*warpgroupThreads + 2*warpThreads
 	}
-	// The consumers of a large tile need the producer's registers, and only a whole warpgroup can give those up.
+	// The consumers of a large tile need the loading warps' registers, and only a whole warpgroup can give those up.
 	return 3 * warpgroupThreads
 }

@@ -27,7 +27,7 @@ __device__ inline void wgmma<%s, %s>(float (&sums)[%d], uint64_t rows, uint64_t 
 func wgmmaHeader() string {
 	var header strings.Builder
 	header.WriteString(wgmmaDeclaration)
-	for _, types := range allTypePairs {
+	for _, types := range allTypes {
 		for width := 8; width <= 256; width += 8 {
 			header.WriteString(wgmmaFunction(types.a, types.b, width))
 		}

@@ -114,15 +114,15 @@ func TestAFamilyIsNeverGivenWhatItDoesNotAccept(t *testing.T) {
 
 func TestWhichFamiliesSupportAShape(t *testing.T) {
 	for _, test := range []struct{ capability, shape, want string }{
-		{"9.0", "16x4096x4096:nt", "cublaslt cutlass skinny simt"},
-		{"9.0", "4096x4096x4096:nt", "cublaslt cutlass simt"},
-		{"9.0", "16x4096x4096:nt:epilogue=gelu", "cublaslt skinny simt"},
+		{"9.0", "16x4096x4096:nt", "cublaslt hopper cutlass skinny simt"},
+		{"9.0", "4096x4096x4096:nt", "cublaslt hopper cutlass simt"},
+		{"9.0", "16x4096x4096:nt:epilogue=gelu", "cublaslt hopper skinny simt"},
 		{"9.0", "16x4096x4096:f32:nt", "cublaslt cutlass simt"},
 		{"9.0", "16x4096x4096:tt", "cublaslt simt"},
 		{"9.0", "16x4096x0:nt", "simt"},
 		// CUTLASS and skinny cannot run these as they are, but realign can wrap them.
-		{"9.0", "16x4096x4095:nt", "cublaslt cutlass skinny realign simt"},
-		{"9.0", "4096x50257x768:nt", "cublaslt cutlass realign simt"},
+		{"9.0", "16x4096x4095:nt", "cublaslt hopper cutlass skinny realign simt"},
+		{"9.0", "4096x50257x768:nt", "cublaslt hopper cutlass realign simt"},
 		{"9.0", "16x4096x4096:e4m3:nt:scale_a=1x128:scale_b=128x128", "cublaslt hopper simt"},
 		{"9.0", "15x4096x4096:e4m3:nt:scale_a=1x128:scale_b=128x128", "hopper simt"},
 		{"9.0", "16x4096x4096:e4m3:nn", "simt"},

@@ -57,30 +57,25 @@ Stride stride(int64_t leading, int64_t batch) {
   return s;
 }
 
-// A swapped kernel computes C' = op(B)'·op(A)'. WGMMA's M is at least 64 but its N can be 8, so
-// this puts a small M on the side that wastes nothing.
 template <class Element, bool kTransA, bool kTransB, class Schedule, int kTileM, int kTileN,
-          int kTileK, int kClusterM, int kClusterN, bool kSwapped>
+          int kTileK, int kClusterM, int kClusterN>
 struct Gemm {
   static constexpr int kAlign = 16 / sizeof(Element);  // TMA moves 16-byte units
   using Arch = cutlass::arch::Sm90;
   using TensorOp = cutlass::arch::OpClassTensorOp;
   using Tile = cute::Shape<cute::Int<kTileM>, cute::Int<kTileN>, cute::Int<kTileK>>;
   using Cluster = cute::Shape<cute::Int<kClusterM>, cute::Int<kClusterN>, cute::_1>;
-  using LayoutLeft = Layout<kSwapped ? kTransB : !kTransA>;
-  using LayoutRight = Layout<kSwapped ? kTransA : !kTransB>;
-  using LayoutOut = Layout<!kSwapped>;
-  using Fusion =
-      std::conditional_t<kSwapped, cutlass::epilogue::fusion::LinCombPerRowBias<Element, float>,
-                         cutlass::epilogue::fusion::LinCombPerColBias<Element, float>>;
+  using LayoutA = Layout<!kTransA>;
+  using LayoutB = Layout<!kTransB>;
+  using LayoutC = Layout<true>;
+  using Fusion = cutlass::epilogue::fusion::LinCombPerColBias<Element, float>;
 
   using Epilogue = typename cutlass::epilogue::collective::CollectiveBuilder<
       Arch, TensorOp, Tile, Cluster, cutlass::epilogue::collective::EpilogueTileAuto, float, float,
-      Element, LayoutOut, kAlign, Element, LayoutOut, kAlign, typename Schedule::Epilogue,
+      Element, LayoutC, kAlign, Element, LayoutC, kAlign, typename Schedule::Epilogue,
       Fusion>::CollectiveOp;
   using Mainloop = typename cutlass::gemm::collective::CollectiveBuilder<
-      Arch, TensorOp, Element, LayoutLeft, kAlign, Element, LayoutRight, kAlign, float, Tile,
-      Cluster,
+      Arch, TensorOp, Element, LayoutA, kAlign, Element, LayoutB, kAlign, float, Tile, Cluster,
       cutlass::gemm::collective::StageCountAutoCarveout<sizeof(typename Epilogue::SharedStorage)>,
       typename Schedule::Mainloop>::CollectiveOp;
   using Kernel = cutlass::gemm::kernel::GemmUniversal<cute::Shape<int, int, int, int>, Mainloop,
@@ -89,13 +84,7 @@ struct Gemm {
   static constexpr int kStages = Mainloop::DispatchPolicy::Stages;
   static constexpr int kSmemBytes = Kernel::SharedStorageSize;
 
-  static typename Kernel::Arguments arguments(Problem p, Operands o) {
-    if constexpr (kSwapped) {
-      std::swap(p.m, p.n);
-      std::swap(p.lda, p.ldb);
-      std::swap(p.stride_a, p.stride_b);
-      std::swap(o.a, o.b);
-    }
+  static typename Kernel::Arguments arguments(const Problem& p, const Operands& o) {
     typename Kernel::Arguments args{};
     args.mode = cutlass::gemm::GemmUniversalMode::kGemm;
     args.problem_shape = {int(p.m), int(p.n), int(p.k), int(p.batch)};

@@ -1,9 +1,14 @@
 // A GEMM for Hopper, in the layout of a linear layer. "Tokens" are the rows of A and "weights" are
 // the rows of B, and both are contiguous along K.
 //
-// A block computes a tile of C. Its producer warp copies slices of K into a ring of stages in
-// shared memory with TMA, and its consumer warpgroups multiply them with WGMMA. The blocks are
-// persistent: the producer moves on to the next tile while the consumers store this one.
+// A block computes a tile of C, and its warps have three roles:
+//
+//   the producer    copies slices of K into a ring of stages in shared memory, with TMA
+//   the scale warp  copies the scales into the same stages, and the bias for the epilogue
+//   the consumers   multiply the slices with WGMMA, and store the results
+//
+// The blocks are persistent: the loading warps move on to the next tile while the consumers store
+// this one.
 //
 // A cluster does one of two things. With few tiles, its blocks split K, and add their sums through
 // each other's shared memory. With many, its two blocks compute neighbouring tiles, and share the
@@ -11,73 +16,121 @@
 #include "epilogue.cuh"
 #include "mainloop.cuh"
 #include "producer.cuh"
+#include "scales.cuh"
+#include "splitk.cuh"
 
 namespace {
 
 // With three warpgroups, every thread starts with 168 registers. These add up to the same total.
-constexpr int kProducerRegisters = 56, kConsumerRegisters = 224;
+constexpr int kLoaderRegisters = 56, kConsumerRegisters = 224;
 
+// The block's named barriers, by who takes part.
+constexpr int kEveryWarp = 1, kLoadingWarps = 2;
+
+// The instruction that initializes a barrier is uniform, so a warp's lanes cannot do several at
+// once. The loading warps take turns instead.
 template <class T>
-__device__ void init_barriers(const Params& p, Shared<T>& shared) {
-  if (threadIdx.x < Shared<T>::stages()) {
-    // The producer's leader arrives for TMA, and each of its lanes for the scales.
-    shared.full[threadIdx.x].init(1 + (T::kScaled ? kWarp : 0));
-    shared.empty[threadIdx.x].init(T::kConsumers / kWarp * p.sharers());
-    ptx::Barrier::publish();
+__device__ void init_barriers(const Params& p, Shared<T>& shared, int turn) {
+  if (!ptx::elect_lane()) return;
+#pragma unroll 1
+  for (int stage = turn; stage < Shared<T>::stages(); stage += T::kLoadingWarps) {
+    // The producer arrives for TMA, and each lane of the scale warp for the scales.
+    shared.full[stage].init(1 + (T::kScaled ? kWarp : 0));
+    shared.empty[stage].init(T::kConsumerWarps * p.sharers());
   }
-  __syncthreads();
+  if (turn == T::kLoadingWarps - 1) {
+    shared.terms_full.init(kWarp);
+    shared.terms_empty.init(T::kConsumers);
+    shared.exchanged.init(1);
+    shared.exchanged.arrive_and_expect(incoming_bytes<T>(p));
+  }
+  ptx::Barrier::publish();
 }
+
+// A block may touch another's shared memory only while that block is running. Every thread arrives
+// once at the cluster's barrier, which so shows that all blocks have initialized their barriers.
+// Only those who touch another block wait for it, and no block ends before it has all it is sent:
+//
+//   who                            sends                      the other block waits for it
+//   a consumer, under split-K      sums                       in add_splits
+//   a consumer, under multicast    its release of a stage     at the end of Producer::run
+//   the producer, under multicast  half of an operand's tile  in the main loop
+__device__ inline bool is_clustered(const Params& p) { return p.log2_cluster_size() > 0; }
 
 template <class T>
-__device__ void consume(const Params& p, Shared<T>& shared) {
+__device__ void run_consumer(const Params& p, Shared<T>& shared, unsigned warp) {
+  prefetch_first_weights<T>(p, warp);
+  __syncwarp();
+  if (is_clustered(p)) ptx::cluster_arrive();
+  ptx::sync<kEveryWarp, T::kThreads>();
+  if constexpr (T::kMovesRegisters) ptx::grow_registers<kConsumerRegisters>();
+  if (is_clustered(p)) ptx::cluster_wait();
   ptx::follow_previous_kernel();
-  MainLoop<T> main_loop(p, shared);
+
+  StageReader<T> reader(p, shared);
+  int job_parity = 0;
   for_each_job<T>(p, [&](const Job& job) {
-    Epilogue<T> epilogue(p, shared, job);
-    Fragment<T> fragment;
-    main_loop.run(job.slices, fragment);
-    epilogue.run(fragment);
+    Fragment<T> fragment{warp};
+    MainLoop<T>(p, shared, reader, fragment).run(job.slices);
+    if constexpr (T::kMaxSplits > 1) {
+      if (p.splits() > 1 && !add_splits(p, shared, fragment)) return;
+    }
+
+    shared.terms_full.wait(job_parity);
+    if (p.has_terms) apply_terms(shared, fragment);
+    shared.terms_empty.arrive();
+    job_parity ^= 1;
+    store_sums(p, shared, job, fragment);
   });
-  if (p.c_by_tma) ptx::flush_stored_boxes();
+  ptx::flush_stored_boxes();
 }
 
-// A block may touch another's shared memory only while both are running. So every thread of a
-// cluster passes two barriers: one before the first such access, and one after the last.
-//
-//                         first barrier                          second barrier
-//   multicast             at the start                           at the end
-//   split-K, consumers    arrive at the start, wait in epilogue  in the epilogue
-//   split-K, producer     arrive at the start, wait at the end   at the end
+// The loading warps wait only for each other before they start.
+template <class T>
+__device__ void run_loader(const Params& p, Shared<T>& shared, int warp) {
+  constexpr int kProducerWarp = 0, kScaleWarp = 1;
+  if (warp == kProducerWarp && ptx::elect_lane()) {
+    ptx::prefetch(p.tokens_map);
+    ptx::prefetch(p.weights_map);
+    if (p.c_plain) ptx::prefetch(p.c_map);
+  }
+  init_barriers(p, shared, warp);
+  __syncwarp();
+  ptx::sync<kLoadingWarps, T::kLoadingWarps * kWarp>();
+  ptx::arrive<kEveryWarp, T::kThreads>();
+  if (is_clustered(p)) ptx::cluster_arrive();
+  if constexpr (T::kMovesRegisters) ptx::shrink_registers<kLoaderRegisters>();
+
+  if (warp == kProducerWarp) {
+    if (p.sharers() > 1) ptx::cluster_wait();
+    if (ptx::elect_lane()) Producer<T>(p, shared).run();
+  } else if (warp == kScaleWarp) {
+    load_scales_and_biases(p, shared);
+  }
+}
+
 template <class T>
 __device__ void multiply(const Params& p) {
   extern __shared__ __align__(1024) uint8_t memory[];
-  Shared<T>& shared = *reinterpret_cast<Shared<T>*>(memory);
+  // The compiler would otherwise read this address from a special register again and again.
+  const uint32_t address = uniform(ptx::shared_address(memory));
+  Shared<T>& shared = *static_cast<Shared<T>*>(__cvta_shared_to_generic(address));
 
-  if (threadIdx.x == T::kConsumers) {
-    ptx::prefetch(p.weights_map);
-    ptx::prefetch(p.tokens_map);
-  }
-  init_barriers(p, shared);
-  if (p.cluster_size() > 1) ptx::cluster_arrive_relaxed();
-  if (p.sharers() > 1) ptx::cluster_wait();
-
-  if (threadIdx.x < T::kConsumers) {
-    if constexpr (T::kMovesRegisters) ptx::grow_registers<kConsumerRegisters>();
-    consume(p, shared);
-    if (p.sharers() > 1) ptx::cluster_sync();
+  const int warp = uniform(threadIdx.x / kWarp);
+  if (warp < T::kConsumerWarps) {
+    run_consumer(p, shared, warp);
   } else {
-    if constexpr (T::kMovesRegisters) ptx::shrink_registers<kProducerRegisters>();
-    if (threadIdx.x < T::kConsumers + kWarp) produce(p, shared);
-    if (p.splits() > 1) ptx::cluster_wait();
-    if (p.cluster_size() > 1) ptx::cluster_sync();
+    run_loader(p, shared, warp - T::kConsumerWarps);
   }
 }
 
 }  // namespace
 
-#define HOPPER_KERNEL(name, token_type, weight_type, tokens, weights, threads, per_sm,             \
-                      double_buffered)                                                             \
-  extern "C" __global__ void __launch_bounds__(threads, per_sm)                                    \
-      name(const __grid_constant__ Params p) {                                                     \
-    multiply<Tile<token_type, weight_type, tokens, weights, threads, per_sm, double_buffered>>(p); \
+#define HOPPER_KERNEL(name, token_type, weight_type, tokens, weights, threads, per_sm,          \
+                      double_buffered, max_splits)                                              \
+  extern "C" __global__ void __launch_bounds__(threads, per_sm)                                 \
+      name(const __grid_constant__ Params p) {                                                  \
+    using T = Tile<token_type, weight_type, tokens, weights, threads, per_sm, double_buffered>; \
+    static_assert(T::kMaxSplits == max_splits, "tiles.go must agree");                          \
+    multiply<T>(p);                                                                             \
   }

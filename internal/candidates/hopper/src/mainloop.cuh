@@ -4,151 +4,240 @@
 #include "tiling.cuh"
 #include "wgmma.cuh"
 
+// A consumer's view of the ring of stages.
+template <class T>
+class StageReader {
+ public:
+  __device__ StageReader(const Params& p, Shared<T>& shared)
+      : shared_(shared),
+        ring_{Shared<T>::stages()},
+        first_{uniform(ptx::MatrixDescriptor::of(&shared.stage(0)).start)},
+        next_(first_),
+        empty_(kept(lane() < p.sharers()
+                        ? ptx::address_in_block(shared.empty, ptx::block_rank() ^ lane())
+                        : 0)) {}
+
+  struct Slice {
+    int stage;
+    ptx::MatrixDescriptor start;
+  };
+
+  __device__ int next_stage() const { return ring_.index; }
+  __device__ bool is_next_full() const { return shared_.full[ring_.index].test(ring_.parity); }
+  __device__ void wait_for_next() const { shared_.full[ring_.index].wait(ring_.parity); }
+
+  // Returns the slice in the next stage, which must be full.
+  __device__ Slice take() {
+    const Slice slice = {ring_.index, next_};
+    ring_.advance();
+    next_ = first_.plus(ring_.index * sizeof(Stage<T>));
+    return slice;
+  }
+
+  // Tells each producer that writes to a slice's stage that this warp has read it.
+  __device__ void release(Slice slice) const {
+    __syncwarp();
+    if (empty_ != 0) ptx::Barrier::arrive_at(empty_ + slice.stage * sizeof(ptx::Barrier));
+  }
+
+ private:
+  Shared<T>& shared_;
+  Ring ring_;
+  const ptx::MatrixDescriptor first_;
+  ptx::MatrixDescriptor next_;
+  // The first empty barrier of the block to which this lane reports, or zero if it reports to none.
+  const uint32_t empty_;
+};
+
+// The scales of a thread's sums, for one slice.
+template <class T>
+class SliceScales {
+ public:
+  __device__ void read(Shared<T>& shared, int stage, const Fragment<T>& fragment) {
+    const auto& scales = shared.scales[stage];
+#pragma unroll
+    for (int band = 0; band < T::kBands; ++band) {
+#pragma unroll
+      for (int i = 0; i < T::kSums; ++i) {
+        const int token = T::kSwapped ? fragment.col(i) : fragment.row(band, i);
+        tokens_[band][token_of(i)] = scales.tokens[token];
+      }
+    }
+#pragma unroll
+    for (int group = 0; group < T::kGroups; ++group) {
+      groups_[group] = scales.groups[group];
+    }
+  }
+
+  // Returns the scale of sum i of a band.
+  __device__ float of(int band, int i) const {
+    return tokens_[band][token_of(i)] * groups_[T::kSwapped ? 0 : i / 4 * 8 / T::kGroupWeights];
+  }
+
+ private:
+  static __device__ int token_of(int i) { return T::kSwapped ? i / 4 * 2 + i % 2 : i / 2 % 2; }
+
+  float tokens_[T::kBands][T::kSwapped ? T::kSums / 2 : 2], groups_[T::kGroups];
+};
+
+// Tensor cores add FP8 products with fewer bits than FP32 has. So each slice's product starts from
+// zero, and is then promoted: added to the fragment in FP32. Scales that change along K are applied
+// on the way. Others wait until the end, which makes a large tile several percent faster.
 template <class T>
 class MainLoop {
  public:
-  __device__ MainLoop(const Params& p, Shared<T>& shared)
-      : p_(p), shared_(shared), ring_{Shared<T>::stages()} {}
+  __device__ MainLoop(const Params& p, Shared<T>& shared, StageReader<T>& reader,
+                      Fragment<T>& fragment)
+      : p_(p), shared_(shared), reader_(reader), fragment_(fragment) {}
 
   // Adds the products of the next slices in the ring to the fragment. There is at least one slice.
-  __device__ void run(int slices, Fragment<T>& fragment) {
+  __device__ void run(int slices) {
     if constexpr (!T::kScaled) {
-      run_unscaled(slices, fragment);
-    } else if constexpr (T::kDoubleBuffered) {
-#pragma unroll 1
-      for (; slices >= kUnrolled; slices -= kUnrolled) run_double_buffered(fragment);
-      run_scaled(slices, fragment);
+      run_16_bit(slices);
+    } else if (p_.scales_change_along_k) {
+      run_fp8<true>(slices);
     } else {
-      run_scaled(slices, fragment);
+      run_fp8<false>(slices);
     }
   }
 
  private:
-  static constexpr int kUnrolled = 4;
+  using Slice = typename StageReader<T>::Slice;
+  using Sums = float[T::kSums];
+  // A small tile often has few slices, and those that are left over are not double-buffered.
+  static constexpr int kUnrolled = T::kIsSmall ? 4 : 8;
 
-  // The product of one band of one slice, and its scales. Tensor cores add FP8 products with fewer
-  // bits than FP32 has, so each slice starts from zero, and is then promoted: scaled, and added to
-  // the fragment in FP32.
-  struct Partial {
-    float sums[T::kSums];
-    float token_scales[T::kSwapped ? T::kSums / 2 : 2], group_scales[T::kGroups];
-
-    // Returns the index in token_scales for sum i.
-    static __device__ int token_of(int i) { return T::kSwapped ? i / 4 * 2 + i % 2 : i / 2 % 2; }
-
-    __device__ void promote(float (&totals)[T::kSums]) {
-      ptx::pin(sums);
-#pragma unroll
-      for (int i = 0; i < T::kSums; ++i) {
-        const int group = T::kSwapped ? 0 : i / 4 * 8 / T::kGroupWeights;
-        totals[i] = fmaf(sums[i], token_scales[token_of(i)] * group_scales[group], totals[i]);
-      }
-    }
-  };
-
-  // Waits until the next stage is full, and returns its index.
-  __device__ int acquire() {
-    const int stage = ring_.index;
-    shared_.full[stage].wait(ring_.parity);
-    ring_.advance();
-    return stage;
-  }
-
-  // Tells each producer that writes to a stage that this warp has read it.
-  __device__ void release(int stage) {
-    __syncwarp();
-    const int lane = threadIdx.x % kWarp;
-    if (lane < p_.sharers()) shared_.empty[stage].arrive_in_block(ptx::block_rank() ^ lane);
-  }
-
-  // Starts to multiply one band of a stage.
-  __device__ void start(int stage, int band, float (&sums)[T::kSums], bool accumulate) {
+  // Starts to multiply one band of a slice.
+  __device__ void start(Slice slice, int band, Sums& sums, bool accumulate) const {
     constexpr int kWgmmaBytes = 32;  // of K, in one instruction
-    const Stage<T>& s = shared_.stage(stage);
-    const int top = Fragment<T>::band_top(band);
-    const uint64_t rows = ptx::matrix_descriptor(T::kSwapped ? s.weights[top] : s.tokens[top]);
-    const uint64_t cols = ptx::matrix_descriptor(T::kSwapped ? s.tokens[0] : s.weights[0]);
+    const auto tokens = slice.start, weights = tokens.plus(offsetof(Stage<T>, weights));
+    const auto rows = (T::kSwapped ? weights : tokens).plus(fragment_.band_top(band) * kSliceBytes);
+    const auto cols = T::kSwapped ? tokens : weights;
 
     ptx::pin(sums);
     ptx::begin_wgmma_group();
 #pragma unroll
     for (int k = 0; k < kSliceBytes; k += kWgmmaBytes) {
-      wgmma<T::kRowType, T::kColType>(sums, rows + k / 16, cols + k / 16, accumulate || k > 0);
+      wgmma<T::kRowType, T::kColType>(sums, rows.plus(k).bits(), cols.plus(k).bits(),
+                                      accumulate || k > 0);
     }
     ptx::end_wgmma_group();
   }
 
-  // Reads the scales of a partial product, and starts it.
-  __device__ void start(int stage, int band, Partial& partial) {
-    const auto& scales = shared_.scales[stage];
-#pragma unroll
-    for (int i = 0; i < T::kSums; ++i) {
-      const int token = T::kSwapped ? Fragment<T>::col(i) : Fragment<T>::row(band, i);
-      partial.token_scales[Partial::token_of(i)] = scales.tokens[token];
-    }
-#pragma unroll
-    for (int group = 0; group < T::kGroups; ++group) {
-      partial.group_scales[group] = p_.weights_scaled_by_row ? 1 : scales.groups[group];
-    }
-    start(stage, band, partial.sums, false);
-  }
-
   // 16-bit products are summed in FP32 by the tensor cores themselves.
-  __device__ void run_unscaled(int slices, Fragment<T>& fragment) {
-    int previous = 0;
-    for (int slice = 0; slice < slices; ++slice) {
-      const int stage = acquire();
+  __device__ void run_16_bit(int slices) {
+    Slice previous = {};
+#pragma unroll 1
+    for (int i = 0; i < slices; ++i) {
+      reader_.wait_for_next();
+      const Slice slice = reader_.take();
 #pragma unroll
-      for (int band = 0; band < T::kBands; ++band) start(stage, band, fragment.sums[band], true);
+      for (int band = 0; band < T::kBands; ++band) start(slice, band, fragment_.sums[band], true);
       ptx::wait_for_wgmma<T::kBands>();
-      if (slice > 0) release(previous);
-      previous = stage;
+      if (i > 0) reader_.release(previous);
+      previous = slice;
     }
     ptx::wait_for_wgmma<0>();
-    release(previous);
+    reader_.release(previous);
 #pragma unroll
-    for (auto& sums : fragment.sums) ptx::pin(sums);
+    for (Sums& sums : fragment_.sums) ptx::pin(sums);
   }
 
-  // The tensor cores wait while a warpgroup promotes, unless another warpgroup keeps them busy.
-  __device__ void run_scaled(int slices, Fragment<T>& fragment) {
+  template <bool kScaleEachSlice>
+  __device__ void run_fp8(int slices) {
+    if constexpr (!kScaleEachSlice) {
+      reader_.wait_for_next();
+      read_next_scales();
+      is_next_full_ = true;
+    }
+    if constexpr (T::kDoubleBuffered) {
 #pragma unroll 1
-    for (int slice = 0; slice < slices; ++slice) {
-      const int stage = acquire();
+      for (; slices >= kUnrolled; slices -= kUnrolled) multiply_unrolled<kScaleEachSlice>();
+    }
+#pragma unroll 1
+    for (; slices > 0; --slices) multiply<kScaleEachSlice>();
+
+    if constexpr (!kScaleEachSlice) {
 #pragma unroll
       for (int band = 0; band < T::kBands; ++band) {
-        Partial partial;
-        start(stage, band, partial);
-        ptx::wait_for_wgmma<0>();
-        if (band == T::kBands - 1) release(stage);
-        partial.promote(fragment.sums[band]);
+#pragma unroll
+        for (int i = 0; i < T::kSums; ++i) fragment_.sums[band][i] *= scales_.of(band, i);
       }
     }
   }
 
-  // Multiplies kUnrolled slices. Two partial products take turns, so that one is promoted while the
-  // other is computed. ptxas serializes every WGMMA if one is left running around a loop, so the
-  // last slice is promoted with no overlap.
-  __device__ void run_double_buffered(Fragment<T>& fragment) {
-    Partial partials[2];
-    int stage = acquire();
-    start(stage, 0, partials[0]);
+  // Multiplies one slice. The tensor cores wait while a warpgroup promotes, unless another keeps
+  // them busy.
+  template <bool kScaleEachSlice>
+  __device__ void multiply() {
+    const Slice slice = acquire<kScaleEachSlice>();
+    const SliceScales<T> scales = scales_;
 #pragma unroll
-    for (int slice = 0; slice < kUnrolled; ++slice) {
-      const int finished = stage;
-      if (slice + 1 < kUnrolled) {
-        stage = acquire();
-        start(stage, 0, partials[(slice + 1) % 2]);
+    for (int band = 0; band < T::kBands; ++band) {
+      Sums product;
+      start(slice, band, product, false);
+      band + 1 < T::kBands ? ptx::wait_for_wgmma<0>() : finish(slice);
+      promote<kScaleEachSlice>(product, band, scales);
+    }
+  }
+
+  // Multiplies kUnrolled slices. Two products take turns, so that one is promoted while the other
+  // is computed. ptxas serializes every WGMMA if one is left running around a loop, so the last
+  // slice is promoted with no overlap.
+  template <bool kScaleEachSlice>
+  __device__ void multiply_unrolled() {
+    Sums products[2];
+    Slice slice = acquire<kScaleEachSlice>();
+    start(slice, 0, products[0], false);
+#pragma unroll
+    for (int i = 0; i < kUnrolled; ++i) {
+      const SliceScales<T> scales = scales_;
+      if (i + 1 < kUnrolled) {
+        const Slice finished = slice;
+        slice = acquire<kScaleEachSlice>();
+        start(slice, 0, products[(i + 1) % 2], false);
         ptx::wait_for_wgmma<1>();
+        reader_.release(finished);
       } else {
-        ptx::wait_for_wgmma<0>();
+        finish(slice);
       }
-      release(finished);
-      partials[slice % 2].promote(fragment.sums[0]);
+      promote<kScaleEachSlice>(products[i % 2], 0, scales);
+    }
+  }
+
+  // Waits for the next slice, and reads its scales if each slice has its own.
+  template <bool kScaleEachSlice>
+  __device__ Slice acquire() {
+    if (!is_next_full_) reader_.wait_for_next();
+    is_next_full_ = false;
+    if (kScaleEachSlice) read_next_scales();
+    return reader_.take();
+  }
+
+  // Waits for every product of a slice, and releases it. Shared memory is slow to answer while
+  // WGMMA reads it, so this also asks about the next slice. The promotion then hides that wait.
+  __device__ void finish(Slice slice) {
+    ptx::wait_for_wgmma<0>();
+    reader_.release(slice);
+    is_next_full_ = reader_.is_next_full();
+  }
+
+  __device__ void read_next_scales() { scales_.read(shared_, reader_.next_stage(), fragment_); }
+
+  template <bool kScaleEachSlice>
+  __device__ void promote(Sums& product, int band, const SliceScales<T>& scales) {
+    ptx::pin(product);
+#pragma unroll
+    for (int i = 0; i < T::kSums; ++i) {
+      float& sum = fragment_.sums[band][i];
+      sum = kScaleEachSlice ? fmaf(product[i], scales.of(band, i), sum) : sum + product[i];
     }
   }
 
   const Params& p_;
   Shared<T>& shared_;
-  Ring ring_;
+  StageReader<T>& reader_;
+  Fragment<T>& fragment_;
+  SliceScales<T> scales_;  // the last that were read
+  bool is_next_full_ = false;
 };

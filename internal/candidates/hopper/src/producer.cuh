@@ -1,107 +1,94 @@
-// The producer warp, which fills the ring of stages.
+// The loads of the operands. The producer is the one thread that fills the ring of stages with TMA.
 #pragma once
 
 #include "tiling.cuh"
 
-// Copies each slice's scales into its stage. They bypass TMA, which would need them aligned.
+// The consumers ask the L2 cache for the block's first weights, one line for each thread. That
+// starts the memory a few hundred nanoseconds before TMA can, which must first fetch its tensor
+// maps. It need not wait for the previous kernel, because the cache stays coherent with whatever
+// that still writes.
 template <class T>
-class ScaleLoader {
+__device__ void prefetch_first_weights(const Params& p, int warp) {
+  constexpr int kSlices = 2;  // more would hold up the loads of the scales
+  if (warp * kWarp >= kSlices * T::kWeights) return;
+  const Job job = job_at<T>(p, first_job_number(p));
+  const int row = threadIdx.x / kSlices, slice = threadIdx.x % kSlices;
+  if (row >= T::kWeights || job.first_weight + row >= p.weights || slice >= job.slices) return;
+  ptx::prefetch(p.weights_data + job.batch * p.weights_batch_bytes +
+                (job.first_weight + row) * p.weights_row_bytes +
+                (job.first_slice + slice) * kSliceBytes);
+}
+
+template <class T>
+class Producer {
  public:
-  // A position outside the operand takes the last scale, and its sums are never stored.
-  __device__ ScaleLoader(const Params& p, const Job& job) {
-    const int64_t k = job.first_slice * kSliceBytes;
-    const int token = min(job.first_token, p.tokens - 1);
-    tokens_ = p.token_scales.of(job.batch, token, k);
-    token_step_ = p.token_scales.of(job.batch, token, k + kSliceBytes) - tokens_;
-    last_token_ = p.token_scales.of(job.batch, p.tokens - 1, k) - tokens_;
+  __device__ Producer(const Params& p, Shared<T>& shared)
+      : p_(p), shared_(shared), ring_{Shared<T>::stages()} {}
 
-    const int weight = min(job.first_weight + lane() * T::kGroupWeights, p.weights - 1);
-    group_ = p.weight_scales.of(job.batch, weight, k);
-    group_step_ = p.weight_scales.of(job.batch, weight, k + kSliceBytes) - group_;
-  }
-
-  __device__ void load_next(Shared<T>& shared, int stage) {
-    auto& scales = shared.scales[stage];
-#pragma unroll
-    for (int first = 0; first < T::kTokens; first += kWarp) {
-      const int i = first + lane();
-      if (i < T::kTokens) ptx::copy_async(&scales.tokens[i], tokens_ + min(i, last_token_));
+  __device__ void run() {
+    // Constant weights are loaded while the previous kernel is still running. They fill only half
+    // of the ring, because the first tokens must queue behind them. Their bytes may reach a barrier
+    // before they are expected, because its phase cannot end until this thread arrives.
+    int loaded = 0;
+    if (p_.weights_constant) {
+      const Job job = job_at<T>(p_, first_job_number(p_));
+#pragma unroll 1
+      for (; loaded < min(job.slices, ring_.stages / 2); ++loaded) {
+        load_weights(job, loaded, loaded);
+      }
     }
-    if (lane() < T::kGroups) ptx::copy_async(&scales.groups[lane()], group_);
-    shared.full[stage].arrive_after_async_copies();
+    ptx::follow_previous_kernel();
 
-    tokens_ += token_step_;
-    group_ += group_step_;
+    for_each_job<T>(p_, [&](const Job& job) {
+#pragma unroll 1
+      for (int slice = 0; slice < job.slices; ++slice, ring_.advance()) {
+        wait_until_empty();
+        shared_.full[ring_.index].arrive_and_expect(sizeof(Stage<T>));
+        load_tokens(job, slice, ring_.index);
+        if (slice >= loaded) load_weights(job, slice, ring_.index);
+      }
+      loaded = 0;
+    });
+
+    // The other block's consumers arrive at this block's barriers, so it must outlive their reads.
+    if (p_.sharers() > 1) {
+#pragma unroll 1
+      for (int i = 0; i < ring_.stages; ++i, ring_.advance()) wait_until_empty();
+    }
   }
 
  private:
-  static __device__ int lane() { return threadIdx.x % kWarp; }
+  __device__ void wait_until_empty() { shared_.empty[ring_.index].wait(ring_.parity ^ 1); }
 
-  const float *tokens_, *group_;
-  int token_step_, group_step_;  // from one slice to the next; zero unless the scales are by block
-  int last_token_;  // zero if the tokens share a scale; otherwise their scales are adjacent
-};
-
-// Starts to copy one slice of an operand's tile. Under multicast, each block copies half of
-// it to both.
-template <int kRows>
-__device__ void load_tile(uint8_t (&tile)[kRows][kSliceBytes], const TensorMap& map, int3 at,
-                          bool is_multicast, int rank, ptx::Barrier& full, uint64_t policy) {
-  if (is_multicast) {
-    const int top = rank * kRows / 2;
-    ptx::multicast_box(tile[top], map, {at.x, at.y + top, at.z}, full, policy);
-  } else {
-    ptx::load_box(tile, map, at, full, policy);
-  }
-}
-
-template <class T>
-__device__ void produce(const Params& p, Shared<T>& shared) {
-  const bool is_leader = threadIdx.x % kWarp == 0;  // one lane issues TMA's copies
-  const uint64_t token_policy = ptx::cache_policy(false);
-  // A weight is read again by another tile of tokens, or by another matrix of the batch.
-  const uint64_t weight_policy = ptx::cache_policy(p.token_jobs == 1 && p.weights_batched);
-
-  const auto load_weights = [&](const Job& job, int slice, int stage) {
+  __device__ void load_weights(const Job& job, int slice, int stage) {
     const int3 at = {(job.first_slice + slice) * kSliceBytes, job.first_weight,
-                     p.weights_batched ? job.batch : 0};
-    shared.full[stage].arrive_and_expect(sizeof(Stage<T>));  // the tokens' bytes too
-    load_tile(shared.stage(stage).weights, p.weights_map, at, p.multicast == Multicast::kWeights,
-              ptx::block_rank(), shared.full[stage], weight_policy);
-  };
-  const auto load_tokens = [&](const Job& job, int slice, int stage) {
+                     p_.weights_batched ? job.batch : 0};
+    load(shared_.stage(stage).weights, p_.weights_map, at, Multicast::kWeights, stage,
+         p_.weights_read_once);
+  }
+
+  __device__ void load_tokens(const Job& job, int slice, int stage) {
     const int3 at = {(job.first_slice + slice) * kSliceBytes, job.first_token,
-                     p.tokens_batched ? job.batch : 0};
-    load_tile(shared.stage(stage).tokens, p.tokens_map, at, p.multicast == Multicast::kTokens,
-              ptx::block_rank(), shared.full[stage], token_policy);
-  };
+                     p_.tokens_batched ? job.batch : 0};
+    load(shared_.stage(stage).tokens, p_.tokens_map, at, Multicast::kTokens, stage, false);
+  }
 
-  Ring ring{Shared<T>::stages()};
-  bool is_first_job = true;
-  for_each_job<T>(p, [&](const Job& job) {
-    // The weights take longest to arrive, so they fill the ring before anything else is set up.
-    // Constant weights do so while the previous kernel is still running.
-    const int early = is_first_job ? min(job.slices, ring.stages) : 0;
-    if (is_first_job) {
-      if (!p.weights_constant) ptx::follow_previous_kernel();
-#pragma unroll 1
-      for (int slice = 0; is_leader && slice < early; ++slice) load_weights(job, slice, slice);
-      __syncwarp();
-      if (p.weights_constant) ptx::follow_previous_kernel();
-      is_first_job = false;
+  // Starts to copy one slice of an operand's tile. Under multicast, each block copies half of it to
+  // both.
+  template <int kRows>
+  __device__ void load(uint8_t (&tile)[kRows][kSliceBytes], const TensorMap& map, int3 at,
+                       Multicast operand, int stage, bool is_read_once) {
+    if (!T::kSwapped && p_.multicast == operand) {
+      const int top = ptx::block_rank() * kRows / 2;
+      ptx::multicast_box(tile[top], map, {at.x, at.y + top, at.z}, shared_.full[stage]);
+    } else if (is_read_once) {
+      ptx::stream_box(tile, map, at, shared_.full[stage]);
+    } else {
+      ptx::load_box(tile, map, at, shared_.full[stage]);
     }
+  }
 
-    ScaleLoader<T> scales(p, job);
-#pragma unroll 1
-    for (int slice = 0; slice < job.slices; ++slice, ring.advance()) {
-      shared.empty[ring.index].wait(ring.parity ^ 1);
-      if (is_leader) {
-        if (slice >= early) load_weights(job, slice, ring.index);
-        load_tokens(job, slice, ring.index);
-      }
-      if constexpr (T::kScaled) scales.load_next(shared, ring.index);
-      __syncwarp();
-    }
-  });
-  ptx::wait_for_async_copies();
-}
+  const Params& p_;
+  Shared<T>& shared_;
+  Ring ring_;
+};

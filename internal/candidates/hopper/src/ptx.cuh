@@ -28,10 +28,26 @@ __device__ inline void follow_previous_kernel() {
   asm volatile("griddepcontrol.launch_dependents;");
 }
 
-// Waits for the block's first kThreads threads.
-template <int kThreads>
-__device__ void sync_first_threads() {
-  asm volatile("bar.sync 1, %0;" ::"n"(kThreads) : "memory");
+// Returns true in one lane of the warp, which is always the same. The compiler then knows that one
+// thread runs alone, and can use the uniform registers for it.
+__device__ inline bool elect_lane() {
+  int is_elected;
+  asm volatile(
+      "{\n.reg .pred elected;\nelect.sync _|elected, 0xffffffff;\nselp.b32 %0, 1, 0, elected;\n}"
+      : "=r"(is_elected));
+  return is_elected;
+}
+
+// Waits until kThreads threads have come to one of the block's named barriers.
+template <int kName, int kThreads>
+__device__ void sync() {
+  asm volatile("bar.sync %0, %1;" ::"n"(kName), "n"(kThreads) : "memory");
+}
+
+// Like sync, but does not wait for the other threads.
+template <int kName, int kThreads>
+__device__ void arrive() {
+  asm volatile("bar.arrive %0, %1;" ::"n"(kName), "n"(kThreads) : "memory");
 }
 
 // A warpgroup gives up registers, so that another can take them.
@@ -54,23 +70,22 @@ __device__ inline int block_rank() {
   return rank;
 }
 
-// Returns a pointer to the same shared memory in one block of the cluster.
-template <class T>
-__device__ T* pointer_in_block(T* pointer, int rank) {
-  asm("mapa.u64 %0, %0, %1;" : "+l"(pointer) : "r"(rank));
-  return pointer;
+// Returns the address of the same shared memory in one block of the cluster.
+__device__ inline uint32_t address_in_block(const void* pointer, int rank) {
+  uint32_t address;
+  asm("mapa.shared::cluster.u32 %0, %1, %2;"
+      : "=r"(address)
+      : "r"(shared_address(pointer)), "r"(rank));
+  return address;
 }
 
-// Arrives at the cluster's barrier, and makes no earlier write visible.
-__device__ inline void cluster_arrive_relaxed() {
-  asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+// A warp arrives at the cluster's barrier. That makes no earlier write visible.
+__device__ inline void cluster_arrive() {
+  asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory");
 }
 
-__device__ inline void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
-
-__device__ inline void cluster_sync() {
-  asm volatile("barrier.cluster.arrive;" ::: "memory");
-  cluster_wait();
+__device__ inline void cluster_wait() {
+  asm volatile("barrier.cluster.wait.aligned;" ::: "memory");
 }
 
 // An mbarrier. A phase ends when the expected threads have arrived and the expected bytes have been
@@ -85,7 +100,10 @@ class Barrier {
   // Makes this thread's calls of init visible to TMA and to the cluster's other blocks.
   static __device__ void publish() {
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-    asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+  }
+
+  __device__ void arrive() {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address()) : "memory");
   }
 
   __device__ void arrive_and_expect(int bytes) {
@@ -94,17 +112,30 @@ class Barrier {
                  : "memory");
   }
 
-  // Arrives at the same barrier in one block of the cluster.
-  __device__ void arrive_in_block(int rank) {
-    uint32_t remote;
-    asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(remote) : "r"(address()), "r"(rank));
-    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(remote) : "memory");
+  // Arrives at a barrier in any block of the cluster. Its address comes from address_in_block.
+  static __device__ void arrive_at(uint32_t address) {
+    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address) : "memory");
   }
 
   // Arrives once this thread's calls of copy_async have finished.
   __device__ void arrive_after_async_copies() {
     asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address())
                  : "memory");
+  }
+
+  // Reports whether the phase with the given parity has ended, and does not wait.
+  __device__ bool test(int parity) {
+    int has_ended;
+    asm volatile(
+        "{\n"
+        ".reg .pred ended;\n"
+        "mbarrier.test_wait.parity.shared::cta.b64 ended, [%1], %2;\n"
+        "selp.b32 %0, 1, 0, ended;\n"
+        "}"
+        : "=r"(has_ended)
+        : "r"(address()), "r"(parity)
+        : "memory");
+    return has_ended;
   }
 
   // Waits for the end of the phase with the given parity. For a new barrier, parity 1 has ended.
@@ -119,6 +150,18 @@ class Barrier {
         : "memory");
   }
 
+  // Like wait, and also acquires what the cluster's other blocks have sent.
+  __device__ void wait_for_cluster(int parity) {
+    asm volatile(
+        "{\n"
+        ".reg .pred ended;\n"
+        "retry: mbarrier.try_wait.parity.acquire.cluster.shared::cta.b64 ended, [%0], %1;\n"
+        "@!ended bra retry;\n"
+        "}" ::"r"(address()),
+        "r"(parity)
+        : "memory");
+  }
+
   __device__ uint32_t address() const { return shared_address(this); }
 
  private:
@@ -126,6 +169,16 @@ class Barrier {
 };
 
 // Copies.
+
+// Starts to write to shared memory in one block of the cluster, whose barrier counts the bytes.
+__device__ inline void send(float4* to, float4 v, Barrier& barrier, int rank) {
+  asm volatile(
+      "st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];"
+      :
+      : "r"(address_in_block(to, rank)), "f"(v.x), "f"(v.y), "f"(v.z), "f"(v.w),
+        "r"(address_in_block(&barrier, rank))
+      : "memory");
+}
 
 __device__ inline void copy_async(float* to_shared, const float* from_global) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(shared_address(to_shared)),
@@ -135,40 +188,42 @@ __device__ inline void copy_async(float* to_shared, const float* from_global) {
 
 __device__ inline void wait_for_async_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
-// Returns a policy for the L2 cache. Data that is read once is the first to be evicted.
-__device__ inline uint64_t cache_policy(bool read_once) {
-  uint64_t first, normal;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(first));
-  asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(normal));
-  return read_once ? first : normal;
+__device__ inline void prefetch(const uint8_t* global) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(__cvta_generic_to_global(global)));
 }
 
 __device__ inline void prefetch(const TensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map));
 }
 
+// The operands that every form of load_box has, and the start of its instruction.
+#define LOAD_BOX "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
+#define BOX_OPERANDS " [%0], [%1, {%2, %3, %4}], [%5]"
+#define BOX_INPUTS \
+  "r"(shared_address(to)), "l"(&map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(barrier.address())
+
 // Starts to copy the box at (column, row, matrix) to shared memory. Whatever lies outside the
 // tensor is read as zeros, and the barrier counts those bytes too.
-__device__ inline void load_box(void* to, const TensorMap& map, int3 at, Barrier& barrier,
-                                uint64_t policy) {
-  asm volatile(
-      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
-      " [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(shared_address(to)),
-      "l"(&map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(barrier.address()), "l"(policy)
-      : "memory");
+//
+// It must have no cache hint, not even evict_normal. Requests that have one are not merged with
+// those of other SMs for the same data, and the L2 cache then limits a large GEMM.
+__device__ inline void load_box(void* to, const TensorMap& map, int3 at, Barrier& barrier) {
+  asm volatile(LOAD_BOX BOX_OPERANDS ";" ::BOX_INPUTS : "memory");
+}
+
+// Like load_box, for data that nothing will read again. The L2 cache evicts it first.
+__device__ inline void stream_box(void* to, const TensorMap& map, int3 at, Barrier& barrier) {
+  uint64_t policy;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  asm volatile(LOAD_BOX ".L2::cache_hint" BOX_OPERANDS ", %6;" ::BOX_INPUTS, "l"(policy)
+               : "memory");
 }
 
 // Like load_box, but both blocks of a cluster of two get the box, and count it in their barriers.
-__device__ inline void multicast_box(void* to, const TensorMap& map, int3 at, Barrier& barrier,
-                                     uint64_t policy) {
+__device__ inline void multicast_box(void* to, const TensorMap& map, int3 at, Barrier& barrier) {
   constexpr uint16_t kBothBlocks = 0b11;
-  asm volatile(
-      "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
-      ".multicast::cluster.L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6, %7;" ::"r"(
-          shared_address(to)),
-      "l"(&map), "r"(at.x), "r"(at.y), "r"(at.z), "r"(barrier.address()), "h"(kBothBlocks),
-      "l"(policy)
-      : "memory");
+  asm volatile(LOAD_BOX ".multicast::cluster" BOX_OPERANDS ", %6;" ::BOX_INPUTS, "h"(kBothBlocks)
+               : "memory");
 }
 
 // Makes this thread's writes to shared memory visible to TMA.
@@ -199,18 +254,34 @@ __device__ inline void store_matrices(void* row, const uint32_t (&pairs)[4]) {
       : "memory");
 }
 
+// Like store_matrices, for two matrices, each of which is transposed on the way.
+__device__ inline void store_transposed(void* row, uint32_t first, uint32_t second) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x2.trans.shared.b16 [%0], {%1, %2};"
+               :
+               : "r"(shared_address(row)), "r"(first), "r"(second)
+               : "memory");
+}
+
 // Warpgroup matrix multiplication (WGMMA). The instruction itself is in wgmma.cuh.
 
-// Returns the descriptor of a matrix in shared memory whose rows are 128 bytes of K, as TMA's
-// 128-byte swizzle leaves them. A descriptor counts in units of 16 bytes.
-__device__ inline uint64_t matrix_descriptor(const void* matrix) {
-  constexpr uint64_t kAddressMask = 0x3ffff;
-  constexpr uint64_t kLeadingOffset = 1ull << 16;  // unused with a swizzle
-  constexpr uint64_t kEightRowStride = (8 * 128ull / 16) << 32;
-  constexpr uint64_t kSwizzle128 = 1ull << 62;
-  return (shared_address(matrix) & kAddressMask) / 16 | kLeadingOffset | kEightRowStride |
-         kSwizzle128;
-}
+// Describes a matrix in shared memory whose rows are 128 bytes of K, as TMA's 128-byte swizzle
+// leaves them.
+struct MatrixDescriptor {
+  static constexpr int kUnit = 16;  // bytes
+  uint32_t start;
+
+  static __device__ MatrixDescriptor of(const void* matrix) {
+    constexpr uint32_t kWithinBlock = 0x3ffff;
+    return {(shared_address(matrix) & kWithinBlock) / kUnit};
+  }
+
+  __device__ MatrixDescriptor plus(uint32_t bytes) const { return {start + bytes / kUnit}; }
+
+  __device__ uint64_t bits() const {
+    constexpr uint64_t kEightRowStride = (8 * 128ull / kUnit) << 32, kSwizzle128 = 1ull << 62;
+    return start | kEightRowStride | kSwizzle128;
+  }
+};
 
 // Keeps the compiler from moving a use of WGMMA's registers across this point.
 template <int kCount>

@@ -1,47 +1,26 @@
-// How the work is divided: the kernel's parameter, its compile-time tile, and its shared memory.
+// How a block's work is divided: its compile-time tile, its shared memory and its registers.
 #pragma once
 
-#include "fp8.cuh"
-#include "ptx.cuh"
+#include "params.cuh"
 
 constexpr int kWarp = 32, kWarpgroup = 4 * kWarp;
 // WGMMA multiplies 64 rows at a time, and a warp holds the sums of 16 of them.
 constexpr int kWgmmaRows = 64, kWarpRows = 16;
 // A slice is 128 bytes of K: the width of TMA's widest swizzle, and one block of FP8's scales.
 constexpr int kSliceBytes = 128;
+constexpr int kMaxSmallTileSums = 8192, kMaxClusterSize = 8;
 
-// The operand whose tile the two blocks of a cluster share, by multicast.
-enum class Multicast : uint8_t { kNone, kTokens, kWeights };
+__device__ inline unsigned lane() { return threadIdx.x % kWarp; }
 
-// The kernel's parameter. param.go mirrors it, and the build checks every offset.
-struct Params {
-  TensorMap tokens_map, weights_map, c_map;
+// Returns a value on which all the lanes agree, in a way that tells the compiler so. TMA and WGMMA
+// take their operands from uniform registers, and would otherwise run in a loop over the lanes.
+__device__ inline uint32_t uniform(uint32_t value) { return __shfl_sync(~0u, value, 0); }
 
-  int32_t tokens, weights, slices;
-  // A job is the tile, or under multicast the two tiles, that one cluster computes at a time.
-  int32_t token_jobs, weight_jobs, jobs;  // along M, along N, and in the whole batch
-  uint8_t log2_splits;
-  Multicast multicast;
-  bool tokens_batched, weights_batched;  // false if the batch shares one matrix
-  bool weights_constant;                 // whether they may be read before the PDL wait
-  bool weights_scaled_by_row;            // the epilogue applies such scales, and not the main loop
-  bool c_rows_aligned;                   // to 16 bytes
-  bool c_by_tma;                         // whether c_map is set
+// Returns a value in a way that hides where it came from. The compiler then keeps it in a register,
+// and does not compute it again in every turn of a loop.
+__device__ inline uint32_t kept(uint32_t value) { return __shfl_sync(~0u, value, lane()); }
 
-  Scales token_scales, weight_scales;
-  Matrix c;
-  const void* bias;
-  Activation activation;
-  float alpha, beta;
-
-  __device__ int splits() const { return 1 << log2_splits; }
-  // Returns how many blocks get each stage that is multicast.
-  __device__ int sharers() const { return multicast == Multicast::kNone ? 1 : 2; }
-  __device__ int cluster_size() const { return splits() * sharers(); }
-  __device__ int split() const { return ptx::block_rank() & (splits() - 1); }
-};
-
-constexpr int gcd(int a, int b) { return b == 0 ? a : gcd(b, a % b); }
+__host__ __device__ constexpr int gcd(int a, int b) { return b == 0 ? a : gcd(b, a % b); }
 
 // The compile-time description of one kernel. tiles.go has the table of them.
 template <Element TokenType, Element WeightType, int Tokens, int Weights, int Threads,
@@ -49,7 +28,7 @@ template <Element TokenType, Element WeightType, int Tokens, int Weights, int Th
 struct Tile {
   static constexpr int kTokens = Tokens, kWeights = Weights, kBlocksPerSM = BlocksPerSM;
   static constexpr bool kScaled = TokenType == Element::kE4M3 || TokenType == Element::kE5M2;
-  // Whether a warpgroup scales one slice's sums while the tensor cores work on the next.
+  // Whether a warpgroup promotes one slice's sums while the tensor cores work on the next.
   static constexpr bool kDoubleBuffered = DoubleBuffered;
 
   // WGMMA's rows come in 64s and its columns in 8s, so few tokens must be the columns.
@@ -64,21 +43,24 @@ struct Tile {
   static constexpr int kConsumers = kRows > kWgmmaRows ? 2 * kWarpgroup : kWarpgroup;
   static constexpr int kBands = kRows / kWgmmaRows / (kConsumers / kWarpgroup);
   static constexpr int kSums = kCols / 2;
-  // The producer is one warp. It gets a warpgroup to itself if the consumers need its registers.
+  // Two more warps load the operands and the scales. They get a warpgroup to themselves if the
+  // consumers need their registers.
+  static constexpr int kThreads = Threads, kConsumerWarps = kConsumers / kWarp;
+  static constexpr int kLoadingWarps = Threads / kWarp - kConsumerWarps;
   static constexpr bool kMovesRegisters = Threads == kConsumers + kWarpgroup;
 
   // A tile's weights may straddle blocks of 128 that have different scales, but a group never does.
   static constexpr int kGroupWeights = gcd(kWeights, 128), kGroups = kWeights / kGroupWeights;
 
-  // The FP32 sums of a large tile leave through shared memory in two halves, to make room for
-  // stages.
-  static constexpr int kPasses = kTokens * kWeights > 8192 ? 2 : 1;
-  // The padding spreads a warp's stores over all the banks.
-  static constexpr int kStagingPitch = kWeights + (kSwapped ? 4 : 8);
+  // Each consumer warp has a staging area. A small tile's hold FP32 sums, and so can serve split-K,
+  // which needs one for each split. A large tile's hold 16 bits, to leave more room for the ring.
+  static constexpr bool kIsSmall = kTokens * kWeights <= kMaxSmallTileSums;
+  static constexpr int kStagingAreas = kSwapped ? kMaxClusterSize : kConsumerWarps;
+  static constexpr int kStagingBytes = kBands * kWarpRows * kCols * (kIsSmall ? 4 : 2);
+  static constexpr int kMaxSplits = kIsSmall ? kStagingAreas : 1;
 
-  static_assert(kWeights <= kConsumers, "a consumer loads each weight's scale and bias");
   static_assert(kSwapped ? kGroups == 1 : kWeights % 16 == 0);
-  static_assert(!kDoubleBuffered || kBands == 1);
+  static_assert(kBands == 1 || !(kDoubleBuffered || kIsSmall));
 };
 
 // One slice of a tile's operands.
@@ -88,6 +70,12 @@ struct alignas(1024) Stage {
   uint8_t weights[T::kWeights][kSliceBytes];
 };
 
+// Where a consumer warp rearranges its sums.
+template <class T>
+struct Staging {
+  uint8_t bytes[T::kStagingBytes];
+};
+
 // The start of a block's shared memory. The rest holds as many stages as fit.
 template <class T>
 struct alignas(1024) Shared {
@@ -95,16 +83,20 @@ struct alignas(1024) Shared {
   static constexpr int kStagesInMaxBytes = kMaxBytes / sizeof(Stage<T>);
   static constexpr int kMaxStages = kStagesInMaxBytes < 16 ? kStagesInMaxBytes : 16;
 
-  // Where the epilogue rearranges the sums.
-  float staging[T::kTokens / T::kPasses][T::kStagingPitch];
-  // What the epilogue multiplies each weight's sums by (x), and then adds to them (y).
-  alignas(16) float2 scales_and_biases[T::kWeights];
+  Staging<T> staging[T::kStagingAreas];
+  // A weight's terms are what the epilogue multiplies its sums by (x), and then adds to them (y).
+  // They are full once the scale warp has written a job's, and empty once the consumers have read
+  // them.
+  alignas(16) float2 terms[T::kWeights];
+  ptx::Barrier terms_full, terms_empty;
+  // Under split-K, it counts the bytes that the cluster's blocks have sent to staging.
+  ptx::Barrier exchanged;
 
   // A stage is full when its slice has arrived, and empty when every consumer has read it.
   ptx::Barrier full[kMaxStages], empty[kMaxStages];
   struct alignas(8) {
     float tokens[T::kTokens], groups[T::kGroups];
-  } scales[kMaxStages];
+  } scales[T::kScaled ? kMaxStages : 1];
 
   __device__ Stage<T>& stage(int i) { return reinterpret_cast<Stage<T>*>(this + 1)[i]; }
 
@@ -112,8 +104,8 @@ struct alignas(1024) Shared {
     // The driver keeps 1 KiB of the SM's 228 for each block.
     constexpr int kLeastBytes = (228 / T::kBlocksPerSM - 1) << 10;
     static_assert(sizeof(Shared) + 3 * sizeof(Stage<T>) <= kLeastBytes, "three stages must fit");
-    const int fitting = (ptx::dynamic_shared_bytes() - sizeof(Shared)) / sizeof(Stage<T>);
-    return fitting < kMaxStages ? fitting : kMaxStages;
+    constexpr uint32_t kFixedBytes = sizeof(Shared), kStageBytes = sizeof(Stage<T>);
+    return min(int((ptx::dynamic_shared_bytes() - kFixedBytes) / kStageBytes), kMaxStages);
   }
 };
 
@@ -129,55 +121,14 @@ struct Ring {
   }
 };
 
-// One block's part of a job. Under multicast, the tile may lie wholly outside C.
-struct Job {
-  int batch, first_token, first_weight, first_slice, slices;
-};
-
-// Returns a job by its number. Jobs go down a panel of tokens before they move on along N, so that
-// the blocks which run together find each other's operands in the L2 cache.
-template <class T>
-__device__ Job job_at(const Params& p, uint32_t number) {
-  constexpr uint32_t kPanelTokens = 2048, kPanelJobs = kPanelTokens / T::kTokens;
-  const uint32_t jobs_per_matrix = p.token_jobs * p.weight_jobs;
-  const uint32_t in_matrix = number % jobs_per_matrix;
-  const uint32_t panel_top = in_matrix / p.weight_jobs / kPanelJobs * kPanelJobs;
-  const uint32_t panel_height = min(kPanelJobs, p.token_jobs - panel_top);
-  const uint32_t in_panel = in_matrix - panel_top * p.weight_jobs;
-
-  int token_tile = panel_top + in_panel % panel_height, weight_tile = in_panel / panel_height;
-  if (p.multicast == Multicast::kTokens) weight_tile = 2 * weight_tile + ptx::block_rank();
-  if (p.multicast == Multicast::kWeights) token_tile = 2 * token_tile + ptx::block_rank();
-
-  const int first_slice = (p.slices * p.split()) >> p.log2_splits;
-  const int end_slice = (p.slices * (p.split() + 1)) >> p.log2_splits;
-  return {int(number / jobs_per_matrix), token_tile * T::kTokens, weight_tile * T::kWeights,
-          first_slice, end_slice - first_slice};
-}
-
-// Calls run for each of the block's jobs. A block has at least one, and exactly one under split-K.
-template <class T, class Run>
-__device__ void for_each_job(const Params& p, Run run) {
-  const int log2_cluster_size = p.log2_splits + p.sharers() - 1;
-  const uint32_t clusters = gridDim.x >> log2_cluster_size;
-  for (uint32_t number = blockIdx.x >> log2_cluster_size; number < p.jobs; number += clusters) {
-    run(job_at<T>(p, number));
-  }
-}
-
 // Where a consumer's sums lie in the tile. Sum i of a band is at row(band, i) and col(i).
 template <class T>
 struct Fragment {
-  static __device__ int band_top(int band) {
-    return (threadIdx.x / kWarpgroup * T::kBands + band) * kWgmmaRows;
-  }
-  static __device__ int warp_top(int band) {
-    return band_top(band) + threadIdx.x % kWarpgroup / kWarp * kWarpRows;
-  }
-  static __device__ int row(int band, int i) {
-    return warp_top(band) + threadIdx.x % kWarp / 4 + i / 2 % 2 * 8;
-  }
-  static __device__ int col(int i) { return i / 4 * 8 + threadIdx.x % 4 * 2 + i % 2; }
+  __device__ int band_top(int band) const { return (warp / 4 * T::kBands + band) * kWgmmaRows; }
+  __device__ int warp_top(int band) const { return band_top(band) + warp % 4 * kWarpRows; }
+  __device__ int row(int band, int i) const { return warp_top(band) + lane() / 4 + i / 2 % 2 * 8; }
+  static __device__ int col(int i) { return i / 4 * 8 + lane() % 4 * 2 + i % 2; }
 
+  const unsigned warp;
   float sums[T::kBands][T::kSums] = {};
 };

@@ -1,0 +1,106 @@
+// The kernel's parameter, and the order in which it gives work to the blocks.
+#pragma once
+
+#include "fp8.cuh"
+#include "ptx.cuh"
+
+// The operand whose tile the two blocks of a cluster share, by multicast.
+enum class Multicast : uint8_t { kNone, kTokens, kWeights };
+
+// Divides a number below 2³¹ by multiplying it. A real division takes a hundred cycles, and would
+// keep everything that depends on it out of the warp's uniform registers.
+struct Divisor {
+  uint32_t value, multiplier, shift;
+
+  // Returns the quotient, and leaves the remainder in n.
+  __device__ uint32_t divide(uint32_t& n) const {
+    const uint32_t quotient = __umulhi(2 * n, multiplier) >> shift;
+    n -= quotient * value;
+    return quotient;
+  }
+};
+
+// A job is the tile, or under multicast the two tiles, that one cluster computes at a time. Jobs go
+// down a panel of tokens before they move on along N, so that the blocks which run together find
+// each other's operands in the L2 cache. The last panel of a matrix may be shorter than the others.
+struct JobOrder {
+  uint32_t jobs, full_panels;  // in the whole batch, and in one matrix
+  Divisor matrix_jobs, panel_jobs, panel_height, last_panel_height;
+
+  // Returns the place of a job: along N (x), along M (y), and in the batch (z).
+  __device__ int3 place_of(uint32_t number) const {
+    const int batch = matrix_jobs.divide(number);
+    const uint32_t panel = panel_jobs.divide(number);
+    const int column = (panel < full_panels ? panel_height : last_panel_height).divide(number);
+    return {column, int(panel * panel_height.value + number), batch};
+  }
+};
+
+// param.go mirrors this struct, and the build checks every offset.
+struct Params {
+  TensorMap tokens_map, weights_map, c_map;
+
+  int32_t tokens, weights, slices;
+  JobOrder order;
+
+  uint8_t log2_splits;
+  Multicast multicast;
+  bool tokens_batched, weights_batched;  // false if the batch shares one matrix
+  bool weights_read_once;                // by the whole launch
+  bool weights_constant;                 // whether they may be read before the PDL wait
+  bool weights_scaled_by_row;            // the epilogue applies such scales, and not the main loop
+  bool scales_change_along_k;            // whether either operand is scaled by block
+  bool has_terms;                        // false if the epilogue would multiply by 1 and add 0
+  // A plain C has 16-bit elements, rows that start and end aligned, no activation and no beta.
+  bool c_plain;
+  bool c_rows_aligned;  // to 16 bytes
+
+  // The weights again, for a prefetch that does not go through TMA.
+  const uint8_t* weights_data;
+  int64_t weights_row_bytes, weights_batch_bytes;
+
+  Scales token_scales, weight_scales;
+  Matrix c;
+  const void* bias;
+  Activation activation;
+  float alpha, beta;
+
+  __device__ int splits() const { return 1 << log2_splits; }
+  __device__ int split() const { return ptx::block_rank() & (splits() - 1); }
+  // Returns how many blocks get each stage that is multicast.
+  __device__ int sharers() const { return multicast == Multicast::kNone ? 1 : 2; }
+  __device__ int log2_cluster_size() const { return log2_splits + sharers() - 1; }
+};
+
+// One block's part of a job. Under multicast, the tile may lie wholly outside C.
+struct Job {
+  int batch, first_token, first_weight, first_slice, slices;
+};
+
+// Returns a job by its number.
+template <class T>
+__device__ Job job_at(const Params& p, uint32_t number) {
+  auto [weight_tile, token_tile, batch] = p.order.place_of(number);
+  if (p.multicast == Multicast::kTokens) weight_tile = 2 * weight_tile + ptx::block_rank();
+  if (p.multicast == Multicast::kWeights) token_tile = 2 * token_tile + ptx::block_rank();
+
+  const int first_slice = (p.slices * p.split()) >> p.log2_splits;
+  const int end_slice = (p.slices * (p.split() + 1)) >> p.log2_splits;
+  return {batch, token_tile * T::kTokens, weight_tile * T::kWeights, first_slice,
+          end_slice - first_slice};
+}
+
+__device__ inline uint32_t first_job_number(const Params& p) {
+  return blockIdx.x >> p.log2_cluster_size();
+}
+
+// Calls run for each of the block's jobs. A block has at least one, and exactly one under split-K.
+template <class T, class Run>
+__device__ void for_each_job(const Params& p, Run run) {
+  uint32_t number = first_job_number(p);
+#pragma unroll 1
+  do {
+    run(job_at<T>(p, number));
+    number += gridDim.x >> p.log2_cluster_size();
+  } while (number < p.order.jobs);
+}
