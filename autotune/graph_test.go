@@ -131,6 +131,9 @@ func TestALinearLayerMatchesFP64ColdAndWarm(t *testing.T) {
 			layer := newLinear(t, stream)
 			layer.step(t, e, stream, source)
 			layer.verify(t, stream)
+			for _, shape := range layer.shapes {
+				settled(t, e, shape)
+			}
 		}
 	})
 }
