@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/blas"
 	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
@@ -140,23 +141,9 @@ func (r *reader) addRow(h header, cells []string) error {
 		return r.set.Add(item)
 	}
 
-	item.Shape = toRowMajor(item.Shape)
+	item.Shape = blas.ToRowMajor(item.Shape)
 	if err := r.set.Add(item); err != nil {
 		return fmt.Errorf("%w (in row-major terms, with A and B swapped)", err)
 	}
 	return nil
-}
-
-// toRowMajor converts the arguments of a column-major BLAS call to a row-major shape. A column-major C has the same
-// bytes as the row-major Cᵀ = op(B)ᵀ·op(A)ᵀ, so A and B change places.
-func toRowMajor(s gemm.Shape) gemm.Shape {
-	s.M, s.N = s.N, s.M
-	s.TransA, s.TransB = s.TransB, s.TransA
-	s.LDA, s.LDB = s.LDB, s.LDA
-	s.StrideA, s.StrideB = s.StrideB, s.StrideA
-	s.ScaleA, s.ScaleB = s.ScaleB, s.ScaleA
-	if s.TypeB != 0 {
-		s.Type, s.TypeB = s.TypeB, s.Type
-	}
-	return s
 }

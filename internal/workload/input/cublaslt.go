@@ -5,11 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"regexp"
 	"strconv"
 	"strings"
 
-	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/blas"
 	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
@@ -52,115 +53,53 @@ func (r *reader) readCublasLtLog(text io.Reader) error {
 
 // addTrace adds the GEMM of one traced matmul, or returns a skipReason if that GEMM cannot be run.
 func (r *reader) addTrace(trace string) error {
-	call, err := parseMatmul(trace)
-	if err != nil {
-		return err
-	}
-	shape, err := call.shape()
-	if err != nil {
-		return err
-	}
-
-	err = r.set.Add(workload.Item{Shape: shape, Count: 1})
-	if errors.Is(err, gemm.ErrInvalidShape) {
-		return errLayout
-	}
-	if shape.Type.HasScales() && call.compute.field("fastAccumulationFlag") != "" {
-		r.fastAccumulations++
-	}
-	return err
-}
-
-// matmul is a traced call of cublasLtMatmul, which multiplies A by B and writes the result to D.
-type matmul struct {
-	a, b, d matrix
-	compute descriptor
-}
-
-func parseMatmul(trace string) (matmul, error) {
 	compute := findDescriptor(trace, "computeDesc=[")
-	if compute == "" {
-		return matmul{}, errDamaged
+	call, err := parseMatmul(trace, compute)
+	if err != nil {
+		return err
+	}
+	shape, err := call.Shape()
+	if errors.Is(err, blas.ErrSizes) {
+		return errDamaged // cuBLASLt traces only the calls that it has accepted
+	}
+	if err != nil {
+		return err
 	}
 
+	if shape.Type.HasScales() {
+		if err := compute.checkOtherScales(); err != nil {
+			return err
+		}
+		if compute.field("fastAccumulationFlag") != "" {
+			r.fastAccumulations++
+		}
+	}
+	return r.set.Add(workload.Item{Shape: shape, Count: 1})
+}
+
+// parseMatmul parses a trace, given its compute descriptor. Its errors are all skipReasons.
+func parseMatmul(trace string, compute descriptor) (blas.Matmul, error) {
+	if compute == "" {
+		return blas.Matmul{}, errDamaged
+	}
 	a, errA := parseMatrix(findDescriptor(trace, "Adesc=["))
 	b, errB := parseMatrix(findDescriptor(trace, "Bdesc=["))
 	d, errD := parseMatrix(findDescriptor(trace, "Ddesc=["))
-	return matmul{a: a, b: b, d: d, compute: compute}, cmp.Or(errA, errB, errD)
-}
-
-// cublasLtEpilogues maps the supported epilogues from their names in a trace. A trace omits the default one.
-var cublasLtEpilogues = map[string]gemm.Epilogue{
-	"":                   gemm.None,
-	"EPILOGUE_DEFAULT":   gemm.None,
-	"EPILOGUE_BIAS":      gemm.Bias,
-	"EPILOGUE_RELU":      gemm.ReLU,
-	"EPILOGUE_RELU_BIAS": gemm.BiasReLU,
-	"EPILOGUE_GELU":      gemm.GELU,
-	"EPILOGUE_GELU_BIAS": gemm.BiasGELU,
-}
-
-// shape returns the call's row-major shape, or a skipReason if no shape describes the call.
-func (call matmul) shape() (gemm.Shape, error) {
-	a, b, d := call.a, call.b, call.d
-	transA := call.transposes("transa")
-	transB := call.transposes("transb")
-	m, k := a.sizes(transA)
-	kOfB, n := b.sizes(transB)
-	epilogue, knownEpilogue := cublasLtEpilogues[call.compute.field("epilogue")]
-
-	isFP8 := a.elementType.HasScales() && b.elementType.HasScales()
-	isDense := a.elementType == b.elementType && (d.elementType == a.elementType || d.elementType == gemm.F32)
-	switch {
-	case m != d.rows || n != d.cols || k != kOfB:
-		return gemm.Shape{}, errDamaged
-	case d.elementType.HasScales():
-		return gemm.Shape{}, errFP8Output
-	case !isFP8 && !isDense:
-		return gemm.Shape{}, errOtherTypes
-	case !knownEpilogue:
-		return gemm.Shape{}, errEpilogue
-	case epilogue.HasBias() && d.rowMajor:
-		// cuBLASLt's bias has an element for each row of D, and a shape's has one for each column of C.
-		// They are the same only if D is column-major.
-		return gemm.Shape{}, errEpilogue
-	case d.batch > 1 && d.stride == 0:
-		return gemm.Shape{}, errLayout
+	biasType, err := strconv.Atoi(cmp.Or(compute.field("biasDataType"), strconv.Itoa(blas.DefaultBiasType)))
+	if err != nil {
+		biasType = math.MaxInt // no type has this number
 	}
 
-	// Describe A and B in D's order. A matrix that is stored in the other order is its own transpose in D's.
-	if a.rowMajor != d.rowMajor {
-		transA = !transA
-	}
-	if b.rowMajor != d.rowMajor {
-		transB = !transB
-	}
-
-	s := gemm.Shape{
-		M: m, N: n, K: k, Batch: d.batch,
-		Type: a.elementType, TypeB: b.elementType, Out: d.elementType, Epilogue: epilogue,
-		TransA: transA, TransB: transB,
-		LDA: a.ld, LDB: b.ld, LDC: d.ld,
-		StrideA: cmp.Or(a.stride, gemm.Broadcast),
-		StrideB: cmp.Or(b.stride, gemm.Broadcast),
-		StrideC: d.stride,
-	}
-	if s.Type == gemm.F32 && strings.HasPrefix(call.compute.field("computeType"), "COMPUTE_32F_FAST_") {
-		s.Type, s.TypeB = gemm.TF32, gemm.TF32
-	}
-	if !d.rowMajor {
-		s = toRowMajor(s)
-	}
-	if isFP8 {
-		return call.withScales(s)
-	}
-	return s, nil
-}
-
-// transposes reports whether the call's field transa or transb asks for a transpose.
-func (call matmul) transposes(field string) bool {
-	op := call.compute.field(field)
-	return op != "" && op != "OP_N"
+	return blas.Matmul{
+		A: a.Matrix, B: b.Matrix, D: d.Matrix, Batch: d.batch,
+		TransA:     compute.transposes("transa"),
+		TransB:     compute.transposes("transb"),
+		AllowsTF32: strings.HasPrefix(compute.field("computeType"), "COMPUTE_32F_FAST_"),
+		Epilogue:   compute.field("epilogue"),
+		ScaleModeA: compute.field("aScaleMode"),
+		ScaleModeB: compute.field("bScaleMode"),
+		BiasType:   biasType,
+	}, cmp.Or(errA, errB, errD)
 }
 
 // descriptor is the text of a descriptor in a trace, such as "type=R_16F rows=8 cols=4 ld=8".
@@ -187,13 +126,29 @@ func (d descriptor) field(name string) string {
 	return ""
 }
 
-// matrix is the layout of an operand, in cuBLASLt's terms.
+// transposes reports whether a compute descriptor's field transa or transb asks for a transpose.
+func (d descriptor) transposes(field string) bool {
+	op := d.field(field)
+	return op != "" && op != "OP_N"
+}
+
+// checkOtherScales returns a skipReason if an FP8 call's compute descriptor has scales besides those of A and B.
+func (d descriptor) checkOtherScales() error {
+	for _, field := range []string{"cScalePointer", "dScalePointer", "dOutScalePointer", "amaxDPointer"} {
+		if d.field(field) != "" {
+			return errOutputScale
+		}
+	}
+	if strings.Contains(d.field("pointerMode"), "VECTOR") { // alpha is a vector of further scales
+		return blas.ErrScaling
+	}
+	return nil
+}
+
+// matrix is what the descriptor of a layout holds.
 type matrix struct {
-	elementType   gemm.Type
-	rows, cols    int
-	ld            int // the leading dimension
-	batch, stride int
-	rowMajor      bool
+	blas.Matrix
+	batch int
 }
 
 // parseMatrix parses the descriptor of a matrix's layout. Its errors are all skipReasons.
@@ -206,7 +161,7 @@ func parseMatrix(d descriptor) (matrix, error) {
 		}
 	}
 
-	if m.elementType == 0 {
+	if m.Type == 0 {
 		return m, errDamaged
 	}
 	return m, nil
@@ -216,36 +171,28 @@ func parseMatrix(d descriptor) (matrix, error) {
 func (m *matrix) set(key, value string) (err error) {
 	switch key {
 	case "type":
-		m.elementType, err = parseCUDAType(value)
+		m.Type, err = blas.ParseType(value)
 	case "rows":
-		m.rows, err = parseTracedSize(value)
+		m.Rows, err = parseTracedSize(value)
 	case "cols":
-		m.cols, err = parseTracedSize(value)
+		m.Cols, err = parseTracedSize(value)
 	case "ld":
-		m.ld, err = parseTracedSize(value)
+		m.LD, err = parseTracedSize(value)
 	case "batchCount":
 		m.batch, err = parseTracedSize(value)
 	case "stridedBatchOffset":
-		m.stride, err = parseTracedSize(value)
+		m.Stride, err = parseTracedSize(value)
 	case "order":
 		if value != "ORDER_ROW" && value != "ORDER_COL" {
-			return errLayout
+			return blas.ErrLayout
 		}
-		m.rowMajor = value == "ORDER_ROW"
+		m.RowMajor = value == "ORDER_ROW"
 	default:
 		if strings.HasSuffix(value, "POINTER_ARRAY") { // a batch that is not strided
-			return errLayout
+			return blas.ErrLayout
 		}
 	}
 	return err
-}
-
-// sizes returns the matrix's rows and columns, swapped if it is transposed.
-func (m matrix) sizes(transposed bool) (rows, cols int) {
-	if transposed {
-		return m.cols, m.rows
-	}
-	return m.rows, m.cols
 }
 
 // parseTracedSize parses a size or a stride from a descriptor. Negative values are not supported.
@@ -255,33 +202,7 @@ func parseTracedSize(text string) (int, error) {
 		return 0, errDamaged
 	}
 	if n < 0 {
-		return 0, errLayout
+		return 0, blas.ErrLayout
 	}
 	return n, nil
-}
-
-// parseCUDAType parses the name of a cudaDataType, which a trace gives without its CUDA_ prefix.
-// It returns a skipReason for a type that is not supported.
-func parseCUDAType(name string) (gemm.Type, error) {
-	switch {
-	case name == "R_16BF":
-		return gemm.BF16, nil
-	case name == "R_16F":
-		return gemm.F16, nil
-	case name == "R_32F":
-		return gemm.F32, nil
-	case name == "R_8F_E4M3":
-		return gemm.E4M3, nil
-	case name == "R_8F_E5M2":
-		return gemm.E5M2, nil
-	case name == "R_64F":
-		return 0, errFP64
-	case strings.HasPrefix(name, "C_"):
-		return 0, errComplex
-	case strings.HasPrefix(name, "R_4F"), strings.HasPrefix(name, "R_6F"):
-		return 0, errNarrow
-	case strings.HasSuffix(name, "I"), strings.HasSuffix(name, "U"):
-		return 0, errInteger
-	}
-	return 0, errOtherTypes
 }

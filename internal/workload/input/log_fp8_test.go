@@ -3,6 +3,8 @@ package input
 import (
 	"strings"
 	"testing"
+
+	"github.com/gemmtune/gemmtune/internal/blas"
 )
 
 // fp8Trace returns the trace of torch._scaled_mm(x[2,4], W[6,4].t()), with more fields in its compute descriptor.
@@ -53,24 +55,24 @@ func TestFastAccumulationIsReadAsTheOrdinaryShapeWithANote(t *testing.T) {
 
 func TestAnFP8TraceThatCannotRunIsSkippedWithItsReason(t *testing.T) {
 	for line, reason := range map[string]skipReason{
-		fp8Trace("dScalePointer=0x8000", "R_16BF", "R_8F_E4M3"):                             errFP8Output,
-		fp8Trace("", "R_8F_E4M3 rows=4 cols=2", "R_16BF rows=4 cols=2"):                     errOtherTypes,
-		fp8Trace("aScaleMode=VEC16_UE4M3 bScaleMode=VEC16_UE4M3", "R_8F_E4M3", "R_4F_E2M1"): errNarrow,
-		fp8Trace("aScaleMode=VEC32_UE8M0 bScaleMode=VEC32_UE8M0"):                           errMicroscaling,
+		fp8Trace("dScalePointer=0x8000", "R_16BF", "R_8F_E4M3"):                             blas.ErrFP8Output,
+		fp8Trace("", "R_8F_E4M3 rows=4 cols=2", "R_16BF rows=4 cols=2"):                     blas.ErrOtherTypes,
+		fp8Trace("aScaleMode=VEC16_UE4M3 bScaleMode=VEC16_UE4M3", "R_8F_E4M3", "R_4F_E2M1"): blas.ErrNarrow,
+		fp8Trace("aScaleMode=VEC32_UE8M0 bScaleMode=VEC32_UE8M0"):                           blas.ErrMicroscaling,
 
 		fp8Trace("amaxDPointer=0x9000"):  errOutputScale,
 		fp8Trace("cScalePointer=0x7000"): errOutputScale,
 		fp8Trace("dScalePointer=0x8000"): errOutputScale,
 
-		fp8Trace("aScaleMode=VEC128_32F bScaleMode=VEC128_32F"):                         errScaling,
-		fp8Trace("aScaleMode=VEC128_32F bScaleMode=BLK128x128_32F"):                     errScaling,
-		fp8Trace("bScaleMode=MATMUL_MATRIX_SCALE_UNKNOWN"):                              errScaling,
-		fp8Trace("pointerMode=ALPHA_DEVICE_VECTOR_BETA_ZERO"):                           errScaling,
-		fp8Trace(blockModes+" transb=OP_T", "rows=4 cols=2 ld=4", "rows=2 cols=4 ld=2"): errScaling,
+		fp8Trace("aScaleMode=VEC128_32F bScaleMode=VEC128_32F"):                         blas.ErrScaling,
+		fp8Trace("aScaleMode=VEC128_32F bScaleMode=BLK128x128_32F"):                     blas.ErrScaling,
+		fp8Trace("bScaleMode=MATMUL_MATRIX_SCALE_UNKNOWN"):                              blas.ErrScaling,
+		fp8Trace("pointerMode=ALPHA_DEVICE_VECTOR_BETA_ZERO"):                           blas.ErrScaling,
+		fp8Trace(blockModes+" transb=OP_T", "rows=4 cols=2 ld=4", "rows=2 cols=4 ld=2"): blas.ErrScaling,
 
-		fp8Trace(biasFields + " biasDataType=2"): errBiasType,
-		fp8Trace(biasFields, "R_16BF", "R_32F"):  errBiasType,
-		fp8Trace("epilogue=EPILOGUE_GELU_AUX"):   errEpilogue,
+		fp8Trace(biasFields + " biasDataType=2"): blas.ErrBiasType,
+		fp8Trace(biasFields, "R_16BF", "R_32F"):  blas.ErrBiasType,
+		fp8Trace("epilogue=EPILOGUE_GELU_AUX"):   blas.ErrEpilogue,
 	} {
 		expect(t, read(t, linearTrace+line), "2x6x4:bf16:nt ×1", "skipped 1 of its GEMMs, the first on line 2: "+string(reason))
 	}
@@ -101,13 +103,13 @@ func TestAScaledGemmGivesItsRowMajorShape(t *testing.T) {
 
 func TestAScaledGemmThatCannotRunIsSkippedWithItsReason(t *testing.T) {
 	for row, reason := range map[string]skipReason{
-		scaledGemm + "Float8_e4m3fn_TN,tn_6_2_4":                                 errFP8Output,
-		scaledGemm + "double_TN,tn_6_2_4":                                        errOtherTypes,
-		"GemmTunableOp_Float8_e4m3fn_TN,tn_6_2_4":                                errOtherTypes,
+		scaledGemm + "Float8_e4m3fn_TN,tn_6_2_4":                                 blas.ErrFP8Output,
+		scaledGemm + "double_TN,tn_6_2_4":                                        blas.ErrOtherTypes,
+		"GemmTunableOp_Float8_e4m3fn_TN,tn_6_2_4":                                blas.ErrOtherTypes,
 		"ScaledGemmTunableOp_Float8_e5m2_Float8_e5m2fnuz_Half_TN,tn_6_2_4":       errFNUZ,
-		"ScaledGemmTunableOp_Float4_e2m1fn_x2_Float4_e2m1fn_x2_Half_TN,tn_6_2_4": errNarrow,
+		"ScaledGemmTunableOp_Float4_e2m1fn_x2_Float4_e2m1fn_x2_Half_TN,tn_6_2_4": blas.ErrNarrow,
 
-		scaledGemmBF16 + "tn_6_2_4_ld_4_4_6_rw_0_bias_Half":      errBiasType,
+		scaledGemmBF16 + "tn_6_2_4_ld_4_4_6_rw_0_bias_Half":      blas.ErrBiasType,
 		scaledGemmBF16 + "tn_6_2_4_ld_4_4_6_rw_0_bias_No":        errParameters,
 		scaledGemmBF16 + "tn_6_2_4_ld_4_4_6_rw_2_bias_None":      errParameters,
 		scaledGemmBF16 + "tn_6_2_4_ld_4_4_6_rw_0_bias_None_mx_1": errParameters,

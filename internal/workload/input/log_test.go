@@ -3,6 +3,8 @@ package input
 import (
 	"strings"
 	"testing"
+
+	"github.com/gemmtune/gemmtune/internal/blas"
 )
 
 // trace returns a line of a cuBLASLt log with the given descriptors, in which $ stands for "type=R_16BF".
@@ -70,13 +72,13 @@ func TestTracesThatCannotRunAreCountedByReason(t *testing.T) {
 		edited("cols=6", "cols=66") +
 		cutShort
 	expect(t, read(t, text), "2x6x4:bf16:nt ×1",
-		"skipped 2 of its GEMMs, the first on line 2: "+string(errFP64),
-		"skipped 1 of its GEMMs, the first on line 3: "+string(errNarrow),
-		"skipped 1 of its GEMMs, the first on line 5: "+string(errComplex),
-		"skipped 1 of its GEMMs, the first on line 6: "+string(errInteger),
-		"skipped 1 of its GEMMs, the first on line 7: "+string(errOtherTypes),
-		"skipped 1 of its GEMMs, the first on line 8: "+string(errEpilogue),
-		"skipped 1 of its GEMMs, the first on line 9: "+string(errLayout),
+		"skipped 2 of its GEMMs, the first on line 2: "+string(blas.ErrFP64),
+		"skipped 1 of its GEMMs, the first on line 3: "+string(blas.ErrNarrow),
+		"skipped 1 of its GEMMs, the first on line 5: "+string(blas.ErrComplex),
+		"skipped 1 of its GEMMs, the first on line 6: "+string(blas.ErrInteger),
+		"skipped 1 of its GEMMs, the first on line 7: "+string(blas.ErrOtherTypes),
+		"skipped 1 of its GEMMs, the first on line 8: "+string(blas.ErrEpilogue),
+		"skipped 1 of its GEMMs, the first on line 9: "+string(blas.ErrLayout),
 		"skipped 2 of its GEMMs, the first on line 10: "+string(errDamaged))
 }
 
@@ -98,15 +100,15 @@ func TestTunableOpGivesRowMajorShapes(t *testing.T) {
 	for _, text := range []string{tunableOps, "sep=;\r" + asSpreadsheet.Replace(tunableOps)} {
 		expect(t, read(t, text),
 			"2x6x4:bf16:nt:lda=40 ×1", "2x6x4:f16:nn:epilogue=bias ×1", "2x6x4:f32:tn:batch=3:ldc=8 ×1", "2x6x4:tf32:nt ×2", "1x6x4:f32:nt ×1",
-			"skipped 1 of its GEMMs, the first on line 7: "+string(errFP64),
-			"skipped 1 of its GEMMs, the first on line 8: "+string(errComplex),
+			"skipped 1 of its GEMMs, the first on line 7: "+string(blas.ErrFP64),
+			"skipped 1 of its GEMMs, the first on line 8: "+string(blas.ErrComplex),
 			"skipped 1 of its GEMMs, the first on line 9: "+string(errFNUZ),
 			"skipped 1 of its GEMMs, the first on line 10: "+string(errOperator))
 	}
 }
 
 func TestAnUnknownTypeIsSkippedAndNeverReadAsAnother(t *testing.T) {
-	note := "skipped 1 of its GEMMs, the first on line 2: " + string(errOtherTypes)
+	note := "skipped 1 of its GEMMs, the first on line 2: " + string(blas.ErrOtherTypes)
 	expect(t, read(t, linearTrace+edited("R_16BF", "R_24X")), "2x6x4:bf16:nt ×1", note)
 	expect(t, read(t, "GemmTunableOp_Half_TN,tn_6_2_4\nGemmTunableOp_unknown_TN,tn_6_2_4\n"), "2x6x4:f16:nt ×1", note)
 }

@@ -4,32 +4,19 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/gemmtune/gemmtune/internal/blas"
 	"github.com/gemmtune/gemmtune/internal/workload/model"
 )
 
 // skipReason is an error that skips one GEMM of a program's log, and lets the rest be read.
-// The reasons are a few constants, so a log of any length needs only a few counters.
-type skipReason string
+type skipReason = blas.Unsupported
 
-func (r skipReason) Error() string { return string(r) }
-
+// These reasons add to those of package blas.
 const (
-	errFP64       skipReason = "FP64 is not supported"
-	errNarrow     skipReason = "types narrower than FP8 are not supported"
-	errComplex    skipReason = "complex types are not supported"
-	errInteger    skipReason = "integer types are not supported"
-	errOtherTypes skipReason = "the element type, or the mixture of types, is not supported"
-	errDamaged    skipReason = "the line is cut short or garbled"
-	errLayout     skipReason = "only row-major and column-major matrices in strided batches are supported"
-	errEpilogue   skipReason = "the only epilogues supported are a bias for each column, ReLU and GELU"
-	errOperator   skipReason = "the operator is unknown"
-
-	errFP8Output    skipReason = "FP8 output is not supported"
-	errOutputScale  skipReason = "a scale or an amax of the output is not supported"
-	errMicroscaling skipReason = "the scales of MXFP8 and NVFP4 are not supported"
-	errScaling      skipReason = "the only scales supported are per tensor, per row, 1x128 for A and 128x128 for B, in row-major terms"
-	errBiasType     skipReason = "a bias whose type differs from the output's is not supported"
-	errParameters   skipReason = "the operator's parameters are cut short, or in an unknown form"
+	errDamaged     skipReason = "the line is cut short or garbled"
+	errOperator    skipReason = "the operator is unknown"
+	errParameters  skipReason = "the operator's parameters are cut short, or in an unknown form"
+	errOutputScale skipReason = "a scale or an amax of the output is not supported"
 )
 
 var errFNUZ = skipReason(model.ErrFNUZ.Error())

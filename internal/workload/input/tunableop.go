@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/blas"
 	"github.com/gemmtune/gemmtune/internal/workload"
 	"github.com/gemmtune/gemmtune/internal/workload/model"
 )
@@ -59,19 +60,19 @@ func tunableOpShape(operator, typeName, parameters string) (gemm.Shape, error) {
 	case strings.Contains(typeName, "fnuz"):
 		return gemm.Shape{}, errFNUZ
 	case strings.Contains(typeName, "Float4"):
-		return gemm.Shape{}, errNarrow
+		return gemm.Shape{}, blas.ErrNarrow
 	case operator == "ScaledGemm":
 		return scaledGemmShape(typeName, parameters)
 	case strings.Contains(typeName, "complex"):
-		return gemm.Shape{}, errComplex
+		return gemm.Shape{}, blas.ErrComplex
 	case strings.EqualFold(typeName, "double"):
-		return gemm.Shape{}, errFP64
+		return gemm.Shape{}, blas.ErrFP64
 	case operator != "Gemm" && operator != "GemmAndBias" && operator != "GemmStridedBatched":
 		return gemm.Shape{}, errOperator
 	}
 	elementType, err := model.ParseType(typeName)
 	if err != nil || elementType.HasScales() { // only ScaledGemm says what an FP8 GEMM's scales and output are
-		return gemm.Shape{}, errOtherTypes
+		return gemm.Shape{}, blas.ErrOtherTypes
 	}
 
 	s, err := parseTunableOpParameters(operator, parameters)
@@ -82,7 +83,7 @@ func tunableOpShape(operator, typeName, parameters string) (gemm.Shape, error) {
 	if operator == "GemmAndBias" {
 		s.Epilogue = gemm.Bias
 	}
-	return packSingleRows(toRowMajor(s)), nil
+	return packSingleRows(blas.ToRowMajor(s)), nil
 }
 
 // parseTunableOpParameters returns the sizes and layout of a column-major call. Those that the text omits are zero.

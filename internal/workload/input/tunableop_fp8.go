@@ -5,6 +5,7 @@ import (
 	"regexp"
 
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/blas"
 	"github.com/gemmtune/gemmtune/internal/workload/model"
 )
 
@@ -35,7 +36,7 @@ func scaledGemmShape(typeNames, parameters string) (gemm.Shape, error) {
 	if err != nil {
 		return gemm.Shape{}, errParameters
 	}
-	s = packSingleRows(toRowMajor(s))
+	s = packSingleRows(blas.ToRowMajor(s))
 
 	// The sizes are those of the column-major call, but the types are in the order of torch._scaled_mm's arguments.
 	// So the types are not swapped.
@@ -49,7 +50,7 @@ func scaledGemmShape(typeNames, parameters string) (gemm.Shape, error) {
 			return gemm.Shape{}, errParameters
 		}
 		if biasType != out {
-			return gemm.Shape{}, errBiasType
+			return gemm.Shape{}, blas.ErrBiasType
 		}
 		s.Epilogue = gemm.Bias
 	}
@@ -64,7 +65,7 @@ func scaledGemmShape(typeNames, parameters string) (gemm.Shape, error) {
 func parseScaledTypes(names string) (a, b, out gemm.Type, err error) {
 	match := scaledTypesPattern.FindStringSubmatch(names)
 	if match == nil {
-		return 0, 0, 0, errOtherTypes
+		return 0, 0, 0, blas.ErrOtherTypes
 	}
 
 	a, errA := model.ParseType(match[1])
@@ -72,9 +73,9 @@ func parseScaledTypes(names string) (a, b, out gemm.Type, err error) {
 	out, errOut := model.ParseType(match[3])
 	switch {
 	case cmp.Or(errA, errB, errOut) != nil:
-		return 0, 0, 0, errOtherTypes
+		return 0, 0, 0, blas.ErrOtherTypes
 	case out.HasScales():
-		return 0, 0, 0, errFP8Output
+		return 0, 0, 0, blas.ErrFP8Output
 	}
 	return a, b, out, nil
 }
