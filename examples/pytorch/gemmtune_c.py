@@ -1,16 +1,33 @@
-"""A ctypes binding of gemmtune.h.
+"""A ctypes binding of gemmtune.h, and an Engine that runs PyTorch's tensors through it.
 
 $GEMMTUNE_LIBRARY gives the library's path. If it is not set, the loader looks for libgemmtune.so.
+
+The package gemmtune includes this file through a link, as gemmtune._c. People also copy the file
+beside gemmtune_torch.py, so it must import nothing else of the project. Only Engine needs PyTorch.
 """
+
+from __future__ import annotations
 
 import ctypes
 import functools
+import math
 import os
+import time
+import warnings
+from collections.abc import Callable
 from ctypes import POINTER, c_char_p, c_double, c_float, c_int64, c_size_t, c_uint64, c_void_p
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    import torch
+    from torch import Tensor
 
 VERSION = 1  # the GEMMTUNE_VERSION that this binding needs
 MISS = 3  # the status GEMMTUNE_MISS
 TIMEOUT = 6  # the status GEMMTUNE_TIMEOUT
+RECHECK_SECONDS = 1.0  # how often a shape that is being tuned in the background is dispatched again
+
+default_library = "libgemmtune.so"  # what load opens if $GEMMTUNE_LIBRARY is not set
 
 
 class Error(RuntimeError):
@@ -62,7 +79,7 @@ class Description(ctypes.Structure):
 @functools.cache
 def load() -> ctypes.CDLL:
     """Returns the library, whose functions raise an Error in place of returning a status."""
-    lib = ctypes.CDLL(os.environ.get("GEMMTUNE_LIBRARY", "libgemmtune.so"))
+    lib = ctypes.CDLL(os.environ.get("GEMMTUNE_LIBRARY") or default_library)
     if lib.gemmtune_version() < VERSION:
         raise OSError(f"libgemmtune has version {lib.gemmtune_version()}, and this needs {VERSION}")
     if not hasattr(lib, "gemmtune_run2"):  # new functions do not change the version
@@ -111,3 +128,206 @@ def warnings_of(engine: int) -> str:
     text = c_char_p()
     load().gemmtune_warnings(engine, text)
     return (text.value or b"").decode(errors="replace").strip()
+
+
+class Unsupported(Exception):
+    """Raised when a product must fall back to PyTorch's kernel. The message is the reason."""
+
+
+def layout(t: Tensor) -> tuple[str, int]:
+    """Returns whether a matrix is stored transposed, as "n" or "t", and its leading dimension."""
+    (rows, cols), (down, across) = t.shape[-2:], t.stride()[-2:]
+    if (across == 1 or cols == 1) and (down >= cols or rows == 1):
+        return "n", down if rows > 1 else cols
+    if (down == 1 or rows == 1) and (across >= rows or cols == 1):
+        return "t", across if cols > 1 else rows
+    raise Unsupported("strides")
+
+
+def extent(t: Tensor) -> int:
+    """Returns the bytes from a tensor's first element to the end of its last."""
+    last = sum((size - 1) * stride for size, stride in zip(t.shape, t.stride(), strict=True))
+    return (last + 1) * t.element_size()
+
+
+def capturing(device: torch.device) -> bool:
+    """Reports whether the device's current stream is being captured in a CUDA graph."""
+    import torch
+
+    if device.type != "cuda":
+        return False
+    with torch.cuda.device(device):
+        return torch.cuda.is_current_stream_capturing()
+
+
+def refuse_during_capture(device: torch.device) -> None:
+    """Guards the set-up for a new shape, which may wait for the GPU and so spoil a capture."""
+    if capturing(device):
+        raise Unsupported("a new shape during graph capture")
+
+
+class Inputs(NamedTuple):
+    """The tensors that a GEMM reads."""
+
+    a: Tensor
+    b: Tensor
+    bias: Tensor | None = None
+    scale_a: Tensor | None = None
+    scale_b: Tensor | None = None
+
+
+class Call(NamedTuple):
+    """What is the same for all inputs that have the same sizes, strides and types."""
+
+    key: str  # the shape, as gemmtune_dispatch takes it
+    size: tuple[int, ...]  # the output tensor's size
+    input_bytes: tuple[int, ...]  # in the order of Inputs
+
+
+class Plan(NamedTuple):
+    """The answer of gemmtune_dispatch for one shape."""
+
+    handle: int | None  # None if the shape is not tuned, and the policy is "fail"
+    recheck_at: float | None = None  # when to look for the winner, by time.monotonic
+
+
+class Engine:
+    """An engine for one PyTorch device, which keeps a handle for each plan and each stream.
+
+    If exact is false, a shape may borrow the decision of a similar shape.
+    on_miss is the policy for a new shape, and defaults to $GEMMTUNE_ON_MISS.
+    """
+
+    def __init__(self, device: torch.device, *, exact: bool, on_miss: str = "") -> None:
+        import torch
+
+        self._device = device
+        self._cuda = torch.cuda if device.type == "cuda" else None
+        on_miss = on_miss or os.environ.get("GEMMTUNE_ON_MISS", "")
+        self._policy = on_miss or "tune"
+        options = Options(
+            size=ctypes.sizeof(Options),
+            device=(str(device) if self._cuda else "host").encode(),
+            on_miss=on_miss.encode(),
+            no_borrow=exact,
+        )
+        self._handle = create("open", options)
+        if text := warnings_of(self._handle):
+            warnings.warn(f"gemmtune is {text}", RuntimeWarning, stacklevel=3)
+        self._run = load().gemmtune_run2
+        self._calls: dict[tuple[object, ...], Call] = {}
+        self._plans: dict[str, Plan] = {}
+        self._streams: dict[int, int] = {}
+
+    def close(self) -> None:
+        """Frees the engine, with its plans and streams."""
+        load().gemmtune_close(self._handle)
+
+    def multiply(
+        self, inputs: Inputs, out_dtype: torch.dtype, key: Callable[[], str], tf32: bool = False
+    ) -> Tensor:
+        """Enqueues the GEMM on the current stream and returns its output, or raises Unsupported.
+
+        key checks the inputs and returns their shape. That is slow, so it is called only once for
+        each combination of the inputs' sizes, strides and types with out_dtype and tf32.
+        """
+        signature = (
+            out_dtype,
+            tf32,
+            *[t is None or (t.shape, t.stride(), t.dtype) for t in inputs],
+        )
+        call = self._calls.get(signature)
+        if call is None:
+            call = self._calls[signature] = Call(
+                key(),
+                size=(*inputs.a.shape[:-1], inputs.b.shape[-1]),
+                input_bytes=tuple(0 if t is None else extent(t) for t in inputs),
+            )
+        plan = self._plan(call.key)
+
+        c = inputs.a.new_empty(call.size, dtype=out_dtype)
+        a, b, bias, scale_a, scale_b = [None if t is None else t.data_ptr() for t in inputs]
+        a_bytes, b_bytes, bias_bytes, scale_a_bytes, scale_b_bytes = call.input_bytes
+        operands = Operands2(
+            ctypes.sizeof(Operands2),
+            *(a, a_bytes, b, b_bytes, c.data_ptr(), c.nbytes, bias, bias_bytes),
+            *(None, 0, 1, 0),  # the stream's own workspace, alpha and beta
+            *(scale_a, scale_a_bytes, scale_b, scale_b_bytes),
+        )
+        self._run(plan, self._stream(), operands)
+        return c
+
+    def drain(self, timeout: float) -> bool:
+        """Tunes the queued shapes for at most timeout seconds, and returns whether none is left."""
+        if self._policy != "background":
+            return True
+        self._make_room_to_tune()
+        milliseconds = math.ceil(min(max(timeout, 0) * 1000, 2**63 - 1))
+        try:
+            load().gemmtune_drain(self._handle, milliseconds)
+        except Error as error:
+            if error.status != TIMEOUT:
+                raise
+            return False
+        finally:
+            for key, plan in list(self._plans.items()):
+                if plan.recheck_at is not None:
+                    self._plans[key] = self._recheck(key, plan)
+        return True
+
+    def descriptions(self) -> list[str]:
+        """Returns a line for each plan, with its shape, its winner and the decision's source."""
+        lines, d = [], Description()
+        for plan in list(self._plans.values()):
+            if plan.handle is not None:
+                load().gemmtune_describe(plan.handle, d)
+                lines.append(b" ".join([d.shape, d.winner, d.source, d.unsettled]).decode().strip())
+        return lines
+
+    def _plan(self, key: str) -> int:
+        """Returns the handle of a shape's plan. A miss is remembered too, so it is paid once."""
+        plan = self._plans.get(key)
+        if plan is None:
+            refuse_during_capture(self._device)
+            if self._policy == "tune":
+                self._make_room_to_tune()
+            plan = self._plans[key] = self._dispatch(key)
+        elif plan.recheck_at is not None and time.monotonic() >= plan.recheck_at:
+            plan = self._plans[key] = self._recheck(key, plan)
+        if plan.handle is None:
+            raise Unsupported("not tuned")
+        return plan.handle
+
+    def _dispatch(self, key: str) -> Plan:
+        try:
+            handle = create("dispatch", self._handle, key.encode())
+        except Error as error:
+            if error.status == MISS:
+                return Plan(None)
+            raise
+        if self._policy == "background" and source_of(handle) in ("untuned", "stale"):
+            return Plan(handle, time.monotonic() + RECHECK_SECONDS)
+        return Plan(handle)
+
+    def _recheck(self, key: str, plan: Plan) -> Plan:
+        """Returns the winner's plan if the shape has been tuned since, and else the same kernel."""
+        if capturing(self._device):
+            return plan
+        latest = self._dispatch(key)
+        if latest.recheck_at is None:
+            # The old handle stays open, because a captured graph or another thread may use it.
+            return latest
+        load().gemmtune_close(latest.handle)
+        return Plan(plan.handle, latest.recheck_at)
+
+    def _make_room_to_tune(self) -> None:
+        """Tuning needs an idle GPU, and free memory for its scratch buffers."""
+        if self._cuda:
+            self._cuda.synchronize(self._device)
+            self._cuda.empty_cache()
+
+    def _stream(self) -> int:
+        raw = self._cuda.current_stream(self._device).cuda_stream if self._cuda else 0
+        if raw not in self._streams:
+            self._streams[raw] = create("borrow_stream", self._handle, raw)
+        return self._streams[raw]

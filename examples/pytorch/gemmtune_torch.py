@@ -5,55 +5,17 @@ tuner.swap(model)  # each nn.Linear now runs tuned kernels, forwards and backwar
 print(tuner.fallbacks)  # counts the calls that fell back to PyTorch's kernels, by reason
 """
 
-import ctypes
 import math
-import os
-import time
-import warnings
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-import gemmtune_c
+from gemmtune_c import Engine, Inputs, Unsupported, layout
 
 TYPES = {torch.bfloat16: "bf16", torch.float16: "f16", torch.float32: "f32"}
-RECHECK_SECONDS = 1.0  # how often a shape that is being tuned in the background is dispatched again
-
-
-class Unsupported(Exception):
-    """Raised when a product must fall back to PyTorch's kernel. The message is the reason."""
-
-
-class Plan(NamedTuple):
-    """A gemmtune plan, with the sizes of the buffers that it runs on."""
-
-    handle: int
-    key: str  # the shape, as gemmtune_dispatch takes it
-    size: tuple[int, ...]  # the output tensor's size
-    a_bytes: int
-    b_bytes: int
-    c_bytes: int
-    bias_bytes: int
-    recheck_at: float | None  # when to look for the winner, by time.monotonic, or None if final
-
-
-def layout(t: Tensor) -> tuple[str, int]:
-    """Returns whether a matrix is stored transposed, as "n" or "t", and its leading dimension."""
-    (rows, cols), (down, across) = t.shape[-2:], t.stride()[-2:]
-    if (across == 1 or cols == 1) and (down >= cols or rows == 1):
-        return "n", down if rows > 1 else cols
-    if (down == 1 or rows == 1) and (across >= rows or cols == 1):
-        return "t", across if cols > 1 else rows
-    raise Unsupported("strides")
-
-
-def extent(t: Tensor) -> int:
-    """Returns the bytes from a tensor's first element to the end of its last."""
-    last = sum((size - 1) * stride for size, stride in zip(t.shape, t.stride(), strict=True))
-    return (last + 1) * t.element_size()
 
 
 def cuts_to_tf32(t: Tensor) -> bool:
@@ -112,49 +74,21 @@ class Tuner:
     ) -> None:
         self.device = torch.empty(0, device=device).device
         self.fallbacks: Counter[str] = Counter()
-        self._on_gpu = self.device.type == "cuda"
-        on_miss = on_miss or os.environ.get("GEMMTUNE_ON_MISS", "")
-        self._background = on_miss == "background"
-        options = gemmtune_c.Options(
-            size=ctypes.sizeof(gemmtune_c.Options),
-            device=(str(self.device) if self._on_gpu else "host").encode(),
-            on_miss=on_miss.encode(),
-            no_borrow=exact,
-        )
-        self._engine = gemmtune_c.create("open", options)
-        if text := gemmtune_c.warnings_of(self._engine):
-            warnings.warn(f"gemmtune is {text}", RuntimeWarning, stacklevel=2)
-        self._run = gemmtune_c.load().gemmtune_run
-        self._plans: dict[tuple[object, ...], Plan] = {}
-        self._streams: dict[int, int] = {}
+        self._engine = Engine(self.device, exact=exact, on_miss=on_miss)
 
     def __deepcopy__(self, memo: object) -> "Tuner":
         return self  # so that copies of a swapped model share the engine
 
     def close(self) -> None:
         """Frees the engine. Graphs that were captured with it must not be replayed afterwards."""
-        gemmtune_c.load().gemmtune_close(self._engine)
+        self._engine.close()
 
     def drain(self, timeout: float = math.inf) -> bool:
         """Tunes the shapes that are queued under "background", for at most timeout seconds.
 
         Returns whether none is left. Each shape that has been tuned uses its winner from now on.
         """
-        if not self._background:
-            return True
-        self._make_room_to_tune()
-        milliseconds = math.ceil(min(max(timeout, 0) * 1000, 2**63 - 1))
-        try:
-            gemmtune_c.load().gemmtune_drain(self._engine, milliseconds)
-        except gemmtune_c.Error as error:
-            if error.status != gemmtune_c.TIMEOUT:
-                raise
-            return False
-        finally:
-            for signature, plan in list(self._plans.items()):
-                if plan.recheck_at is not None:
-                    self._plans[signature] = self._recheck(plan)
-        return True
+        return self._engine.drain(timeout)
 
     def matmul(self, a: Tensor, b: Tensor) -> Tensor:
         """Returns torch.matmul(a, b). If a gradient is needed, it falls back to PyTorch."""
@@ -194,11 +128,7 @@ class Tuner:
 
     def descriptions(self) -> list[str]:
         """Returns a line for each shape seen so far, with its winner and the decision's source."""
-        lines, d = [], gemmtune_c.Description()
-        for plan in self._plans.values():
-            gemmtune_c.load().gemmtune_describe(plan.handle, d)
-            lines.append(b" ".join([d.shape, d.winner, d.source, d.unsettled]).decode().strip())
-        return lines
+        return self._engine.descriptions()
 
     def _autocast(self, t: Tensor) -> Tensor:
         kind = self.device.type
@@ -220,73 +150,9 @@ class Tuner:
 
     def _multiply(self, a: Tensor, b: Tensor, bias: Tensor | None) -> Tensor:
         self._require_plain(a, b, bias)
-        signature = (
-            *(a.shape, a.stride(), a.dtype, b.shape, b.stride(), b.dtype),
-            bias is not None and (bias.shape, bias.stride(), bias.dtype),
-            cuts_to_tf32(a),
+        return self._engine.multiply(
+            Inputs(a, b, bias), a.dtype, lambda: shape_key(a, b, bias), tf32=cuts_to_tf32(a)
         )
-        plan = self._plans.get(signature)
-        if plan is None:
-            plan = self._plans[signature] = self._dispatch(a, b, bias)
-        elif plan.recheck_at is not None and time.monotonic() >= plan.recheck_at:
-            plan = self._plans[signature] = self._recheck(plan)
-        c = a.new_empty(plan.size)
-        operands = gemmtune_c.Operands(
-            *(a.data_ptr(), plan.a_bytes, b.data_ptr(), plan.b_bytes, c.data_ptr(), plan.c_bytes),
-            *(None if bias is None else bias.data_ptr(), plan.bias_bytes, None, 0, 1, 0),
-        )
-        self._run(plan.handle, self._stream(), operands)
-        return c
-
-    def _dispatch(self, a: Tensor, b: Tensor, bias: Tensor | None) -> Plan:
-        key = shape_key(a, b, bias)
-        if self._capturing():
-            raise Unsupported("a new shape during graph capture")
-        if not self._background:
-            self._make_room_to_tune()
-        try:
-            handle = gemmtune_c.create("dispatch", self._engine, key.encode())
-        except gemmtune_c.Error as error:
-            if error.status == gemmtune_c.MISS:
-                raise Unsupported("not tuned") from error
-            raise
-        size = (*a.shape[:-1], b.shape[-1])
-        c_bytes = torch.Size(size).numel() * a.element_size()
-        bias_bytes = 0 if bias is None else extent(bias)
-        recheck_at = self._recheck_time(handle)
-        return Plan(handle, key, size, extent(a), extent(b), c_bytes, bias_bytes, recheck_at)
-
-    def _recheck(self, plan: Plan) -> Plan:
-        """Returns the winner's plan if the shape has been tuned since, and else the same kernel."""
-        if self._capturing():
-            return plan
-        handle = gemmtune_c.create("dispatch", self._engine, plan.key.encode())
-        recheck_at = self._recheck_time(handle)
-        if recheck_at is not None:
-            gemmtune_c.load().gemmtune_close(handle)
-            return plan._replace(recheck_at=recheck_at)
-        # The old handle stays open, because a captured graph or another thread may still use it.
-        return plan._replace(handle=handle, recheck_at=None)
-
-    def _recheck_time(self, handle: int) -> float | None:
-        if self._background and gemmtune_c.source_of(handle) in ("untuned", "stale"):
-            return time.monotonic() + RECHECK_SECONDS
-        return None
-
-    def _capturing(self) -> bool:
-        return self._on_gpu and torch.cuda.is_current_stream_capturing()
-
-    def _make_room_to_tune(self) -> None:
-        """Tuning needs an idle GPU, and free memory for its scratch buffers."""
-        if self._on_gpu:
-            torch.cuda.synchronize(self.device)
-            torch.cuda.empty_cache()
-
-    def _stream(self) -> int:
-        raw = torch.cuda.current_stream(self.device).cuda_stream if self._on_gpu else 0
-        if raw not in self._streams:
-            self._streams[raw] = gemmtune_c.create("borrow_stream", self._engine, raw)
-        return self._streams[raw]
 
 
 class _Linear(torch.autograd.Function):

@@ -2,7 +2,11 @@
 
 import copy
 import os
+import shutil
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import pytest
 import torch
@@ -12,18 +16,15 @@ from torch.fx.experimental.proxy_tensor import make_fx
 from torch.nn import functional
 from torch.testing import assert_close
 
-import decode
-import gemms
 import gemmtune_c
-import gemmtune_torch
-import train
 from gemmtune_torch import Tuner
 
 os.environ["GEMMTUNE_DB"] = ":memory:"
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
+@pytest.fixture(params=DEVICES)
 def tuner(request):
     torch.manual_seed(0)
     tuner = Tuner(request.param)
@@ -110,30 +111,63 @@ def test_a_second_derivative_is_right(tuner):
     assert_close(curvature(tuner.linear), curvature(functional.linear))
 
 
-def test_a_small_model_trains_as_it_does_stock(tuner):
-    config = train.Config(vocabulary=101, sequence=16, width=32, heads=2, layers=2)
-    assert train.agree(tuner, config, batch=4, steps=20)
+def test_a_small_model_trains_under_autocast_as_it_does_stock(tuner):
+    stock = nn.Sequential(nn.Linear(32, 48), nn.GELU(), nn.Linear(48, 101))
+    swapped, x, labels = copy.deepcopy(stock), torch.randn(64, 32), torch.randint(101, (64,))
+    tuner.swap(swapped)
+
+    def losses(model):
+        optimizer = torch.optim.SGD(model.parameters(), lr=1)
+        for _ in range(20):
+            with torch.autocast(tuner.device.type, torch.bfloat16):
+                loss = functional.cross_entropy(model(x), labels)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            yield loss.item()
+
+    want = list(losses(stock))
+    assert want[-1] < want[0] / 2
+    assert list(losses(swapped)) == pytest.approx(want, rel=0.02)
     assert {d.split(":")[1] for d in tuner.descriptions()} == {"bf16"}
     assert not tuner.fallbacks
 
 
-def test_a_small_model_decodes_as_it_does_stock(tuner):
-    config = decode.Config(99, width=32, inner=48, heads=4, kv_heads=2, layers=2, context=8)
-    model, tokens = decode.llama(config, 3), torch.tensor([1, 2, 3])
-    with torch.no_grad():
-        want = model(tokens)
-        assert tuner.swap(model) == 9
-        assert_close(model(tokens), want)
-        assert decode.worst_layer(model, tokens) < 1e-6
-        model[1].qkv.register_forward_hook(lambda _layer, _inputs, output: output * 0.9)
-        assert decode.worst_layer(model, tokens) == pytest.approx(0.1, abs=1e-5)
+def test_copies_of_the_two_files_work_without_the_package(tmp_path):
+    for name in ("gemmtune_c.py", "gemmtune_torch.py"):
+        shutil.copy(Path(__file__).with_name(name), tmp_path, follow_symlinks=False)
+    program = """
+import sys
+sys.modules["gemmtune"] = None  # makes its import fail
+import gemmtune_c
+assert "torch" not in sys.modules
+import torch
+from gemmtune_torch import Tuner
+tuner = Tuner("cpu")
+assert (tuner.matmul(torch.ones(2, 3), torch.ones(3, 4)) == 3).all() and not tuner.fallbacks
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
 
 
-def test_the_check_against_fp64_tells_a_wrong_product(tuner):
-    row = {"m": 9, "n": 8, "k": 70, "batch": 2, "dtype": "bf16", "trans_a": "true", "trans_b": ""}
-    rivals = [tuner.matmul, lambda a, b: a[..., 1:] @ b[:, 1:]]
-    right, wrong = gemms.errors(*gemms.operands(row, tuner.device), rivals)
-    assert right < 3e-3 < 10 * 3e-3 < wrong
+@pytest.fixture
+def created(monkeypatch):
+    """Lists the calls that create a handle, such as "dispatch"."""
+    calls, create = [], gemmtune_c.create
+    monkeypatch.setattr(gemmtune_c, "create", lambda *args: calls.append(args[0]) or create(*args))
+    return calls
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_miss_is_paid_for_once(device, created, monkeypatch):
+    for name in ("synchronize", "empty_cache"):
+        monkeypatch.setattr(torch.cuda, name, lambda *_: pytest.fail("a miss stalled the GPU"))
+    tuner, x = Tuner(device, on_miss="fail"), torch.ones(7, 7, device=device)
+    for _ in range(20):
+        assert (tuner.matmul(x, x) == 7).all()
+    assert created.count("dispatch") == 1
+    assert tuner.fallbacks == {"not tuned": 20}
+    assert tuner.descriptions() == []
+    tuner.close()
 
 
 @needs_gpu
@@ -162,7 +196,7 @@ def test_a_database_that_the_program_names_and_that_cannot_be_read_is_warned_of(
         Tuner("cpu").close()
 
 
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
+@pytest.fixture(params=DEVICES)
 def background(request):
     tuner = Tuner(request.param, on_miss="background")
     with tuner.device:
@@ -185,7 +219,7 @@ def test_a_drain_changes_a_shape_to_its_winner(background):
 
 
 def test_the_winner_is_picked_up_without_a_drain(background, monkeypatch):
-    monkeypatch.setattr(gemmtune_torch, "RECHECK_SECONDS", 0.05)
+    monkeypatch.setattr(gemmtune_c, "RECHECK_SECONDS", 0.05)
     x, deadline = torch.ones(8, 8), time.monotonic() + 60
     while sources(background) != ["tuned"] and time.monotonic() < deadline:
         assert (background.matmul(x, x) == 8).all()
@@ -193,19 +227,18 @@ def test_the_winner_is_picked_up_without_a_drain(background, monkeypatch):
     assert sources(background) == ["tuned"]
 
 
-def test_a_queued_shape_is_not_dispatched_on_every_call(background, monkeypatch):
-    x, calls, create = torch.ones(8, 8), [], gemmtune_c.create
-    monkeypatch.setattr(gemmtune_torch, "RECHECK_SECONDS", 1000)
-    monkeypatch.setattr(gemmtune_c, "create", lambda *args: calls.append(args[0]) or create(*args))
+def test_a_queued_shape_is_not_dispatched_on_every_call(background, created, monkeypatch):
+    x = torch.ones(8, 8)
+    monkeypatch.setattr(gemmtune_c, "RECHECK_SECONDS", 1000)
     for _ in range(20):
         background.matmul(x, x)
-    assert calls.count("dispatch") == 1
+    assert created.count("dispatch") == 1
 
     background.drain()
-    monkeypatch.setattr(gemmtune_torch, "RECHECK_SECONDS", 0)
+    monkeypatch.setattr(gemmtune_c, "RECHECK_SECONDS", 0)
     for _ in range(20):
         background.matmul(x, x)
-    assert calls.count("dispatch") == 2
+    assert created.count("dispatch") == 2
 
 
 def test_the_environment_can_choose_the_background(monkeypatch):

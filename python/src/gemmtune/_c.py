@@ -1,0 +1,1 @@
+../../../examples/pytorch/gemmtune_c.py

@@ -1,0 +1,68 @@
+"""The operator gemmtune::scaled_mm."""
+
+import torch
+from torch import Tensor
+
+from gemmtune._c import Inputs, Unsupported
+from gemmtune.torch._engines import engine_for, fallbacks
+from gemmtune.torch._fp8 import shape_key
+from gemmtune.torch._library import operator
+
+
+def _empty_output(
+    input: Tensor,
+    mat2: Tensor,
+    _scale_a: object,
+    _scale_b: object,
+    _bias: object = None,
+    _scale_result: object = None,
+    out_dtype: torch.dtype | None = None,
+    *_: object,
+) -> Tensor:
+    def message() -> str:
+        return f"scaled_mm needs M×K and K×N matrices, and got {input.shape} and {mat2.shape}"
+
+    torch._check(input.dim() == 2 and mat2.dim() == 2, message)
+    torch._check(input.shape[1] == mat2.shape[0], message)
+    return input.new_empty((input.shape[0], mat2.shape[1]), dtype=out_dtype or input.dtype)
+
+
+@operator(fake=_empty_output)
+def scaled_mm(
+    input: Tensor,
+    mat2: Tensor,
+    scale_a: Tensor,
+    scale_b: Tensor,
+    bias: Tensor | None = None,
+    scale_result: Tensor | None = None,
+    out_dtype: torch.dtype | None = None,
+    use_fast_accum: bool = False,
+) -> Tensor:
+    """Multiplies two FP8 matrices with their scales and adds a bias, as torch._scaled_mm does.
+
+    input is M×K and row-major, and mat2 is K×N and column-major. The scales are FP32:
+
+        scale_a: one value, (M, 1), or (M, ⌈K/128⌉) in column-major order
+        scale_b: one value, (1, N), or (⌈K/128⌉, ⌈N/128⌉) in column-major order
+
+    out_dtype is bfloat16, float16 or float32, and a bias has the same type. Any other call goes to
+    torch._scaled_mm, and is counted in gemmtune.torch.fallbacks. gemmtune's kernels always sum at
+    full accuracy, so use_fast_accum affects only such calls.
+    """
+    inputs, dtype = Inputs(input, mat2, bias, scale_a, scale_b), out_dtype or input.dtype
+    try:
+        if scale_result is not None:
+            raise Unsupported("scale_result")
+        return engine_for(inputs).multiply(inputs, dtype, lambda: shape_key(inputs, dtype))
+    except Unsupported as error:
+        reason = str(error)
+
+    fallbacks[reason] += 1
+    try:
+        return torch._scaled_mm(
+            input, mat2, scale_a, scale_b, bias, scale_result, out_dtype, use_fast_accum
+        )
+    except (RuntimeError, ValueError) as error:
+        # PyTorch refuses some calls that gemmtune takes at other times, so give both reasons.
+        error.add_note(f"gemmtune left this call to torch._scaled_mm. Its reason: {reason}.")
+        raise
