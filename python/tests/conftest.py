@@ -8,6 +8,7 @@ import pytest
 
 os.environ["GEMMTUNE_DB"] = ":memory:"
 os.environ["GEMMTUNE_NO_SHIPPED"] = "1"
+os.environ["GEMMTUNE_PRELOAD"] = "0"  # so that the tests compare with PyTorch's own kernels
 
 
 @pytest.fixture
@@ -16,7 +17,8 @@ def python():
 
     def run(program, check=True, **variables):
         command = [sys.executable, "-c", program]
-        done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+        environment = {k: v for k, v in os.environ.items() if k != "GEMMTUNE_PRELOAD"} | variables
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
         assert done.returncode == 0 or not check, done.stderr
         return done
 

@@ -162,6 +162,13 @@ def test_it_compiles_as_one_graph_for_any_number_of_tokens(device, scalings):
     assert not fallbacks
 
 
+def test_a_trace_refuses_matrices_that_cannot_be_multiplied():
+    (a, b, *scales), _ = problem("meta")
+    assert scaled_mm(a, b, *scales, out_dtype=BF16).shape == (36, 384)
+    with pytest.raises(RuntimeError, match=r"M×K and K×N matrices.*36, 512.*256, 384"):
+        scaled_mm(a, b[:256], *scales, out_dtype=BF16)
+
+
 def test_autocast_changes_nothing(device):
     arguments, _ = problem(device, SCALINGS[1])
     want = scaled_mm(*arguments, out_dtype=torch.float32)

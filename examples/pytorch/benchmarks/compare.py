@@ -42,7 +42,7 @@ def measure(args: argparse.Namespace, folder: Path) -> list[Pair]:
 
     run(under_exec(args.budget), 0)
     # The measured runs get no time to tune, so that every round has the same decisions.
-    commands = {"stock": args.program, "tuned": under_exec("1ns")}
+    commands = {"stock": args.program, "tuned": under_exec("0")}
     pairs = []
     for number in range(1, args.rounds + 1):
         # The order reverses, so that neither side always gets the warmer GPU.

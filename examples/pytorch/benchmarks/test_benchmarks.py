@@ -41,7 +41,7 @@ def drive(folder, change_when_tuned):
 def test_the_driver_tunes_first_and_then_alternates(tmp_path):
     done = drive(tmp_path, "report.results['loss'][0] += 0.04")
     assert done.returncode == 0, done.stderr
-    assert (tmp_path / "log").read_text().splitlines() == ["2m 0", "1", "1ns 1", "1ns 2", "2"]
+    assert (tmp_path / "log").read_text().splitlines() == ["2m 0", "1", "0 1", "0 2", "2"]
     assert "step: 3.000 ms stock, 2.000 tuned (-1.000), 1.500 times as fast" in done.stdout
     assert "loss: a relative difference of 8.0e-03, within 1.0e-02" in done.stdout
     assert "7 served, 2 passed on\n  2: untuned" in done.stdout
