@@ -62,6 +62,14 @@ func (p *Plan) isBetterThan(other *Plan) bool {
 // other finalists, then a kernel on aligned copies, and then the SIMT kernel. The first such run logs a warning.
 func (p *Plan) Run(stream *device.Stream, o device.Operands) error { return p.inner.Run(stream, &o) }
 
+// TryRun is [Plan.Run] for a caller that has a good way of its own to run the GEMM. It launches the winner or nothing.
+//
+// If the error wraps [candidates.ErrRefused], C is untouched and the caller can run the GEMM in its own way.
+// No error is kept for the stream's next Sync.
+func (p *Plan) TryRun(stream *device.Stream, o device.Operands) error {
+	return p.inner.TryRun(stream, &o)
+}
+
 // Workspace returns the bytes of scratch memory that the plan's kernel needs. They come from the
 // stream, unless the operands bring their own.
 func (p *Plan) Workspace() int { return p.inner.Workspace() }

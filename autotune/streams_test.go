@@ -174,6 +174,44 @@ func TestAKernelThatCannotLaunchGivesWayToTheNextFinalist(t *testing.T) {
 	}
 }
 
+func TestTryRunLaunchesTheWinnerOrNothing(t *testing.T) {
+	broken := errors.New("the second of two kernels failed")
+	for name, c := range map[string]struct {
+		winner   candidates.Kernel
+		skew     int
+		noOutput bool
+		launched string
+		want     error
+	}{
+		"it runs":             {candidates.Kernel{Alignment: 16}, 16, false, "[0]", nil},
+		"it is misaligned":    {candidates.Kernel{Alignment: 64}, 16, false, "[]", candidates.ErrRefused},
+		"there is no room":    {candidates.Kernel{Workspace: 1 << 30}, 0, false, "[]", candidates.ErrRefused},
+		"an operand is wrong": {candidates.Kernel{}, 0, true, "[]", candidates.ErrRefused},
+		"it fails midway":     {failing(broken), 0, false, "[0]", broken},
+	} {
+		t.Run(name, func(t *testing.T) {
+			plan, log := planWithFinalists(t, Options{MemoryLimit: 1 << 24}, c.winner, candidates.Kernel{})
+			stream := testkit.Stream(t, plan.inner.Device())
+			problem := testkit.NewProblem(small)
+			o := problem.Upload(t, stream, c.skew, 1, 1)
+			if c.noOutput {
+				o.C = device.Buffer{}
+			}
+
+			err := plan.TryRun(stream, o)
+			wantRefusal := errors.Is(c.want, candidates.ErrRefused)
+			if !errors.Is(err, c.want) || errors.Is(err, candidates.ErrRefused) != wantRefusal || fmt.Sprint(*log) != c.launched {
+				t.Errorf("%v were launched, and the error is %v", *log, err)
+			}
+			ok(t, stream.Sync())
+			if err == nil {
+				_, err = problem.Verify(stream, o)
+				ok(t, err)
+			}
+		})
+	}
+}
+
 func TestARefusalIsLoggedOnceAndLeavesNothingForSync(t *testing.T) {
 	var log strings.Builder
 	refuse := func(s *device.Stream, _ device.Operands, _ device.Buffer) error {

@@ -12,6 +12,12 @@ import (
 
 // Run validates the operands and enqueues the GEMM on a stream.
 func (p *Plan) Run(stream *device.Stream, o *device.Operands) error {
+	return p.enqueue(stream, o, func() error { return p.launch(stream, o) })
+}
+
+// enqueue validates the operands, orders the stream after other work on them, and calls launch unless C is empty.
+func (p *Plan) enqueue(stream *device.Stream, o *device.Operands, launch func() error) error {
+	defer runtime.KeepAlive(p) // or the plan's kernels might be released during the launch
 	if !p.builder.Calls.Enter() {
 		return keepForSync(stream, p.wrap(ErrEngineClosed))
 	}
@@ -27,10 +33,31 @@ func (p *Plan) Run(stream *device.Stream, o *device.Operands) error {
 	launched := false
 	err := stream.Enqueue(operand.Access(o, &buffers), func() error {
 		launched = true
-		return p.wrap(p.launch(stream, o)) // wrapped here, because the stream keeps the error too
+		return p.wrap(launch()) // wrapped here, because the stream keeps the error too
 	})
 	if !launched {
 		return p.wrap(err)
+	}
+	return err
+}
+
+// TryRun is Run without the detours. Its error wraps [candidates.ErrRefused] if C is certainly untouched, and is not
+// kept for the stream's Sync.
+func (p *Plan) TryRun(stream *device.Stream, o *device.Operands) error {
+	launched := false
+	err := p.enqueue(stream, o, func() error {
+		launched = true
+		if o.Alpha() == 0 {
+			return launchKernel(&p.kernels.epilogueOnly, stream, *o)
+		}
+		return p.firstRoute(stream).try(stream, o)
+	})
+	if err == nil {
+		return nil
+	}
+	stream.Forget(err)
+	if !launched {
+		return fmt.Errorf("%w: %w", candidates.ErrRefused, err)
 	}
 	return err
 }
@@ -77,13 +104,12 @@ func CheckStream(stream *device.Stream, dev device.Device) error {
 
 // launch tries each route in turn. It goes on only after a refusal, since any other failure may have written C.
 func (p *Plan) launch(stream *device.Stream, o *device.Operands) error {
-	defer runtime.KeepAlive(p) // or the plan's kernels might be released during the launch
 	if o.Alpha() == 0 {
 		return launchKernel(&p.kernels.epilogueOnly, stream, *o)
 	}
 	for i, r := range p.kernels.routes {
-		if i == 0 && p.kernels.captured != nil && stream.Capturing() {
-			r = p.kernels.captured
+		if i == 0 {
+			r = p.firstRoute(stream)
 		}
 		err := r.try(stream, o)
 		if !errors.Is(err, candidates.ErrRefused) {
@@ -96,6 +122,14 @@ func (p *Plan) launch(stream *device.Stream, o *device.Operands) error {
 		}
 	}
 	return launchKernel(&p.kernels.fallback, stream, *o)
+}
+
+// firstRoute returns the entrant's route, or the one that replaces it while the stream is being captured.
+func (p *Plan) firstRoute(stream *device.Stream) *route {
+	if p.kernels.captured != nil && stream.Capturing() {
+		return p.kernels.captured
+	}
+	return p.kernels.routes[0]
 }
 
 var (
