@@ -71,7 +71,7 @@ func (q *Queue) Add(shape gemm.Shape) {
 	if it := q.items[key]; it != nil {
 		it.cost += cost
 		if it.shape != shape {
-			it.shape = widenToLend(it.shape, shape, key)
+			it.shape = lookup.CommonLender(it.shape, shape)
 		}
 		return
 	}
@@ -86,15 +86,6 @@ func (q *Queue) Add(shape gemm.Shape) {
 	case q.added <- struct{}{}:
 	default:
 	}
-}
-
-// widenToLend returns a shape that lends to two others, which have the given bucket's end. It widens only the sizes
-// in which they differ, if that is enough.
-func widenToLend(a, b, bucketEnd gemm.Shape) gemm.Shape {
-	if wide := lookup.Widen(a, b); lookup.Lends(wide, b) {
-		return wide
-	}
-	return bucketEnd
 }
 
 func byCost(a, b *item) int { return cmp.Compare(a.cost, b.cost) }

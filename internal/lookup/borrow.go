@@ -130,6 +130,15 @@ func BucketEnd(shape gemm.Shape) gemm.Shape {
 	return Widen(shape, differsInEverySize)
 }
 
+// CommonLender returns a shape that lends to two others, which have the same [BucketEnd]. It widens only the sizes in
+// which they differ, if that is enough.
+func CommonLender(a, b gemm.Shape) gemm.Shape {
+	if wide := Widen(a, b); Lends(wide, b) {
+		return wide
+	}
+	return BucketEnd(b)
+}
+
 // resize returns a shape with other sizes. A padded matrix keeps the alignment of its rows, and a broadcast
 // matrix stays one.
 func resize(shape gemm.Shape, to sizes) gemm.Shape {

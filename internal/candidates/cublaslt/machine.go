@@ -23,6 +23,9 @@ func BugsOn(version lt.Version, gpu cuda.Properties) Bugs {
 	return present
 }
 
+// HeuristicBreaksCaptures reports whether making a plan with a version of the library can invalidate a graph capture.
+func HeuristicBreaksCaptures(version lt.Version) bool { return heuristicBreaksCapture.isIn(version) }
+
 func (b *Bug) isIn(version lt.Version) bool {
 	_, found := b.NextFix(version)
 	return found || b.versions == nil

@@ -3,7 +3,6 @@ package cublaslt
 import (
 	"fmt"
 	"math"
-	"slices"
 
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/candidates/family"
@@ -75,7 +74,7 @@ func open(config family.Config) (family.Provider, error) {
 		maxWorkspace: min(lt.Workspace, config.MaxWorkspace),
 		bugs:         BugsOn(handle.Version(), config.GPU.Properties()),
 	}
-	breaksCaptures := slices.Contains(p.bugs, heuristicBreaksCapture)
+	breaksCaptures := HeuristicBreaksCaptures(p.version)
 	p.heuristic = &heuristic{
 		ask:               p.askLibrary,
 		wouldBreakCapture: func() bool { return breaksCaptures && config.GPU.Memory().Capturing() },

@@ -1,0 +1,138 @@
+package preload
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/gemmtune/gemmtune/autotune"
+	"github.com/gemmtune/gemmtune/cuda"
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/candidates/cublaslt"
+	lt "github.com/gemmtune/gemmtune/internal/cublaslt"
+	"github.com/gemmtune/gemmtune/internal/journal"
+)
+
+var (
+	errNoDriver = errors.New("the program has not loaded CUDA's driver")
+	errReset    = errors.New("the program has reset the GPU")
+)
+
+// engine serves the calls that are made on one device.
+type engine struct {
+	*autotune.Engine
+	target  journal.Target
+	context uint64
+	tunes   bool // whether a miss is raced at once
+	streams streams
+	// breaksCaptures reports whether making a plan could invalidate the program's graph capture.
+	breaksCaptures func() bool
+}
+
+// engineAt returns the engine of a call's device, and opens it on first use.
+func (r *Router) engineAt(site Site) (*engine, error) {
+	r.mu.Lock()
+	open := r.engines[site.Ordinal]
+	if open == nil {
+		open = sync.OnceValues(func() (*engine, error) { return r.addEngine(site) })
+		r.engines[site.Ordinal] = open
+	}
+	r.mu.Unlock()
+
+	e, err := open()
+	if err == nil && e.context != site.Context {
+		return nil, errReset // the engine's kernels and memory went with the old context
+	}
+	return e, err
+}
+
+func (r *Router) addEngine(site Site) (*engine, error) {
+	e, err := openEngine(r.settings, site)
+	if err != nil {
+		r.warn(fmt.Errorf("calls go to cuBLAS: %w", err))
+		return nil, err
+	}
+	if err := e.DatabaseError(); err != nil {
+		r.warn(fmt.Errorf("going on without a database: %w", err))
+	}
+
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.opened = append(r.opened, e)
+	return e, nil
+}
+
+func openEngine(s settings, site Site) (*engine, error) {
+	address := fmt.Sprintf("cuda:%d", site.Ordinal)
+	if site.Ordinal == NoDriver {
+		if !s.onHost {
+			return nil, errNoDriver
+		}
+		address = device.Host
+	}
+	options := s.options(address, site.CuBLASLt)
+	opened, err := autotune.Open(options)
+	if err != nil {
+		return nil, err
+	}
+
+	e := &engine{Engine: opened, context: site.Context, tunes: s.policy == autotune.TuneNow}
+	e.target = journal.Target{
+		Model:          opened.Device().Info().Model,
+		Address:        address,
+		VisibleDevices: s.visibleDevices,
+		CuBLASLt:       options.CuBLASLt,
+		NoBorrow:       s.noBorrow,
+	}
+	e.breaksCaptures = sync.OnceValue(func() bool {
+		version, err := lt.ParseVersion(opened.Features().Families[cublaslt.Spec.Name])
+		return err == nil && cublaslt.HeuristicBreaksCaptures(version)
+	})
+	if err := e.openStreams(site.Ordinal, s.memory); err != nil {
+		return nil, errors.Join(err, opened.Close())
+	}
+	return e, nil
+}
+
+func (e *engine) openStreams(ordinal, memoryLimit int) error {
+	if ordinal == NoDriver {
+		stream, err := e.Device().NewStream()
+		e.streams = hostStream{stream}
+		return err
+	}
+
+	// The program may destroy a stream at any time, and an engine queries and waits for the streams of its own device.
+	// So the program's streams are borrowed through another handle to the GPU, which also has its own memory limit.
+	gpu, err := cuda.Open(ordinal)
+	if err != nil {
+		return err
+	}
+	gpu.Memory().SetLimit(memoryLimit)
+	e.streams = &gpuStreams{gpu: gpu, byHandle: map[uintptr]*programStream{}}
+	return nil
+}
+
+// dispatch returns the plan of a shape, as the policy says. It never races during a capture.
+func (e *engine) dispatch(shape gemm.Shape, site Site) (*autotune.Plan, error) {
+	plan, err := e.DispatchUntimed(shape)
+	if !e.tunes || site.Capturing || err == nil && isSettled(plan) {
+		return plan, err
+	}
+	// A race is stored only if the GPU is idle, and the program has usually queued work ahead of this call.
+	if err := e.streams.wait(site.Stream); err != nil {
+		return nil, err
+	}
+	return e.Dispatch(shape)
+}
+
+// verdicts says whether to serve a plan's eager calls, and its captured ones.
+func (e *engine) verdicts(plan *autotune.Plan, fastAccumulation bool) (eager, captured verdict) {
+	switch {
+	case plan.Source() == autotune.Untuned:
+		return verdict{reason: reasonMiss}, verdict{reason: reasonMiss}
+	case e.target.Address == device.Host:
+		return verdict{}, verdict{} // the host has no cuBLAS to compare with
+	}
+	return weigh(plan.Decision(), plan.Entrant(), plan.Workspace(), fastAccumulation)
+}

@@ -1,0 +1,198 @@
+// Package preload decides what becomes of each GEMM that the preload library takes from a program, and runs those that
+// it serves.
+//
+// The library's C shim, in cmd/libgemmtune_preload, asks a [Router] once about each distinct call, and keeps the
+// [Route] that it gets. So a call that is passed on to cuBLAS never enters Go again.
+package preload
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gemmtune/gemmtune/autotune"
+	"github.com/gemmtune/gemmtune/internal/journal"
+)
+
+// Action is what the shim does with a call.
+type Action int
+
+// The actions.
+const (
+	PassOn Action = iota // call the real library
+	Serve                // call [Router.Serve]
+	Refuse               // return an error to the program
+)
+
+// Step is an action, and the counter of the calls that take it. The counter is nil if nothing is counted.
+type Step struct {
+	Action Action
+	Calls  *atomic.Uint64
+}
+
+// Route is what becomes of all the calls that differ only in their pointers. Routes can be compared.
+type Route struct {
+	// Eager is for a stream that is not being captured into a graph, and Captured is for one that is.
+	Eager, Captured Step
+	// Lifetime, if not zero, is how long the route holds. The shim asks again after that.
+	Lifetime time.Duration
+
+	engine *engine
+	plan   *autotune.Plan
+	call   translation
+}
+
+const (
+	// waitForWinner is the lifetime of a route whose shape is being tuned in the background.
+	waitForWinner = time.Second
+	// waitForCapture is the lifetime of a route that could not be made properly during a capture.
+	waitForCapture = time.Millisecond
+)
+
+const (
+	reasonMiss      = "the shape has no decision yet"
+	reasonRefused   = "the shape has no decision, so the policy 'fail' refused the call"
+	reasonCapturing = "the shape was first met in a graph capture, which this version of cuBLASLt could break"
+	reasonF16Sums   = "the call allows sums in FP16, which a GeForce GPU runs faster than ours in FP32"
+)
+
+// Site is where a call was made.
+type Site struct {
+	// Ordinal is that of the GPU, or [NoDriver].
+	Ordinal int
+	// Context is the unique ID of the GPU's primary context, which changes if the program resets the GPU.
+	Context uint64
+	// CuBLASLt is the path of the program's own library.
+	CuBLASLt string
+	// Stream is the call's CUstream, and Capturing says whether it is being captured.
+	Stream    uintptr
+	Capturing bool
+}
+
+// NoDriver is the [Site.Ordinal] of a program that has not loaded CUDA's driver.
+const NoDriver = -1
+
+// Router makes routes, with one engine for each GPU. It is safe for concurrent use.
+type Router struct {
+	settings settings
+	// settingsErr, if not nil, makes every call pass on.
+	settingsErr error
+	counter     func(journal.Entry) *atomic.Uint64
+	warn        func(error)
+
+	mu      sync.Mutex
+	engines map[int]func() (*engine, error) // by ordinal
+	opened  []*engine
+}
+
+// NewRouter returns a router with the settings that an environment gives. It counts calls in the counters that counter
+// returns, which may be nil. It calls warn with anything that the program's user should be told.
+func NewRouter(getenv func(string) string, counter func(journal.Entry) *atomic.Uint64, warn func(error)) *Router {
+	r := &Router{counter: counter, warn: warn, engines: map[int]func() (*engine, error){}}
+	r.settings, r.settingsErr = readSettings(getenv)
+	if r.settingsErr != nil {
+		warn(fmt.Errorf("every call goes to cuBLAS: %w", r.settingsErr))
+	}
+	return r
+}
+
+// PassOn returns a route that passes calls on to cuBLAS, and counts them under a reason.
+func (r *Router) PassOn(reason string) Route {
+	return r.routeOf(PassOn, journal.Entry{Reason: reason})
+}
+
+// routeOf returns a route that takes the same step whether or not the stream is being captured.
+func (r *Router) routeOf(action Action, entry journal.Entry) Route {
+	step := Step{Action: action, Calls: r.counter(entry)}
+	return Route{Eager: step, Captured: step}
+}
+
+// Route returns the route of a call. It races the call's shape first if the policy is [autotune.TuneNow].
+func (r *Router) Route(call Call, site Site) Route {
+	if r.settingsErr != nil {
+		return r.PassOn(r.settingsErr.Error())
+	}
+	translated, err := call.translate(r.settings.tf32Override)
+	if err != nil {
+		return r.PassOn(err.Error())
+	}
+	e, err := r.engineAt(site)
+	if err != nil {
+		return r.PassOn(err.Error())
+	}
+	if translated.halfScalars && strings.Contains(e.target.Model, "GeForce") {
+		return r.PassOn(reasonF16Sums)
+	}
+	if site.Capturing && e.breaksCaptures() {
+		route := r.PassOn(reasonCapturing)
+		route.Lifetime = waitForCapture
+		return route
+	}
+
+	plan, err := e.dispatch(translated.shape, site)
+	miss := journal.Miss{Shape: translated.shape, Target: e.target}
+	switch {
+	case errors.Is(err, autotune.ErrMiss) && r.settings.policy == autotune.Fail:
+		r.warn(err)
+		return r.routeOf(Refuse, journal.Entry{Reason: reasonRefused, Miss: miss})
+	case errors.Is(err, autotune.ErrMiss):
+		return r.routeOf(PassOn, journal.Entry{Reason: reasonMiss, Miss: miss})
+	case err != nil:
+		return r.PassOn(err.Error())
+	}
+
+	route := Route{engine: e, plan: plan, call: translated}
+	if isSettled(plan) {
+		miss = journal.Miss{}
+	} else {
+		route.Lifetime = r.lifetimeOfUnsettled(site)
+	}
+	eager, captured := e.verdicts(plan, call.FastAccumulation)
+	route.Eager, route.Captured = r.stepOf(eager, miss), r.stepOf(captured, miss)
+	if eager.reason != "" && captured.reason != "" {
+		route.plan = nil // the engine may now forget it
+	}
+	return route
+}
+
+// isSettled reports whether a plan has a fresh and stored decision behind it.
+func isSettled(plan *autotune.Plan) bool {
+	return plan.Unsettled() == nil && plan.Source() != autotune.Untuned && plan.Source() != autotune.Stale
+}
+
+// lifetimeOfUnsettled returns how soon a better plan may be had than one that is not settled, or zero for never.
+func (r *Router) lifetimeOfUnsettled(site Site) time.Duration {
+	switch {
+	case r.settings.policy == autotune.Background:
+		return waitForWinner
+	case r.settings.policy == autotune.TuneNow && site.Capturing:
+		return waitForCapture
+	}
+	return 0
+}
+
+func (r *Router) stepOf(v verdict, miss journal.Miss) Step {
+	step := Step{Action: PassOn, Calls: r.counter(journal.Entry{Reason: v.reason, SavedMicros: v.savedMicros, Miss: miss})}
+	if v.reason == "" {
+		step.Action = Serve
+	}
+	return step
+}
+
+// AtExit stops any race in the background before the process tears CUDA down, and writes what is left to the miss file.
+// Under any other policy there is nothing to stop or write.
+func (r *Router) AtExit() {
+	if r.settings.policy != autotune.Background {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, e := range r.opened {
+		if err := e.Close(); err != nil {
+			r.warn(err)
+		}
+	}
+}

@@ -1,0 +1,150 @@
+package preload
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/gemmtune/gemmtune/autotune"
+	"github.com/gemmtune/gemmtune/candidates"
+	"github.com/gemmtune/gemmtune/cuda"
+	"github.com/gemmtune/gemmtune/device"
+)
+
+// streams runs plans on the program's streams, which are known only by their handles.
+type streams interface {
+	// run is [autotune.Plan.TryRun].
+	run(handle uintptr, plan *autotune.Plan, o device.Operands) error
+	// wait waits for the work on a stream.
+	wait(handle uintptr) error
+}
+
+// hostStream stands for every stream of a program that runs on the host device.
+type hostStream struct{ *device.Stream }
+
+func (h hostStream) run(_ uintptr, plan *autotune.Plan, o device.Operands) error {
+	return plan.TryRun(h.Stream, o)
+}
+
+func (h hostStream) wait(uintptr) error { return nil }
+
+const (
+	// maxStreams bounds what is kept for a program that makes new streams all the time. The driver reuses the handles
+	// of destroyed streams, so few programs come near it.
+	maxStreams = 1024
+	// allocationPause is how long a stream goes without a workspace after failing to get one. A failed allocation waits
+	// for the GPU, so on a full GPU every call would otherwise stall.
+	allocationPause = 10 * time.Second
+)
+
+var errTooManyStreams = fmt.Errorf("the program has used over %d streams", maxStreams)
+
+// gpuStreams holds what is kept for each of the program's streams on one GPU.
+//
+// Nothing tells it when a stream is destroyed. So it uses a handle only during a call that the program makes with it.
+type gpuStreams struct {
+	gpu *cuda.Device
+
+	mu       sync.Mutex
+	byHandle map[uintptr]*programStream
+}
+
+// programStream is one of the program's streams, or a succession of them that have had the same handle.
+type programStream struct {
+	*device.Stream
+
+	// mu is held for the whole of a launch that uses the workspace.
+	mu sync.Mutex
+	// workspace is for eager launches. It belongs to owner, a stream of ours, which the allocator can always wait for.
+	workspace device.Buffer
+	owner     *device.Stream
+	// lastUse follows the latest work on the workspace, which may be that of a destroyed stream with the same handle.
+	lastUse *cuda.Event
+	// pausedUntil is set when an allocation fails.
+	pausedUntil time.Time
+}
+
+func (g *gpuStreams) borrow(handle uintptr) (*programStream, error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if s := g.byHandle[handle]; s != nil {
+		return s, nil
+	}
+	if len(g.byHandle) == maxStreams {
+		return nil, errTooManyStreams
+	}
+	stream, err := g.gpu.BorrowStream(handle)
+	if err != nil {
+		return nil, err
+	}
+	g.byHandle[handle] = &programStream{Stream: stream}
+	return g.byHandle[handle], nil
+}
+
+func (g *gpuStreams) wait(handle uintptr) error {
+	s, err := g.borrow(handle)
+	if err != nil {
+		return err
+	}
+	return s.Sync()
+}
+
+func (g *gpuStreams) run(handle uintptr, plan *autotune.Plan, o device.Operands) error {
+	s, err := g.borrow(handle)
+	if err != nil {
+		return fmt.Errorf("%w: %w", candidates.ErrRefused, err)
+	}
+	if plan.Workspace() == 0 || s.Capturing() {
+		return plan.TryRun(s.Stream, o) // a graph gets a workspace of its own, which is freed with it
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.acquireWorkspace(g.gpu, plan.Workspace()); err != nil {
+		s.Forget(err)
+		return fmt.Errorf("%w: %w", candidates.ErrRefused, err)
+	}
+	// As borrowed memory, the workspace is ordered by the event alone, and the allocator never learns of this stream.
+	o.Workspace = device.Borrow(s.workspace.Addr(), s.workspace.Len())
+	err = plan.TryRun(s.Stream, o)
+	return errors.Join(err, s.lastUse.Record(s.Stream))
+}
+
+// acquireWorkspace makes the workspace large enough, and orders the stream after its latest use.
+func (s *programStream) acquireWorkspace(gpu *cuda.Device, bytes int) error {
+	if s.workspace.Len() < bytes {
+		if time.Now().Before(s.pausedUntil) {
+			return device.ErrOutOfMemory
+		}
+		if err := s.growWorkspace(gpu, bytes); err != nil {
+			s.pausedUntil = time.Now().Add(allocationPause)
+			return err
+		}
+	}
+	return s.lastUse.Await(s.Stream)
+}
+
+// growWorkspace replaces the workspace by a larger one. If that fails, the old one stays.
+func (s *programStream) growWorkspace(gpu *cuda.Device, bytes int) (err error) {
+	if s.owner == nil {
+		s.owner, err = gpu.NewStream()
+	}
+	if err == nil && s.lastUse == nil {
+		s.lastUse, err = gpu.NewEvent()
+	}
+	if err == nil {
+		err = s.lastUse.Await(s.owner)
+	}
+	if err != nil {
+		return err
+	}
+
+	larger, err := s.owner.Alloc(bytes)
+	if err != nil {
+		return err
+	}
+	old := s.workspace
+	s.workspace = larger
+	return errors.Join(s.owner.Free(old), s.lastUse.Record(s.owner))
+}
