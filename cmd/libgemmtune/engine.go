@@ -4,7 +4,7 @@ package main
 #include <stdlib.h>
 #include "gemmtune.h"
 
-// Go cannot spell const, but the exported functions' signatures must agree with the header's.
+// Go cannot spell const, but api.c passes the header's arguments to the exported functions.
 typedef const char const_char;
 typedef const gemmtune_options const_options;
 */
@@ -36,8 +36,8 @@ type engine struct {
 	warnings map[string]*C.char
 }
 
-//export gemmtune_open
-func gemmtune_open(options *C.const_options, out *C.gemmtune_handle) C.gemmtune_status {
+//export gemmtune_go_open
+func gemmtune_go_open(options *C.const_options, out *C.gemmtune_handle) C.gemmtune_status {
 	return createHandle(out, func() (*entry, error) {
 		goOptions, optionsErr := optionsOf(options)
 		environmentErr := syncEnvironment()
@@ -123,8 +123,8 @@ func (e *engine) close() error {
 	return err
 }
 
-//export gemmtune_warnings
-func gemmtune_warnings(handle C.gemmtune_handle, out **C.const_char) C.gemmtune_status {
+//export gemmtune_go_warnings
+func gemmtune_go_warnings(handle C.gemmtune_handle, out **C.const_char) C.gemmtune_status {
 	return statusOf(func() error {
 		e, err := lookUp[*engine](uint64(handle), "engine")
 		if err != nil {
@@ -138,8 +138,8 @@ func gemmtune_warnings(handle C.gemmtune_handle, out **C.const_char) C.gemmtune_
 	})
 }
 
-//export gemmtune_preload
-func gemmtune_preload(handle C.gemmtune_handle) C.gemmtune_status {
+//export gemmtune_go_preload
+func gemmtune_go_preload(handle C.gemmtune_handle) C.gemmtune_status {
 	return statusOf(func() error {
 		e, err := lookUp[*engine](uint64(handle), "engine")
 		if err != nil {
@@ -149,8 +149,8 @@ func gemmtune_preload(handle C.gemmtune_handle) C.gemmtune_status {
 	})
 }
 
-//export gemmtune_drain
-func gemmtune_drain(handle C.gemmtune_handle, timeoutMillis C.int64_t) C.gemmtune_status {
+//export gemmtune_go_drain
+func gemmtune_go_drain(handle C.gemmtune_handle, timeoutMillis C.int64_t) C.gemmtune_status {
 	return statusOf(func() error {
 		e, err := lookUp[*engine](uint64(handle), "engine")
 		if err != nil {

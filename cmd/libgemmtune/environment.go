@@ -13,22 +13,21 @@ import (
 	"strings"
 )
 
-// syncEnvironment makes Go's GEMMTUNE_ variables match the C program's current environment. Go keeps its own copy
-// of the environment from when the process started, and does not see the program's later calls to setenv.
+// syncEnvironment makes Go's environment match the C program's current one. Go keeps its own copy from when the process
+// started. It does not see later calls to setenv, and a program that sets its title may have overwritten the original.
 func syncEnvironment() (err error) {
-	const prefix = "GEMMTUNE_"
 	current := map[string]string{}
 	for i := C.int(0); C.environ_entry(i) != nil; i++ {
 		entry := C.GoString(C.environ_entry(i))
-		name, value, _ := strings.Cut(entry, "=")
-		if strings.HasPrefix(name, prefix) {
+		name, value, isVariable := strings.Cut(entry, "=")
+		if _, repeated := current[name]; isVariable && name != "" && !repeated {
 			current[name] = value
 		}
 	}
 
 	for _, entry := range os.Environ() {
 		name, _, _ := strings.Cut(entry, "=")
-		if _, set := current[name]; !set && strings.HasPrefix(name, prefix) {
+		if _, set := current[name]; !set && name != "" {
 			err = errors.Join(err, os.Unsetenv(name))
 		}
 	}

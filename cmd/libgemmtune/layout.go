@@ -3,7 +3,7 @@ package main
 /*
 #include "gemmtune.h"
 
-// Go cannot spell const, but the exported functions' signatures must agree with the header's.
+// Go cannot spell const, but api.c passes the header's arguments to the exported functions.
 typedef const char const_char;
 */
 import "C"
@@ -26,8 +26,8 @@ var layouts = map[string]func(gemm.Shape) gemm.Layout{
 	"scale_b": gemm.Shape.ScalesOfB,
 }
 
-//export gemmtune_get_layout
-func gemmtune_get_layout(key, operand *C.const_char, out *C.gemmtune_layout) C.gemmtune_status {
+//export gemmtune_go_get_layout
+func gemmtune_go_get_layout(key, operand *C.const_char, out *C.gemmtune_layout) C.gemmtune_status {
 	return statusOf(func() error {
 		if key == nil || operand == nil || out == nil {
 			return errNull

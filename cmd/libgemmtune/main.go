@@ -2,6 +2,7 @@
 // -buildmode=c-shared.
 //
 // The package only converts arguments and results between C and Go. Package autotune makes every decision.
+// The header's functions are in api.c, and reach the Go functions through the guards in guard.h.
 package main
 
 // #include "gemmtune.h"
@@ -9,9 +10,6 @@ import "C"
 
 // main is never called, but a shared library must be a main package.
 func main() {}
-
-//export gemmtune_version
-func gemmtune_version() C.int { return C.GEMMTUNE_VERSION }
 
 // createHandle calls build, registers the result, and stores the new handle in *out. On failure it stores zero.
 func createHandle(out *C.gemmtune_handle, build func() (*entry, error)) C.gemmtune_status {
@@ -31,7 +29,7 @@ func createHandle(out *C.gemmtune_handle, build func() (*entry, error)) C.gemmtu
 	})
 }
 
-//export gemmtune_close
-func gemmtune_close(handle C.gemmtune_handle) C.gemmtune_status {
+//export gemmtune_go_close
+func gemmtune_go_close(handle C.gemmtune_handle) C.gemmtune_status {
 	return statusOf(func() error { return closeHandle(uint64(handle)) })
 }

@@ -40,6 +40,14 @@ func TestCProgramsUseTheLibrary(t *testing.T) {
 			runIn(t, dir, binary, filepath.Join(dir, "test.db"))
 		})
 	}
+
+	t.Run("signals and forks", func(t *testing.T) {
+		dir := t.TempDir()
+		binary := filepath.Join(dir, "program")
+		runIn(t, ".", "cc", "-std=gnu11", "-Wall", "-Wno-unused-value", "-Werror", currentHeader, "testdata/signals.c",
+			"-o", binary, "-pthread", "-ldl")
+		runIn(t, dir, binary, filepath.Join(dir, "test.db"), filepath.Join(libraryDir, "libgemmtune.so"))
+	})
 }
 
 // runIn runs a program in a directory, and ends the test if the program fails.

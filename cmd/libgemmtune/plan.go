@@ -4,7 +4,7 @@ package main
 #include <stdlib.h>
 #include "gemmtune.h"
 
-// Go cannot spell const, but the exported functions' signatures must agree with the header's.
+// Go cannot spell const, but api.c passes the header's arguments to the exported functions.
 typedef const char const_char;
 */
 import "C"
@@ -22,8 +22,8 @@ type plan struct {
 	description C.gemmtune_description // its strings are in C memory, which free releases
 }
 
-//export gemmtune_dispatch
-func gemmtune_dispatch(handle C.gemmtune_handle, key *C.const_char, out *C.gemmtune_handle) C.gemmtune_status {
+//export gemmtune_go_dispatch
+func gemmtune_go_dispatch(handle C.gemmtune_handle, key *C.const_char, out *C.gemmtune_handle) C.gemmtune_status {
 	return createHandle(out, func() (*entry, error) {
 		e, err := lookUp[*engine](uint64(handle), "engine")
 		if err != nil {
@@ -73,8 +73,8 @@ func (p *plan) free() error {
 	return nil
 }
 
-//export gemmtune_describe
-func gemmtune_describe(handle C.gemmtune_handle, out *C.gemmtune_description) C.gemmtune_status {
+//export gemmtune_go_describe
+func gemmtune_go_describe(handle C.gemmtune_handle, out *C.gemmtune_description) C.gemmtune_status {
 	return statusOf(func() error {
 		p, err := lookUp[*plan](uint64(handle), "plan")
 		if err != nil {

@@ -3,7 +3,7 @@ package main
 /*
 #include "gemmtune.h"
 
-// Go cannot spell const, but the exported functions' signatures must agree with the header's.
+// Go cannot spell const, but api.c passes the header's arguments to the exported functions.
 typedef const gemmtune_operands const_operands;
 typedef const gemmtune_operands2 const_operands2;
 */
@@ -16,8 +16,8 @@ import (
 	"github.com/gemmtune/gemmtune/device"
 )
 
-//export gemmtune_run
-func gemmtune_run(planHandle, streamHandle C.gemmtune_handle, o *C.const_operands) C.gemmtune_status {
+//export gemmtune_go_run
+func gemmtune_go_run(planHandle, streamHandle C.gemmtune_handle, o *C.const_operands) C.gemmtune_status {
 	return statusOf(func() error {
 		p, s, err := lookUpPlanAndStream(planHandle, streamHandle)
 		if err != nil {
@@ -33,8 +33,8 @@ func gemmtune_run(planHandle, streamHandle C.gemmtune_handle, o *C.const_operand
 	})
 }
 
-//export gemmtune_run2
-func gemmtune_run2(planHandle, streamHandle C.gemmtune_handle, o *C.const_operands2) C.gemmtune_status {
+//export gemmtune_go_run2
+func gemmtune_go_run2(planHandle, streamHandle C.gemmtune_handle, o *C.const_operands2) C.gemmtune_status {
 	return statusOf(func() error {
 		p, s, err := lookUpPlanAndStream(planHandle, streamHandle)
 		if err != nil {

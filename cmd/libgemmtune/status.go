@@ -1,7 +1,6 @@
 package main
 
-// #include "gemmtune.h"
-// void gemmtune_set_error(const char* text, int length);
+// #include "guard.h"
 import "C"
 
 import (

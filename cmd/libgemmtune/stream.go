@@ -18,8 +18,8 @@ type stream struct {
 	onHost bool // whether the stream's buffers are host memory, as opposed to GPU memory
 }
 
-//export gemmtune_borrow_stream
-func gemmtune_borrow_stream(handle C.gemmtune_handle, address C.uintptr_t, out *C.gemmtune_handle) C.gemmtune_status {
+//export gemmtune_go_borrow_stream
+func gemmtune_go_borrow_stream(handle C.gemmtune_handle, address C.uintptr_t, out *C.gemmtune_handle) C.gemmtune_status {
 	return createHandle(out, func() (*entry, error) {
 		e, err := lookUp[*engine](uint64(handle), "engine")
 		if err != nil {
