@@ -35,8 +35,7 @@ func deviceFlags(cmd *cobra.Command, o *autotune.Options) {
 	flags := cmd.Flags()
 	flags.StringVar(&o.Device, "device", "",
 		"the `device` to use: cuda:N, host (the CPU), or auto for the first GPU (default $GEMMTUNE_DEVICE, or auto)")
-	flags.StringArrayVar(&o.Exclude, "exclude", nil,
-		"skip candidates whose family or name matches this glob `pattern`, such as cutlass or '*_pdl'; repeatable")
+	excludeFlag(cmd, &o.Exclude)
 	flags.BoolVar(&o.RequireCuBLASLt, "require-cublaslt", false,
 		"fail if cuBLASLt is not found, instead of continuing without it")
 	cublasltFlag(cmd, &o.CuBLASLt)
@@ -57,6 +56,11 @@ func raceFlags(cmd *cobra.Command, o *autotune.Options) {
 func effortFlag(cmd *cobra.Command, effort *autotune.Effort, purpose string) {
 	cmd.Flags().Var(effortValue{effort}, "effort", purpose+": quick, normal or exhaustive")
 	completeFlag(cmd, "effort", []string{"quick", "normal", "exhaustive"})
+}
+
+func excludeFlag(cmd *cobra.Command, patterns *[]string) {
+	cmd.Flags().StringArrayVar(patterns, "exclude", nil,
+		"skip candidates whose family or name matches this glob `pattern`, such as cutlass or '*_pdl'; repeatable")
 }
 
 func dbFlag(cmd *cobra.Command, path *string) {

@@ -41,6 +41,9 @@ The exit status is 0 for success, 1 for failure, and 2 for a mistake in the argu
 const rootExample = `  # Check that this machine is ready.
   tune doctor
 
+  # Run any program that uses cuBLAS on tuned kernels.
+  tune exec -- python serve.py
+
   # Tune a model's GEMMs, and write a report of the results.
   tune run --preset llama-3.1-8b
   tune report --preset llama-3.1-8b -o report.html`
@@ -71,6 +74,11 @@ func execute(ctx context.Context, args []string, c console) int {
 		return exitDone
 	}
 
+	if ended, isProgram := errors.AsType[programEnded](err); isProgram {
+		ended.RaiseSignal()
+		return ended.Status
+	}
+
 	c.notef("tune: %v", err)
 	switch {
 	case !parsed:
@@ -96,6 +104,7 @@ func rootCommand(c console) *cobra.Command {
 		benchCommand(c),
 		checkCommand(c),
 		doctorCommand(c),
+		execCommand(c),
 		explainCommand(c),
 		exportCommand(c),
 		kernelsCommand(c),

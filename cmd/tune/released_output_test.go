@@ -13,6 +13,7 @@ import (
 	"github.com/gemmtune/gemmtune/autotune"
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/journal"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
 
@@ -38,6 +39,8 @@ func TestReleasedJSONFieldsAreKept(t *testing.T) {
 	lines = append(lines, jsonFieldLines[verdict](t, "check", printed(0, "check -"))...)
 	lines = append(lines, jsonFieldLines[kernel](t, "kernels", printed(0, "kernels --sm=90"))...)
 
+	lines = append(lines, jsonFieldLines[journal.Summary](t, "exec-report", execReport(t))...)
+
 	export := filepath.Join(t.TempDir(), "export.jsonl")
 	outputOfTune(t, 0, "", "export", "-o", export)
 	text, err := os.ReadFile(export)
@@ -49,6 +52,15 @@ func TestReleasedJSONFieldsAreKept(t *testing.T) {
 	// list and prune share their row type with run, but never fill in these fields.
 	neverFilled := regexp.MustCompile(`^(list|prune) \.(name|source|unsettled) string$`)
 	checkReleased(t, "json.txt", slices.DeleteFunc(lines, neverFilled.MatchString))
+}
+
+// execReport returns the report of 'tune exec' for a program that made one call.
+func execReport(t *testing.T) string {
+	f := execFlags{report: filepath.Join(t.TempDir(), "report.json")}
+	testkit.OK(t, f.writeReport(journal.Counts{{Reason: "a reason"}: 1}.Summary()))
+	text, err := os.ReadFile(f.report)
+	testkit.OK(t, err)
+	return string(text)
 }
 
 // jsonFieldLines returns the lines of api/json.txt for one output, given the JSON Lines that were printed and

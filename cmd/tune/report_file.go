@@ -4,44 +4,49 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/internal/store"
 )
 
-// checkReportPath returns a usage error unless path is a suitable place to write a report.
+// checkReportPath returns a usage error unless path is a suitable place to write an HTML report.
 func checkReportPath(path string, inputFiles []string) error {
 	if path == "" {
 		return usagef("the output file is missing: give -o OUT.html")
 	}
-	extension := strings.ToLower(filepath.Ext(path))
-	if extension != ".html" && extension != ".htm" {
-		return usagef("-o %s must end in .html", path)
+	return checkOutputPath("-o", path, []string{".html", ".htm"}, inputFiles)
+}
+
+// checkOutputPath returns a usage error unless a flag's path has one of the extensions, and can safely be written.
+func checkOutputPath(flag, path string, extensions, inputFiles []string) error {
+	if !slices.Contains(extensions, strings.ToLower(filepath.Ext(path))) {
+		return usagef("%s %s must end in %s", flag, path, extensions[0])
 	}
 	if _, err := os.Stat(filepath.Dir(path)); err != nil {
-		return usagef("-o %s: %w", path, err)
+		return usagef("%s %s: %w", flag, path, err)
 	}
-	return checkReplaceable(path, inputFiles)
+	return checkReplaceable(flag, path, inputFiles)
 }
 
 // checkReplaceable returns a usage error if the file at path is an input or a database, whatever its name.
-func checkReplaceable(path string, inputFiles []string) error {
+func checkReplaceable(flag, path string, inputFiles []string) error {
 	existing, _ := os.Stat(path) // any error that matters will occur again when the report is written
 	if existing == nil {
 		return nil
 	}
 	if !existing.Mode().IsRegular() {
-		return usagef("-o %s is not a regular file", path)
+		return usagef("%s %s is not a regular file", flag, path)
 	}
 
 	for _, file := range inputFiles {
 		if info, err := os.Stat(file); err == nil && os.SameFile(info, existing) {
-			return usagef("-o %s would replace the input %s", path, file)
+			return usagef("%s %s would replace the input %s", flag, path, file)
 		}
 	}
 	if _, err := store.Load(path); err == nil || errors.Is(err, cache.ErrCorrupt) {
-		return usagef("-o %s would replace a database", path)
+		return usagef("%s %s would replace a database", flag, path)
 	}
 	return nil
 }

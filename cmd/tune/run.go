@@ -130,7 +130,7 @@ func (f *runFlags) run(cmd *cobra.Command, c console, files []string) error {
 	}
 
 	j := job.Job{Devices: devices, Command: launcher, HangTimeout: f.hangTimeout}
-	results, err := runJob(ctx, c, j, shard.Shapes(items))
+	results, err := runJob(ctx, c, j, shard.Shapes(items), "To resume, run the same command again, without --force.")
 	return errors.Join(err, printChoices(c, choicesOf(items, results), f.asJSON))
 }
 
@@ -156,7 +156,7 @@ func resolveShard(c console, flag string) (job.Shard, error) {
 
 // runJob runs a job, showing its progress and then a summary. Even with an error, it returns the results that the
 // job finished. Running out of budget is not an error.
-func runJob(ctx context.Context, c console, j job.Job, shapes []gemm.Shape) ([]job.Result, error) {
+func runJob(ctx context.Context, c console, j job.Job, shapes []gemm.Shape, howToResume string) ([]job.Result, error) {
 	start := time.Now()
 	progress := newProgress(c)
 	j.OnShape = progress.startShape
@@ -176,7 +176,7 @@ func runJob(ctx context.Context, c console, j job.Job, shapes []gemm.Shape) ([]j
 	soFar := fmt.Sprintf("%d of %s decided and stored", decided, plural(total, "shape"))
 	switch {
 	case errors.Is(err, errBudgetSpent):
-		c.notef("The time budget ran out, with %s. To resume, run the same command again, without --force.", soFar)
+		c.notef("The time budget ran out, with %s. %s", soFar, howToResume)
 	case errors.Is(err, context.Canceled):
 		return results, fmt.Errorf("interrupted, with %s", soFar)
 	case err != nil:

@@ -1,0 +1,98 @@
+//go:build linux
+
+package shim
+
+import (
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+
+	lt "github.com/gemmtune/gemmtune/internal/cublaslt"
+	"github.com/gemmtune/gemmtune/internal/testkit"
+)
+
+// onGPU returns a bed on the GPU, and a build of a test program that is linked with the real cuBLAS.
+func onGPU(t testing.TB, program string) (*bed, string) {
+	handle, err := lt.Open(testkit.OpenGPU(t), "")
+	if err != nil {
+		testkit.Missing(t, err)
+	}
+	defer func() { ok(t, handle.Close()) }()
+	major, _, _ := strings.Cut(handle.Version().String(), ".")
+
+	b := newBed(t).with("GEMMTUNE_DEVICE=")
+	b.device = testkit.GPU
+	ok(t, compile(program+".c", program+"_gpu", linkWith(filepath.Dir(handle.Path()), major)...))
+	return b, built(program + "_gpu")
+}
+
+// numbersIn parses lines that each have a name and a number.
+func numbersIn(t testing.TB, text string) map[string]float64 {
+	numbers := map[string]float64{}
+	for line := range strings.Lines(text) {
+		name, digits, _ := strings.Cut(strings.TrimSpace(line), " ")
+		number, err := strconv.ParseFloat(digits, 64)
+		ok(t, err)
+		numbers[name] = number
+	}
+	if len(numbers) == 0 {
+		t.Fatal("the program printed nothing")
+	}
+	return numbers
+}
+
+func TestRandomCallsMatchFP64AsCloselyAsCuBLASDoes(t *testing.T) {
+	t.Run("host", func(t *testing.T) { checkRandomCalls(t, newBed(t), built("random_calls"), "host") })
+	t.Run("gpu", func(t *testing.T) {
+		b, program := onGPU(t, "random_calls")
+		checkRandomCalls(t, b, program, "gpu")
+	})
+}
+
+// checkRandomCalls runs a program that checks each of its own results, and compares the sizes of its errors.
+func checkRandomCalls(t *testing.T, b *bed, program, device string) {
+	const calls = 2000
+	args := []string{device, strconv.Itoa(calls)}
+	stock := b.run(program, args...)
+	passed := b.exec(append([]string{program}, args...)...)
+	if passed.stdout != stock.stdout || passed.summary.PassedOn != calls {
+		t.Errorf("with no decisions, the errors are\n%s%s\nand with cuBLAS alone\n%s", passed.stdout, passed.stderr, stock.stdout)
+	}
+
+	b.decideAll(program, args...)
+	served := b.exec(append([]string{program}, args...)...)
+	t.Logf("cuBLAS alone:\n%sserved:\n%s%s", stock.stdout, served.stdout, served.stderr)
+	if s := served.summary; s.Served < calls*2/3 || s.Served+s.PassedOn != calls {
+		t.Errorf("%d calls were served and %d passed on", s.Served, s.PassedOn)
+	}
+	if device == "host" && len(served.reached) != served.summary.PassedOn {
+		t.Errorf("%d calls reached the real library", len(served.reached))
+	}
+
+	// Another order of summation changes the error a little. A lower precision would multiply it.
+	const allowedRatio = 1.5
+	stockErrors := numbersIn(t, stock.stdout)
+	for precision, rms := range numbersIn(t, served.stdout) {
+		if within := rms <= allowedRatio*stockErrors[precision]; !within {
+			t.Errorf("in %s the error is %g, and that of cuBLAS %g", precision, rms, stockErrors[precision])
+		}
+	}
+}
+
+// BenchmarkPassingOn reports how many nanoseconds the shim adds to a call that it passes on.
+func BenchmarkPassingOn(bench *testing.B) {
+	measure := func(bench *testing.B, b *bed, program string) {
+		for bench.Loop() {
+			stock := numbersIn(bench, b.run("env", "-u", "STANDIN_LOG", program).stdout)
+			for function, ns := range numbersIn(bench, b.exec("env", "-u", "STANDIN_LOG", program).stdout) {
+				bench.ReportMetric(ns-stock[function], "extra-ns/"+function)
+			}
+		}
+	}
+	bench.Run("stand-in", func(bench *testing.B) { measure(bench, newBed(bench), built("host_cost")) })
+	bench.Run("gpu", func(bench *testing.B) {
+		b, program := onGPU(bench, "host_cost")
+		measure(bench, b, program)
+	})
+}
