@@ -44,16 +44,18 @@ func numbersIn(t testing.TB, text string) map[string]float64 {
 
 func TestRandomCallsMatchFP64AsCloselyAsCuBLASDoes(t *testing.T) {
 	t.Run("host", func(t *testing.T) { checkRandomCalls(t, newBed(t), built("random_calls"), "host") })
-	t.Run("gpu", func(t *testing.T) {
-		b, program := onGPU(t, "random_calls")
-		checkRandomCalls(t, b, program, "gpu")
-	})
+	for _, mode := range []string{"gpu", "graph"} {
+		t.Run(mode, func(t *testing.T) {
+			b, program := onGPU(t, "random_calls")
+			checkRandomCalls(t, b, program, mode)
+		})
+	}
 }
 
 // checkRandomCalls runs a program that checks each of its own results, and compares the sizes of its errors.
-func checkRandomCalls(t *testing.T, b *bed, program, device string) {
+func checkRandomCalls(t *testing.T, b *bed, program, mode string) {
 	const calls = 2000
-	args := []string{device, strconv.Itoa(calls)}
+	args := []string{mode, strconv.Itoa(calls)}
 	stock := b.run(program, args...)
 	passed := b.exec(append([]string{program}, args...)...)
 	if passed.stdout != stock.stdout || passed.summary.PassedOn != calls {
@@ -66,7 +68,7 @@ func checkRandomCalls(t *testing.T, b *bed, program, device string) {
 	if s := served.summary; s.Served < calls*2/3 || s.Served+s.PassedOn != calls {
 		t.Errorf("%d calls were served and %d passed on", s.Served, s.PassedOn)
 	}
-	if device == "host" && len(served.reached) != served.summary.PassedOn {
+	if mode == "host" && len(served.reached) != served.summary.PassedOn {
 		t.Errorf("%d calls reached the real library", len(served.reached))
 	}
 

@@ -1,7 +1,8 @@
 // Makes seeded random calls of every function that the shim takes, and compares each with FP64.
 //
-//   random_calls host|gpu CALLS
+//   random_calls host|gpu|graph CALLS
 //
+// With "graph", each call on the GPU is captured in a graph of its own, which is then launched.
 // It fails if an element is wrong, or if anything but the output has changed. It prints a line for
 // each precision, with the root mean square of the errors in units of their bounds.
 #include <dlfcn.h>
@@ -24,6 +25,7 @@ static char* on_device;
 static size_t used;
 
 static void *driver, *stream;
+static bool in_graphs;
 #define DRIVER(name, ...) OK(((int (*)())dlsym(driver, #name))(__VA_ARGS__))
 
 static void open_gpu(void) {
@@ -41,6 +43,20 @@ static void open_gpu(void) {
 static void upload(void) {
   if (driver) DRIVER(cuMemcpyHtoDAsync_v2, on_device, before, used, stream);
   if (!driver) memcpy(on_device, before, used);
+}
+
+static void begin_capture(void) {
+  if (in_graphs) DRIVER(cuStreamBeginCapture_v2, stream, 0);  // the strictest mode
+}
+
+static void launch_capture(void) {
+  if (!in_graphs) return;
+  void *graph, *executable;
+  DRIVER(cuStreamEndCapture, stream, &graph);
+  DRIVER(cuGraphInstantiateWithFlags, &executable, graph, 0ull);
+  DRIVER(cuGraphDestroy, graph);
+  DRIVER(cuGraphLaunch, executable, stream);
+  DRIVER(cuGraphExecDestroy, executable);
 }
 
 static void download(void) {
@@ -172,6 +188,7 @@ static int make_call(const call* c) {
   store(scalar_type, alpha, 0, c->p.alpha);
   store(scalar_type, beta, 0, c->p.beta);
   upload();
+  begin_capture();
   if (c->scalars_on_device) alpha = device_address(alpha), beta = device_address(beta);
 
   product p = c->p;
@@ -234,7 +251,8 @@ static void check(const call* c, int number) {
 
 int main(int argc, char** argv) {
   REQUIRE(argc == 3);
-  if (strcmp(argv[1], "gpu") == 0) open_gpu();
+  in_graphs = strcmp(argv[1], "graph") == 0;
+  if (strcmp(argv[1], "host") != 0) open_gpu();
   if (!driver) on_device = aligned_alloc(256, ARENA_BYTES);
   OK(cublasCreate_v2(&blas_handle));
   OK(cublasSetStream_v2(blas_handle, stream));
@@ -244,6 +262,7 @@ int main(int argc, char** argv) {
     used = 0;
     const call c = random_call();
     const int status = make_call(&c);
+    launch_capture();
     download();
     if (status == STATUS_NOT_SUPPORTED && driver) continue;  // cuBLASLt lacks some combinations
     OK(status);
