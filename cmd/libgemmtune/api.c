@@ -79,5 +79,5 @@ gemmtune_status gemmtune_describe(gemmtune_handle plan, gemmtune_description* de
 }
 
 gemmtune_status gemmtune_close(gemmtune_handle handle) {
-  return gemmtune_guard_brief(go_close, &(arguments){handle});
+  return gemmtune_guard_lengthy(go_close, &(arguments){handle});
 }

@@ -3,7 +3,7 @@
 
 #include "guard.h"
 
-static _Thread_local char last_error[ERROR_BYTES];
+static _Thread_local char last_error[1024];
 
 const char* gemmtune_last_error(void) { return last_error; }
 

@@ -8,8 +8,6 @@
 
 #pragma GCC visibility push(hidden)
 
-enum { ERROR_BYTES = 1024 };
-
 // Sets the calling thread's last error.
 void gemmtune_set_error(const char* text, int length);
 
@@ -19,8 +17,8 @@ typedef gemmtune_status (*guarded_function)(void* arguments);
 // Calls a function with signals blocked. They are delivered when it returns, so it must be brief.
 gemmtune_status gemmtune_guard_brief(guarded_function function, void* arguments);
 
-// Calls a function on a new thread that blocks signals, and waits for it. The calling thread can
-// handle signals meanwhile.
+// Calls a function with only those signals blocked that have a handler, so that Ctrl-C can still
+// kill the program meanwhile. Finding them takes a system call for each signal.
 gemmtune_status gemmtune_guard_lengthy(guarded_function function, void* arguments);
 
 #pragma GCC visibility pop

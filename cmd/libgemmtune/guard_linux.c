@@ -4,7 +4,6 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
-#include <string.h>
 #include <time.h>
 
 // The signals that are blocked wherever Go runs.
@@ -53,6 +52,10 @@ __attribute__((constructor)) static void after_go_starts(void) {
   pthread_sigmask(SIG_SETMASK, &programs_mask, NULL);
 }
 
+static bool has_handler(const struct sigaction* action) {
+  return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
+}
+
 // Moves the handlers that Go's threads can still run to the alternate stack. The program may
 // install one at any time, so this looks again once in each tick of the coarse clock.
 static void keep_handlers_off_go_stacks(void) {
@@ -65,15 +68,15 @@ static void keep_handlers_off_go_stacks(void) {
   for (int number = 1; number < NSIG; number++) {
     struct sigaction action;
     if (!go_unblocks(number) || sigaction(number, NULL, &action) != 0) continue;
-    const bool has_handler = action.sa_handler != SIG_DFL && action.sa_handler != SIG_IGN;
-    if (has_handler && !(action.sa_flags & SA_ONSTACK)) {
+    if (has_handler(&action) && !(action.sa_flags & SA_ONSTACK)) {
       action.sa_flags |= SA_ONSTACK;
       sigaction(number, &action, NULL);
     }
   }
 }
 
-gemmtune_status gemmtune_guard_brief(guarded_function function, void* arguments) {
+static gemmtune_status call_with_blocked(const sigset_t* blocked, guarded_function function,
+                                         void* arguments) {
   if (is_fork_child) {
     static const char text[] = "gemmtune cannot be used after a fork, unless the child calls exec";
     gemmtune_set_error(text, sizeof text - 1);
@@ -82,47 +85,23 @@ gemmtune_status gemmtune_guard_brief(guarded_function function, void* arguments)
   keep_handlers_off_go_stacks();
 
   sigset_t mask;
-  pthread_sigmask(SIG_BLOCK, &blocked_in_go, &mask);
+  pthread_sigmask(SIG_BLOCK, blocked, &mask);
   const gemmtune_status status = function(arguments);
   pthread_sigmask(SIG_SETMASK, &mask, NULL);
   return status;
 }
 
-// A call that another thread makes, and its result.
-typedef struct {
-  guarded_function function;
-  void* arguments;
-  pthread_t thread;
-  bool has_thread;
-  gemmtune_status status;
-  char error[ERROR_BYTES];
-} task;
-
-static void* run_task(void* pointer) {
-  task* t = pointer;
-  t->status = t->function(t->arguments);
-  strcpy(t->error, gemmtune_last_error());
-  return NULL;
+gemmtune_status gemmtune_guard_brief(guarded_function function, void* arguments) {
+  return call_with_blocked(&blocked_in_go, function, arguments);
 }
 
-// Runs with signals blocked, so the new thread has them blocked too.
-static gemmtune_status start_task(void* pointer) {
-  task* t = pointer;
-  t->has_thread = pthread_create(&t->thread, NULL, run_task, t) == 0;
-  return t->has_thread ? GEMMTUNE_OK : t->function(t->arguments);
-}
-
+// The function must run on the calling thread. That may be in a library's constructor, and so hold
+// the loader's lock, which another thread would wait for as soon as it loaded the driver.
 gemmtune_status gemmtune_guard_lengthy(guarded_function function, void* arguments) {
-  task t = {.function = function, .arguments = arguments};
-  const gemmtune_status status = gemmtune_guard_brief(start_task, &t);
-  if (!t.has_thread) return status;
-
-  // The task is on this thread's stack, so this thread must outlive it.
-  int cancel_state;
-  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-  pthread_join(t.thread, NULL);
-  pthread_setcancelstate(cancel_state, NULL);
-
-  if (t.status != GEMMTUNE_OK) gemmtune_set_error(t.error, strlen(t.error));
-  return t.status;
+  sigset_t handled = blocked_in_go;
+  for (int number = 1; number < NSIG; number++) {
+    struct sigaction action;
+    if (sigaction(number, NULL, &action) == 0 && !has_handler(&action)) sigdelset(&handled, number);
+  }
+  return call_with_blocked(&handled, function, arguments);
 }

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -64,13 +65,30 @@ static void go_takes_no_signal(void) {
   CHECK(sigwaitinfo(&term, NULL) == SIGTERM);
 }
 
-static void handles_signals_during_a_race(void) {
+static void survives_timer_in_a_race(void) {
   handled = 0;
   setitimer(ITIMER_REAL, &(struct itimerval){{.tv_usec = 1000}, {.tv_usec = 1000}}, NULL);
   gemmtune_handle raced;
-  OK(LOADED(gemmtune_dispatch)(engine, "192x192x192:f32", &raced));
+  OK(LOADED(gemmtune_dispatch)(engine, "96x96x96:f32", &raced));
   setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
-  CHECK(handled > 3);  // a blocked signal would be delivered once, afterwards
+  CHECK(handled > 0 && !ran_on_go_stack);
+}
+
+// The child's race would take minutes, and it is interrupted by a signal that has no handler.
+static bool can_be_killed_in_a_race(const char* path) {
+  const pid_t child = fork();
+  if (child == 0) {
+    library = dlopen(path, RTLD_NOW);
+    const gemmtune_options options = {sizeof options, "host", ":memory:", "exhaustive"};
+    OK(LOADED(gemmtune_open)(&options, &engine));
+    setrlimit(RLIMIT_CPU, &(struct rlimit){30, 30});  // this sends SIGKILL, if SIGALRM is blocked
+    ualarm(50000, 0);
+    LOADED(gemmtune_dispatch)(engine, "2048x2048x4096:f32", &plan);
+    exit(0);
+  }
+  int status;
+  waitpid(child, &status, 0);
+  return WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM;
 }
 
 static void a_forked_child_gets_an_error(void) {
@@ -86,7 +104,9 @@ static void a_forked_child_gets_an_error(void) {
 
 int main(int argc, char** argv) {
   if (argc != 3) return 1;
+  const bool was_killed = can_be_killed_in_a_race(argv[2]);
   loading_changes_nothing(argv[2]);
+  CHECK(was_killed);
   const gemmtune_options options = {sizeof options, "host", argv[1], "quick"};
   OK(LOADED(gemmtune_open)(&options, &engine));
   OK(LOADED(gemmtune_borrow_stream)(engine, 0, &stream));
@@ -95,7 +115,7 @@ int main(int argc, char** argv) {
   survives_timer(ITIMER_REAL, SIGALRM);
   survives_timer(ITIMER_PROF, SIGPROF);
   go_takes_no_signal();
-  handles_signals_during_a_race();
+  survives_timer_in_a_race();
   a_forked_child_gets_an_error();
   return failures != 0;
 }
