@@ -18,7 +18,7 @@ import (
 // These tests of 'tune exec' are here because the command needs the libraries beside it.
 
 func TestTheSecondRunIsServedByWhatTheFirstTuned(t *testing.T) {
-	b := newBed(t).with("GEMMTUNE_DB=relative.db")
+	b := newSandbox(t).with("GEMMTUNE_DB=relative.db")
 	args := []string{"--budget=1m", "--effort=quick", built("scenarios"), "wander", "ones", "misaligned_bias"}
 	first := b.exec(args...)
 	first.wantCounts(t, 0, map[string]int{noPlan: 2})
@@ -39,7 +39,7 @@ func TestTheSecondRunIsServedByWhatTheFirstTuned(t *testing.T) {
 }
 
 func TestAKilledProgramsCallsAreCountedAndTuned(t *testing.T) {
-	b := newBed(t)
+	b := newSandbox(t)
 	o := b.try(b.tune(), "exec", "--report=report.json", "--effort=quick", built("scenarios"), "ones", "ones", "die")
 	o.wantCounts(t, 0, map[string]int{noPlan: 2})
 	wantText(t, o.stderr, "[1/1] 5x7x9:f32")
@@ -47,7 +47,7 @@ func TestAKilledProgramsCallsAreCountedAndTuned(t *testing.T) {
 }
 
 func TestStreamsAndArgumentsPassThrough(t *testing.T) {
-	b := newBed(t)
+	b := newSandbox(t)
 	script := `echo "$1" | "$0" exec sh -c 'cat; printf "[%s]" "$@"; echo to stderr >&2; echo to three >&3' sh --db '' 'a b' 3>&1`
 	o := b.run("sh", "-c", script, b.tune(), "from stdin")
 	if want := "from stdin\n[--db][][a b]to three\n"; o.stdout != want {
@@ -57,7 +57,7 @@ func TestStreamsAndArgumentsPassThrough(t *testing.T) {
 }
 
 func TestTuneEndsAsItsProgramDid(t *testing.T) {
-	b := newBed(t)
+	b := newSandbox(t)
 	ok(t, os.WriteFile(b.path("data"), nil, 0o600))
 	for want, program := range map[string][]string{
 		"exit status 0":              {"true"},
@@ -75,7 +75,7 @@ func TestTuneEndsAsItsProgramDid(t *testing.T) {
 
 // startWaiting starts 'tune exec' on a script that makes a GEMM and then waits, and returns once it is waiting.
 // The script exits with status 7 on the signal that it traps. Its output ends only when it does.
-func startWaiting(b *bed, trapped string) (_ *exec.Cmd, output io.Reader) {
+func startWaiting(b *sandbox, trapped string) (_ *exec.Cmd, output io.Reader) {
 	script := `"$0" ones; trap 'exit 7' ` + trapped + `; echo ready; while :; do sleep 0.05; done`
 	cmd := b.command(b.tune(), "exec", "--effort=quick", "sh", "-c", script, built("scenarios"))
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // so that it has no terminal
@@ -106,7 +106,7 @@ func TestSignalsReachTheProgram(t *testing.T) {
 			if signal.Ignored(c.signal) {
 				t.Skip("the signal was ignored when the tests started, so the script cannot trap it")
 			}
-			cmd, output := startWaiting(newBed(t), c.name)
+			cmd, output := startWaiting(newSandbox(t), c.name)
 			ok(t, cmd.Process.Signal(c.signal))
 			text, err := io.ReadAll(output)
 			ok(t, err)
@@ -119,7 +119,7 @@ func TestSignalsReachTheProgram(t *testing.T) {
 }
 
 func TestKillingTuneKillsItsProgram(t *testing.T) {
-	b := newBed(t)
+	b := newSandbox(t)
 	cmd, output := startWaiting(b.with("TMPDIR="+b.dir), "TERM")
 	ok(t, cmd.Process.Kill())
 	_, err := io.ReadAll(output) // this would never return if the script lived on
@@ -128,13 +128,13 @@ func TestKillingTuneKillsItsProgram(t *testing.T) {
 }
 
 func TestSignalsThatWereIgnoredStayIgnored(t *testing.T) {
-	b := newBed(t)
+	b := newSandbox(t)
 	o := b.run("sh", "-c", `trap '' HUP INT; exec "$0" exec sh -c 'kill -HUP $$; kill -INT $$; echo alive'`, b.tune())
 	wantText(t, o.stdout, "alive")
 }
 
 func TestTheBuildWorksFromAFolderWithASpaceInItsName(t *testing.T) {
-	b := newBed(t)
+	b := newSandbox(t)
 	b.decideAll(built("scenarios"), "ones")
 	moved := b.path("my tools: new")
 	ok(t, os.CopyFS(moved, os.DirFS(b.product)))
@@ -150,7 +150,7 @@ func TestTheBuildWorksFromAFolderWithASpaceInItsName(t *testing.T) {
 }
 
 func TestAMistakeInTheFlagsStopsTuneBeforeTheProgramStarts(t *testing.T) {
-	b := newBed(t)
+	b := newSandbox(t)
 	for flag, message := range map[string]string{
 		"--on-miss=sometimes":   `"sometimes"`,
 		"--budget=-1s":          "negative",

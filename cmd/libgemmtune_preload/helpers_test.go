@@ -114,8 +114,8 @@ var buildAll = sync.OnceValues(func() (folder string, err error) {
 // built returns the path of a test program.
 func built(name string) string { return filepath.Join(scratch, name) }
 
-// bed is a folder in which programs run, with a database of its own.
-type bed struct {
+// sandbox is a folder in which programs run, with a database of its own.
+type sandbox struct {
 	t   testing.TB
 	dir string
 	// product is the folder of tune and the libraries.
@@ -124,28 +124,28 @@ type bed struct {
 	env     []string
 }
 
-func newBed(t testing.TB) *bed {
+func newSandbox(t testing.TB) *sandbox {
 	if _, err := exec.LookPath("cc"); err != nil {
 		testkit.Missing(t, err)
 	}
 	product, err := buildAll()
 	ok(t, err)
-	b := &bed{t: t, dir: t.TempDir(), product: product, device: "host"}
+	b := &sandbox{t: t, dir: t.TempDir(), product: product, device: "host"}
 	b.env = []string{"GEMMTUNE_DEVICE=host", "GEMMTUNE_NO_SHIPPED=1", "GEMMTUNE_DB=" + b.path("decisions.jsonl"), "STANDIN_LOG=" + b.path("calls")}
 	return b
 }
 
-func (b *bed) path(name string) string { return filepath.Join(b.dir, name) }
-func (b *bed) tune() string            { return filepath.Join(b.product, "tune") }
-func (b *bed) shim() string            { return filepath.Join(b.product, "libgemmtune_preload.so") }
+func (b *sandbox) path(name string) string { return filepath.Join(b.dir, name) }
+func (b *sandbox) tune() string            { return filepath.Join(b.product, "tune") }
+func (b *sandbox) shim() string            { return filepath.Join(b.product, "libgemmtune_preload.so") }
 
-// with returns a copy of the bed that has more environment variables.
-func (b bed) with(variables ...string) *bed {
+// with returns a copy of the sandbox that has more environment variables.
+func (b sandbox) with(variables ...string) *sandbox {
 	b.env = slices.Concat(b.env, variables)
 	return &b
 }
 
-func (b *bed) command(program string, args ...string) *exec.Cmd {
+func (b *sandbox) command(program string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(b.t.Context(), program, args...)
 	cmd.Dir = b.dir
 	cmd.Env = append(os.Environ(), b.env...)
@@ -162,7 +162,7 @@ type outcome struct {
 }
 
 // try runs a command that may fail.
-func (b *bed) try(program string, args ...string) outcome {
+func (b *sandbox) try(program string, args ...string) outcome {
 	b.t.Helper()
 	var stdout, stderr strings.Builder
 	cmd := b.command(program, args...)
@@ -180,7 +180,7 @@ func (b *bed) try(program string, args ...string) outcome {
 }
 
 // take returns a file's contents and removes it, or returns nil if there is none.
-func (b *bed) take(name string) []byte {
+func (b *sandbox) take(name string) []byte {
 	data, err := os.ReadFile(b.path(name))
 	if os.IsNotExist(err) {
 		return nil
@@ -190,7 +190,7 @@ func (b *bed) take(name string) []byte {
 }
 
 // run runs a command that must succeed.
-func (b *bed) run(program string, args ...string) outcome {
+func (b *sandbox) run(program string, args ...string) outcome {
 	b.t.Helper()
 	o := b.try(program, args...)
 	if !o.state.Success() {
@@ -200,14 +200,14 @@ func (b *bed) run(program string, args ...string) outcome {
 }
 
 // exec runs 'tune exec' with a report. It tunes nothing afterwards, unless the arguments give a budget.
-func (b *bed) exec(args ...string) outcome {
+func (b *sandbox) exec(args ...string) outcome {
 	b.t.Helper()
 	return b.run(b.tune(), slices.Concat([]string{"exec", "--report=report.json", "--budget=0"}, args)...)
 }
 
 // decideAll runs a program to learn its shapes, and then stores a decision for each that makes the shim serve it.
 // Nothing is timed, so a busy machine cannot disturb it. The winner is a random one of the shape's candidates.
-func (b *bed) decideAll(program string, args ...string) {
+func (b *sandbox) decideAll(program string, args ...string) {
 	b.t.Helper()
 	b.with("LD_PRELOAD="+b.shim(), "GEMMTUNE_MISS_FILE="+b.path("misses.csv")).run(program, args...)
 	missed, err := input.Read(bytes.NewReader(b.take("misses.csv")), input.Options{})

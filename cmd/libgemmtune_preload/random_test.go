@@ -12,8 +12,8 @@ import (
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
 
-// onGPU returns a bed on the GPU, and a build of a test program that is linked with the real cuBLAS.
-func onGPU(t testing.TB, program string) (*bed, string) {
+// onGPU returns a sandbox on the GPU, and a build of a test program that is linked with the real cuBLAS.
+func onGPU(t testing.TB, program string) (*sandbox, string) {
 	handle, err := lt.Open(testkit.OpenGPU(t), "")
 	if err != nil {
 		testkit.Missing(t, err)
@@ -21,7 +21,7 @@ func onGPU(t testing.TB, program string) (*bed, string) {
 	defer func() { ok(t, handle.Close()) }()
 	major, _, _ := strings.Cut(handle.Version().String(), ".")
 
-	b := newBed(t).with("GEMMTUNE_DEVICE=")
+	b := newSandbox(t).with("GEMMTUNE_DEVICE=")
 	b.device = testkit.GPU
 	ok(t, compile(program+".c", program+"_gpu", linkWith(filepath.Dir(handle.Path()), major)...))
 	return b, built(program + "_gpu")
@@ -43,7 +43,7 @@ func numbersIn(t testing.TB, text string) map[string]float64 {
 }
 
 func TestRandomCallsMatchFP64AsCloselyAsCuBLASDoes(t *testing.T) {
-	t.Run("host", func(t *testing.T) { checkRandomCalls(t, newBed(t), built("random_calls"), "host") })
+	t.Run("host", func(t *testing.T) { checkRandomCalls(t, newSandbox(t), built("random_calls"), "host") })
 	for _, mode := range []string{"gpu", "graph"} {
 		t.Run(mode, func(t *testing.T) {
 			b, program := onGPU(t, "random_calls")
@@ -53,7 +53,7 @@ func TestRandomCallsMatchFP64AsCloselyAsCuBLASDoes(t *testing.T) {
 }
 
 // checkRandomCalls runs a program that checks each of its own results, and compares the sizes of its errors.
-func checkRandomCalls(t *testing.T, b *bed, program, mode string) {
+func checkRandomCalls(t *testing.T, b *sandbox, program, mode string) {
 	const calls = 2000
 	args := []string{mode, strconv.Itoa(calls)}
 	stock := b.run(program, args...)
@@ -84,7 +84,7 @@ func checkRandomCalls(t *testing.T, b *bed, program, mode string) {
 
 // BenchmarkPassingOn reports how many nanoseconds the shim adds to a call that it passes on.
 func BenchmarkPassingOn(bench *testing.B) {
-	measure := func(bench *testing.B, b *bed, program string) {
+	measure := func(bench *testing.B, b *sandbox, program string) {
 		for bench.Loop() {
 			stock := numbersIn(bench, b.run("env", "-u", "STANDIN_LOG", program).stdout)
 			for function, ns := range numbersIn(bench, b.exec("env", "-u", "STANDIN_LOG", program).stdout) {
@@ -92,7 +92,7 @@ func BenchmarkPassingOn(bench *testing.B) {
 			}
 		}
 	}
-	bench.Run("stand-in", func(bench *testing.B) { measure(bench, newBed(bench), built("host_cost")) })
+	bench.Run("stand-in", func(bench *testing.B) { measure(bench, newSandbox(bench), built("host_cost")) })
 	bench.Run("gpu", func(bench *testing.B) {
 		b, program := onGPU(bench, "host_cost")
 		measure(bench, b, program)

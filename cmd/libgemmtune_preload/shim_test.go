@@ -17,7 +17,7 @@ const (
 )
 
 func TestACallIsPassedOnUntilItHasADecision(t *testing.T) {
-	b := newBed(t)
+	b := newSandbox(t)
 	program := []string{built("scenarios"), "ones", "misaligned_bias"}
 	first := b.exec(program...)
 	first.wantCounts(t, 0, map[string]int{noPlan: 2})
@@ -30,7 +30,7 @@ func TestACallIsPassedOnUntilItHasADecision(t *testing.T) {
 }
 
 func TestWhatIsNotUnderstoodGoesToTheRealLibrary(t *testing.T) {
-	b := newBed(t)
+	b := newSandbox(t)
 	b.decideAll(built("scenarios"), "ones", "misaligned_bias", "interleaved")
 
 	o := b.exec(built("scenarios"), "unsupported", "interleaved")
@@ -43,12 +43,12 @@ func TestWhatIsNotUnderstoodGoesToTheRealLibrary(t *testing.T) {
 }
 
 func TestAProgramWithNoGEMMNeverStartsGo(t *testing.T) {
-	o := newBed(t).exec(built("scenarios"), "untouched")
+	o := newSandbox(t).exec(built("scenarios"), "untouched")
 	wantText(t, o.stderr, "no GEMM call")
 }
 
 func TestTheRealLibraryIsReachedOnceHoweverTheShimIsListed(t *testing.T) {
-	b := newBed(t)
+	b := newSandbox(t)
 	shim, err := os.ReadFile(b.shim())
 	ok(t, err)
 	ok(t, os.WriteFile(b.path("copy.so"), shim, 0o700))
@@ -70,7 +70,7 @@ func TestTheRealLibraryIsReachedOnceHoweverTheShimIsListed(t *testing.T) {
 }
 
 func TestEachPluginReachesItsOwnVersionOfCuBLAS(t *testing.T) {
-	b := newBed(t)
+	b := newSandbox(t)
 	o := b.exec(built("plugins"), built("12/plugin.so"), built("13/plugin.so"), built("11/plugin.so"), built("12/plugin.so"))
 	var want []string
 	for _, major := range []string{"12", "13", "11", "12"} {
@@ -85,7 +85,7 @@ func TestEachPluginReachesItsOwnVersionOfCuBLAS(t *testing.T) {
 }
 
 func TestAForkedChildIsServedOnlyIfItStartsGoItself(t *testing.T) {
-	b := newBed(t)
+	b := newSandbox(t)
 	b.decideAll(built("scenarios"), "ones")
 
 	// The first child is forked before the parent's first GEMM, and the second after it.
@@ -95,7 +95,7 @@ func TestAForkedChildIsServedOnlyIfItStartsGoItself(t *testing.T) {
 }
 
 func TestThreadsAndProcessesShareADatabase(t *testing.T) {
-	b := newBed(t)
+	b := newSandbox(t)
 	program := []string{"sh", "-c", `"$0" threads & first=$!; "$0" threads && wait $first`, built("scenarios")}
 	b.exec(program...).wantCounts(t, 0, map[string]int{noPlan: 1600})
 	b.decideAll(program[0], program[1:]...)
@@ -103,19 +103,19 @@ func TestThreadsAndProcessesShareADatabase(t *testing.T) {
 }
 
 func TestAHandlerThatUsesMuchStackDoesNotCrashAServedCall(t *testing.T) {
-	b := newBed(t)
+	b := newSandbox(t)
 	b.decideAll(built("scenarios"), "ones")
 	b.exec(built("scenarios"), "under_alarms").wantReached(t)
 }
 
 func TestTheShimRemembersABoundedNumberOfCalls(t *testing.T) {
-	b := newBed(t)
+	b := newSandbox(t)
 	o := b.exec("env", "-u", "STANDIN_LOG", built("scenarios"), "many_calls")
 	o.wantCounts(t, 0, map[string]int{"GEMM is empty": 1 << 16, "too many different calls": 66000 - 1<<16})
 }
 
 func TestOnlyThePrimaryContextIsServed(t *testing.T) {
-	b := newBed(t)
+	b := newSandbox(t)
 	b.decideAll(built("scenarios"), "ones")
 
 	// With any driver loaded, the matrices may be in a GPU's memory, so GEMMTUNE_DEVICE=host must not apply.
@@ -127,19 +127,26 @@ func TestOnlyThePrimaryContextIsServed(t *testing.T) {
 	b.with("GEMMTUNE_DEVICE=").exec(built("scenarios"), "ones").wantCounts(t, 0, map[string]int{"not loaded CUDA's driver": 1})
 }
 
+func TestTheFirstGEMMMayComeFromALibrarysConstructor(t *testing.T) {
+	b := newSandbox(t).with("SCENARIO_AT_LOAD=ones", "STANDIN_CONTEXT=primary")
+	o := b.exec("env", "LD_PRELOAD="+b.shim()+":"+built("driver/libcuda.so.1"), built("plugins"), built("13/plugin.so"))
+	o.wantCounts(t, 0, map[string]int{"opening cuda:0": 3})
+}
+
 func TestPolicies(t *testing.T) {
 	t.Run("tune", func(t *testing.T) {
-		newBed(t).exec("--on-miss=tune", "--effort=quick", built("scenarios"), "ones").wantCounts(t, 1, nil)
+		newSandbox(t).exec("--on-miss=tune", "--effort=quick", built("scenarios"), "ones").wantCounts(t, 1, nil)
 	})
 	t.Run("background", func(t *testing.T) {
-		o := newBed(t).exec("--on-miss=background", "--effort=quick", built("scenarios"), "until_served")
+		o := newSandbox(t).exec("--on-miss=background", "--effort=quick", built("scenarios"), "until_served")
 		if o.summary.Served != 1 || o.summary.PassedOn == 0 {
 			t.Errorf("want calls passed on, and then one served:\n%s", o.stderr)
 		}
 	})
 	t.Run("fail", func(t *testing.T) {
-		o := newBed(t).exec("--on-miss=fail", built("scenarios"), "refused", "refused")
-		o.wantCounts(t, 0, map[string]int{"'fail' refused": 2})
+		o := newSandbox(t).exec("--on-miss=fail", built("scenarios"), "refused", "refused")
+		o.wantCounts(t, 0, nil)
+		wantText(t, o.stderr, "2 refused")
 		o.wantReached(t)
 		if strings.Count(o.stderr, "5x7x9:f32") != 1 {
 			t.Errorf("want the shape named once:\n%s", o.stderr)
@@ -148,7 +155,7 @@ func TestPolicies(t *testing.T) {
 }
 
 func TestABadSettingIsReportedAndHarmsNoCall(t *testing.T) {
-	b := newBed(t)
+	b := newSandbox(t)
 	ok(t, os.WriteFile(b.path("notes.txt"), []byte("not a database\n"), 0o600))
 	for setting, message := range map[string]string{
 		"GEMMTUNE_ON_MISS=sometimes":                     `"sometimes"`,
@@ -168,7 +175,7 @@ func TestABadSettingIsReportedAndHarmsNoCall(t *testing.T) {
 }
 
 func TestTheShimExportsOnlyWhatItIntercepts(t *testing.T) {
-	names := exportedFunctions(t, newBed(t).shim())
+	names := exportedFunctions(t, newSandbox(t).shim())
 	want := exportedFunctions(t, filepath.Join(scratch, "13/libcublas.so.13"))
 	want = append(slices.DeleteFunc(want, func(name string) bool { return !strings.Contains(strings.ToLower(name), "gemm") }), "cublasLtMatmul")
 	slices.Sort(want)

@@ -24,7 +24,7 @@ A call gets a tuned kernel if a decision says that one is faster. Every other ca
 untouched. When the program ends, the shapes that had no decision are tuned, so that its next run is
 faster. A summary goes to standard error.
 
-The program keeps its standard streams and signals, and its exit status is this command's.
+The program keeps its standard streams, signals are forwarded to it, and its exit status is this command's.
 The status is 127 if the program was not found, and 126 if it could not be started.
 
 This works only on Linux. It cannot reach JAX, Triton's kernels, or a cuBLAS that is linked statically.`
@@ -84,7 +84,7 @@ func execCommand(c console) *cobra.Command {
 	completeFlag(cmd, "on-miss", []string{"untimed", "background", "tune", "fail"})
 	flags.DurationVar(&f.budget, "budget", defaultExecBudget, "the time limit for tuning after the program ends; 0 tunes nothing")
 	flags.IntVar(&f.memoryLimit, "memory-limit", 0,
-		"the most `bytes` of workspace that each process holds on each GPU (default $GEMMTUNE_PRELOAD_MEMORY, or 1 GiB)")
+		"the most `bytes` of workspace that each process holds on each GPU (default $GEMMTUNE_PRELOAD_MEMORY, or 2 GiB)")
 	flags.StringVar(&f.report, "report", "", "also write the summary to this JSON `file`")
 	return cmd
 }

@@ -24,12 +24,15 @@ import (
 
 // printSummary prints what became of the program's calls.
 func printSummary(c console, s journal.Summary) {
-	if calls := s.Served + s.PassedOn; calls == 0 {
+	if calls := s.Served + s.PassedOn + s.Refused; calls == 0 {
 		c.notef("tune exec: the program made no GEMM call that a preload can reach.")
 	} else {
 		saved := time.Duration(s.SavedMicros * float64(time.Microsecond)).Round(time.Microsecond)
 		c.notef("tune exec: of %s, %d served and %d passed on to cuBLAS. Estimated GPU time saved: %v.",
 			plural(calls, "GEMM call"), s.Served, s.PassedOn, saved)
+	}
+	if s.Refused > 0 {
+		c.notef("tune exec: %d refused under the policy fail.", s.Refused)
 	}
 	width := len(fmt.Sprint(s.PassedOn))
 	for _, r := range s.Reasons {

@@ -28,11 +28,15 @@ const (
 
 // Entry is one kind of call.
 type Entry struct {
-	// Reason says why the calls were passed on to cuBLAS. It is empty if they were served.
+	// Reason says why the calls were passed on to cuBLAS. It is empty if they were served or refused.
 	Reason string `json:"reason,omitzero"`
+	// Refused says that the calls returned an error, under the policy fail.
+	Refused bool `json:"refused,omitzero"`
+	// Cost is the workload.EstimatedCost of one call, or zero if it has no shape.
+	Cost float64 `json:"cost,omitzero"`
 	// SavedMicros is the GPU time that each served call is estimated to save.
 	SavedMicros float64 `json:"saved_us,omitzero"`
-	// Miss is set if the calls' shape has no fresh decision.
+	// Miss is set if the calls' shape has no fresh decision of its own.
 	Miss Miss `json:"miss,omitzero"`
 }
 
@@ -40,6 +44,8 @@ type Entry struct {
 type Miss struct {
 	Shape  gemm.Shape `json:"shape"`
 	Target Target     `json:"target"`
+	// Borrows says that another shape's decision serves this one.
+	Borrows bool `json:"borrows"`
 }
 
 // Target is what another process needs to make decisions that the program will find fresh.

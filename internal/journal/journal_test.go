@@ -14,6 +14,7 @@ import (
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/lookup"
 	"github.com/gemmtune/gemmtune/internal/testkit"
+	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
 func linear(tokens int) gemm.Shape {
@@ -21,7 +22,7 @@ func linear(tokens int) gemm.Shape {
 }
 
 func missOf(tokens int, target Target) Entry {
-	return Entry{Reason: "a miss", Miss: Miss{Shape: linear(tokens), Target: target}}
+	return Entry{Reason: "a miss", Cost: workload.EstimatedCost(linear(tokens)), Miss: Miss{Shape: linear(tokens), Target: target}}
 }
 
 func TestTheCountsOfAllProcessesAreAddedUp(t *testing.T) {
@@ -73,8 +74,8 @@ func TestOldCountersOutliveTheFolder(t *testing.T) {
 }
 
 func TestSummary(t *testing.T) {
-	got := Counts{{SavedMicros: 2}: 10, {SavedMicros: 0.5}: 4, {Reason: "rare"}: 3, missOf(1, Target{}): 2, missOf(2, Target{}): 2}.Summary()
-	want := Summary{Served: 14, PassedOn: 7, SavedMicros: 22, Reasons: []ReasonCount{{"a miss", 4}, {"rare", 3}}}
+	got := Counts{{SavedMicros: 2}: 10, {SavedMicros: 0.5}: 4, {Reason: "rare"}: 3, {Refused: true}: 5, missOf(1, Target{}): 2, missOf(2, Target{}): 2}.Summary()
+	want := Summary{Served: 14, PassedOn: 7, Refused: 5, SavedMicros: 22, Reasons: []ReasonCount{{"a miss", 4}, {"rare", 3}}}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)
 	}
@@ -93,6 +94,18 @@ func TestCostlyShapesGetTheirOwnRacesAndTheRestShare(t *testing.T) {
 		if !slices.ContainsFunc(shapes, func(raced gemm.Shape) bool { return lookup.Lends(raced, linear(tokens)) }) {
 			t.Fatalf("no race serves %d tokens", tokens)
 		}
+	}
+}
+
+func TestABorrowerIsRacedOnlyIfItTakesMuchOfTheProgramsTime(t *testing.T) {
+	often, seldom := missOf(3, Target{}), missOf(5, Target{})
+	often.Miss.Borrows, seldom.Miss.Borrows = true, true
+	if work := (Counts{often: 1000, seldom: 1}).Work(); len(work) != 1 || !slices.Equal(work[0].Shapes, []gemm.Shape{linear(3)}) {
+		t.Errorf("the work is %v", work)
+	}
+	// Once the first shape has its own decision, its time still counts, so the tuning comes to an end.
+	if work := (Counts{{Cost: often.Cost}: 1000, seldom: 1}).Work(); len(work) != 0 {
+		t.Errorf("the work is %v", work)
 	}
 }
 

@@ -7,11 +7,10 @@ import (
 
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/lookup"
-	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
-// ownRaceShare is the share of the missed time from which a shape gets a race of its own. Only such a race can give it
-// one of cuBLASLt's algorithms, which are never lent.
+// ownRaceShare is the share of a program's GEMM time from which a shape gets a race of its own. Only such a race can give
+// it one of cuBLASLt's algorithms, which are never lent.
 const ownRaceShare = 0.01
 
 // Work is the shapes to tune for one model of device and one cuBLASLt.
@@ -21,8 +20,14 @@ type Work struct {
 	Shapes []gemm.Shape
 }
 
-// Work returns the races that would give every missed shape a decision.
+// Work returns the races that would give every missed shape a decision, and every costly shape one of its own.
 func (c Counts) Work() []Work {
+	total := 0.0
+	for entry, calls := range c {
+		total += entry.Cost * float64(calls)
+	}
+	ownRaceCost := ownRaceShare * total
+
 	// Devices of one model share their decisions, so any one of them can tune for all.
 	type key struct {
 		model, cuBLASLt string
@@ -31,8 +36,8 @@ func (c Counts) Work() []Work {
 	targets := map[key]Target{}
 	costs := map[key]map[gemm.Shape]float64{}
 	for entry, calls := range c {
-		miss := entry.Miss
-		if miss == (Miss{}) {
+		miss, cost := entry.Miss, entry.Cost*float64(calls)
+		if miss == (Miss{}) || miss.Borrows && cost < ownRaceCost {
 			continue
 		}
 		k := key{miss.Target.Model, miss.Target.CuBLASLt, miss.Target.NoBorrow}
@@ -40,14 +45,14 @@ func (c Counts) Work() []Work {
 			targets[k] = miss.Target
 			costs[k] = map[gemm.Shape]float64{}
 		}
-		costs[k][miss.Shape] += workload.EstimatedCost(miss.Shape) * float64(calls)
+		costs[k][miss.Shape] += cost
 	}
 
 	var all []Work
 	for k, target := range targets {
 		races := costs[k]
 		if !target.NoBorrow {
-			races = shareRaces(races)
+			races = shareRaces(races, ownRaceCost)
 		}
 		all = append(all, Work{Target: target, Shapes: costliestFirst(races)})
 	}
@@ -59,17 +64,12 @@ func (c Counts) Work() []Work {
 
 // shareRaces replaces the cheap shapes of each bucket by one shape that lends to them all, and adds up their costs.
 // Without it, a program whose prompts all differ in length would need thousands of races.
-func shareRaces(costs map[gemm.Shape]float64) map[gemm.Shape]float64 {
-	total := 0.0
-	for _, cost := range costs {
-		total += cost
-	}
-
+func shareRaces(costs map[gemm.Shape]float64, ownRaceCost float64) map[gemm.Shape]float64 {
 	races := map[gemm.Shape]float64{}
 	lenders := map[gemm.Shape]gemm.Shape{} // by the end of their bucket
 	bucketCosts := map[gemm.Shape]float64{}
 	for _, shape := range costliestFirst(costs) {
-		if costs[shape] >= ownRaceShare*total {
+		if costs[shape] >= ownRaceCost {
 			races[shape] = costs[shape]
 			continue
 		}

@@ -9,6 +9,7 @@ import (
 type Summary struct {
 	Served   int `json:"served"`
 	PassedOn int `json:"passed_on"`
+	Refused  int `json:"refused"`
 	// SavedMicros is the estimated GPU time saved. A call that was captured in a graph counts once.
 	SavedMicros float64 `json:"saved_us"`
 	// Reasons divides up the calls that were passed on. The commonest reason is first.
@@ -26,10 +27,13 @@ func (c Counts) Summary() Summary {
 	s := Summary{Reasons: []ReasonCount{}}
 	callsByReason := map[string]int{}
 	for entry, calls := range c {
-		if entry.Reason == "" {
+		switch {
+		case entry.Refused:
+			s.Refused += calls
+		case entry.Reason == "":
 			s.Served += calls
 			s.SavedMicros += entry.SavedMicros * float64(calls)
-		} else {
+		default:
 			s.PassedOn += calls
 			callsByReason[entry.Reason] += calls
 		}

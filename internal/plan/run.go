@@ -41,8 +41,8 @@ func (p *Plan) enqueue(stream *device.Stream, o *device.Operands, launch func() 
 	return err
 }
 
-// TryRun is Run without the detours. Its error wraps [candidates.ErrRefused] if C is certainly untouched, and is not
-// kept for the stream's Sync.
+// TryRun is like Run, but tries no other kernel if the entrant refuses the operands. Its error wraps
+// [candidates.ErrRefused] if C is certainly untouched, and is not kept for the stream's Sync.
 func (p *Plan) TryRun(stream *device.Stream, o *device.Operands) error {
 	launched := false
 	err := p.enqueue(stream, o, func() error {

@@ -55,7 +55,7 @@ type translation struct {
 	shape gemm.Shape
 	// swapsOperands says that the call's A is the shape's B.
 	swapsOperands bool
-	// halfScalars says that alpha and beta are FP16. The call then also allows sums in FP16.
+	// halfScalars says that alpha and beta are FP16.
 	halfScalars bool
 }
 
@@ -76,7 +76,7 @@ func (c Call) translate(tf32Override string) (translation, error) {
 		return translation{}, err
 	case shape.Epilogue.HasBias() && !matmul.BiasHasOutputType():
 		return translation{}, blas.ErrBiasType
-	case shape.Type.HasScales() && !scalesLieAlike(matmul, shape):
+	case shape.Type.HasScales() && !scaleLayoutsMatch(matmul, shape):
 		return translation{}, errScaleLayout
 	}
 	return translation{shape: shape, swapsOperands: matmul.SwapsOperands(), halfScalars: c.ComputeType == computeF16}, nil
@@ -135,8 +135,7 @@ func (c Call) allowsTF32(matmul blas.Matmul, override string) (bool, error) {
 		return false, errPrecision
 	}
 
-	// With FP32 inputs, the two deprecated settings that name tensor ops let cuBLAS convert to FP16.
-	mayUseF16 := mode == mathTensorOp || c.Algorithm == algorithmTensorOp && c.ComputeType != computeTF32
+	mayUseF16 := mode == mathTensorOp // this deprecated mode lets cuBLAS convert FP32 inputs
 	asksForTF32 := c.ComputeType == computeTF32 || c.ComputeType == computeF32 && mode == mathTF32 && c.ImpliedCompute
 	asksForF32 := c.ComputeType == computeF32 && mode == mathDefault
 	switch {
@@ -150,8 +149,8 @@ func (c Call) allowsTF32(matmul blas.Matmul, override string) (bool, error) {
 	return false, errPrecision // NVIDIA documents no other value of the variable
 }
 
-// scalesLieAlike reports whether cuBLASLt would read an FP8 call's scales from where the shape has them.
-func scalesLieAlike(matmul blas.Matmul, shape gemm.Shape) bool {
+// scaleLayoutsMatch reports whether cuBLASLt would read an FP8 call's scales from where the shape has them.
+func scaleLayoutsMatch(matmul blas.Matmul, shape gemm.Shape) bool {
 	// The newest library on Hopper takes every scale mode that a shape has.
 	if lt.FP8Refusal(math.MaxInt, sm.Capability{Major: 9}, shape) != "" {
 		return false

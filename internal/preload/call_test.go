@@ -67,7 +67,7 @@ func TestPrecisionIsNeverLoweredOrGuessed(t *testing.T) {
 		"TF32 may be forced":       {gemm.F32, computeF32, mathDefault, -1, true, "1", errPrecision},
 		"FP16 by the compute type": {gemm.F32, computeFastF16, mathDefault, -1, false, "", errPrecision},
 		"FP16 by the math mode":    {gemm.F32, computeF32, mathTensorOp, -1, true, "", errPrecision},
-		"FP16 by the algorithm":    {gemm.F32, computeF32, mathDefault, algorithmTensorOp, false, "", errPrecision},
+		"CuPy's FP32":              {gemm.F32, computeF32, mathDefault, algorithmTensorOp, false, "", f32},
 		"emulated compute":         {gemm.F32, computeEmulated, mathDefault, -1, false, "", errPrecision},
 		"emulated mode":            {gemm.F32, computeF32, mathEmulated, -1, true, "", errPrecision},
 		"PyTorch's BF16":           {gemm.BF16, computeF32, mathTF32, algorithmTensorOp, false, "1", bf16},

@@ -17,11 +17,14 @@ import (
 var (
 	errNoDriver = errors.New("the program has not loaded CUDA's driver")
 	errReset    = errors.New("the program has reset the GPU")
+
+	errNoBackground = errors.New("nothing is tuned in the background, because this cuBLASLt could then break a graph capture")
 )
 
 // engine serves the calls that are made on one device.
 type engine struct {
 	*autotune.Engine
+	gpu     cuda.Properties // zero on the host
 	target  journal.Target
 	context uint64
 	tunes   bool // whether a miss is raced at once
@@ -49,6 +52,13 @@ func (r *Router) engineAt(site Site) (*engine, error) {
 
 func (r *Router) addEngine(site Site) (*engine, error) {
 	e, err := openEngine(r.settings, site)
+	if err == nil && r.settings.policy == autotune.Background && e.breaksCaptures() {
+		// A race in the background cannot see the program's captures, so it could not keep out of them.
+		r.warn(errors.Join(errNoBackground, e.Close()))
+		untimed := r.settings
+		untimed.policy = autotune.Untimed
+		e, err = openEngine(untimed, site)
+	}
 	if err != nil {
 		r.warn(fmt.Errorf("calls go to cuBLAS: %w", err))
 		return nil, err
@@ -109,6 +119,7 @@ func (e *engine) openStreams(ordinal, memoryLimit int) error {
 		return err
 	}
 	gpu.Memory().SetLimit(memoryLimit)
+	e.gpu = gpu.Properties()
 	e.streams = &gpuStreams{gpu: gpu, byHandle: map[uintptr]*programStream{}}
 	return nil
 }

@@ -1,7 +1,11 @@
 package preload
 
 import (
+	"strings"
+
 	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/cuda"
+	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/candidates/cublaslt"
 	"github.com/gemmtune/gemmtune/internal/candidates/registry"
 	"github.com/gemmtune/gemmtune/internal/lookup"
@@ -69,10 +73,10 @@ func timedRecord(d cache.Decision, e cache.Entrant) (_ cache.Entrant, found bool
 // microsInGraph returns an entrant's time in a graph, on the scale of the eager times. The default was timed in both
 // ways, and so links the two scales.
 func microsInGraph(d cache.Decision, e cache.Entrant) float64 {
-	captured, standard := lookup.Captured(d, e), d.Default()
+	captured, byDefault := lookup.Captured(d, e), d.Default()
 	switch {
-	case captured.GraphMicros > 0 && standard.GraphMicros > 0:
-		return captured.GraphMicros - standard.GraphMicros + standard.Micros
+	case captured.GraphMicros > 0 && byDefault.GraphMicros > 0:
+		return captured.GraphMicros - byDefault.GraphMicros + byDefault.Micros
 	case captured.Timed():
 		return captured.Micros
 	}
@@ -99,4 +103,14 @@ func judge(gainMicros, costMicros float64) verdict {
 		return verdict{reason: reasonSmallGain}
 	}
 	return verdict{savedMicros: gainMicros}
+}
+
+// cuBLASMayUseF16 reports whether a call lets cuBLAS use FP16 where that is much faster than what a race timed.
+// The properties are zero on the host.
+func cuBLASMayUseF16(call Call, shape gemm.Shape, gpu cuda.Properties) bool {
+	// A GeForce GPU's tensor cores sum at twice the rate in FP16.
+	sumsInF16 := call.ComputeType == computeF16 && strings.Contains(gpu.Name, "GeForce")
+	// This deprecated algorithm lets cuBLAS convert FP32 inputs, but only Volta and Turing heed it. CuPy passes it to all.
+	convertsInputs := call.Algorithm == algorithmTensorOp && shape.Type.Stored() == gemm.F32 && gpu.Capability.Major == 7
+	return sumsInF16 || convertsInputs
 }

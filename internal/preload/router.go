@@ -8,13 +8,13 @@ package preload
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/gemmtune/gemmtune/autotune"
 	"github.com/gemmtune/gemmtune/internal/journal"
+	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
 // Action is what the shim does with a call.
@@ -54,9 +54,8 @@ const (
 
 const (
 	reasonMiss      = "the shape has no decision yet"
-	reasonRefused   = "the shape has no decision, so the policy 'fail' refused the call"
 	reasonCapturing = "the shape was first met in a graph capture, which this version of cuBLASLt could break"
-	reasonF16Sums   = "the call allows sums in FP16, which a GeForce GPU runs faster than ours in FP32"
+	reasonF16       = "the call allows FP16 arithmetic, which is faster on this GPU than gemmtune's FP32"
 )
 
 // Site is where a call was made.
@@ -123,8 +122,8 @@ func (r *Router) Route(call Call, site Site) Route {
 	if err != nil {
 		return r.PassOn(err.Error())
 	}
-	if translated.halfScalars && strings.Contains(e.target.Model, "GeForce") {
-		return r.PassOn(reasonF16Sums)
+	if cuBLASMayUseF16(call, translated.shape, e.gpu) {
+		return r.PassOn(reasonF16)
 	}
 	if site.Capturing && e.breaksCaptures() {
 		route := r.PassOn(reasonCapturing)
@@ -133,25 +132,33 @@ func (r *Router) Route(call Call, site Site) Route {
 	}
 
 	plan, err := e.dispatch(translated.shape, site)
-	miss := journal.Miss{Shape: translated.shape, Target: e.target}
+	entry := journal.Entry{
+		Cost: workload.EstimatedCost(translated.shape),
+		Miss: journal.Miss{Shape: translated.shape, Target: e.target},
+	}
 	switch {
 	case errors.Is(err, autotune.ErrMiss) && r.settings.policy == autotune.Fail:
 		r.warn(err)
-		return r.routeOf(Refuse, journal.Entry{Reason: reasonRefused, Miss: miss})
+		entry.Refused = true
+		return r.routeOf(Refuse, entry)
 	case errors.Is(err, autotune.ErrMiss):
-		return r.routeOf(PassOn, journal.Entry{Reason: reasonMiss, Miss: miss})
+		entry.Reason = reasonMiss
+		return r.routeOf(PassOn, entry)
 	case err != nil:
 		return r.PassOn(err.Error())
 	}
 
 	route := Route{engine: e, plan: plan, call: translated}
-	if isSettled(plan) {
-		miss = journal.Miss{}
-	} else {
+	switch {
+	case !isSettled(plan):
 		route.Lifetime = r.lifetimeOfUnsettled(site)
+	case plan.Source() == autotune.Borrowed:
+		entry.Miss.Borrows = true
+	default:
+		entry.Miss = journal.Miss{}
 	}
 	eager, captured := e.verdicts(plan, call.FastAccumulation)
-	route.Eager, route.Captured = r.stepOf(eager, miss), r.stepOf(captured, miss)
+	route.Eager, route.Captured = r.stepOf(eager, entry), r.stepOf(captured, entry)
 	if eager.reason != "" && captured.reason != "" {
 		route.plan = nil // the engine may now forget it
 	}
@@ -174,8 +181,9 @@ func (r *Router) lifetimeOfUnsettled(site Site) time.Duration {
 	return 0
 }
 
-func (r *Router) stepOf(v verdict, miss journal.Miss) Step {
-	step := Step{Action: PassOn, Calls: r.counter(journal.Entry{Reason: v.reason, SavedMicros: v.savedMicros, Miss: miss})}
+func (r *Router) stepOf(v verdict, entry journal.Entry) Step {
+	entry.Reason, entry.SavedMicros = v.reason, v.savedMicros
+	step := Step{Action: PassOn, Calls: r.counter(entry)}
 	if v.reason == "" {
 		step.Action = Serve
 	}

@@ -34,7 +34,7 @@ const (
 )
 
 const (
-	reasonSeparateC = "beta is not zero, and C is apart from D"
+	reasonSeparateC = "beta is not zero, and C and D are different matrices"
 	reasonOperands  = "an operand is null, is not aligned to its type, or lies within the output's range"
 	reasonNoMemory  = "there is no room for the tuned kernel's workspace"
 	reasonRefusal   = "the tuned kernel refused the operands, which usually means that they are not aligned"

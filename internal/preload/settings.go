@@ -15,7 +15,7 @@ import (
 const (
 	// JournalVariable is the folder of a journal. Only 'tune exec' sets it.
 	JournalVariable = "GEMMTUNE_PRELOAD_JOURNAL"
-	// EffortVariable is the effort of any race, and the least effort of a decision that is fresh.
+	// EffortVariable is the effort of any race. A decision that was made with less effort is stale.
 	EffortVariable = "GEMMTUNE_PRELOAD_EFFORT"
 	// ExcludeVariable is the patterns of [autotune.Options.Exclude], separated by commas.
 	ExcludeVariable = "GEMMTUNE_PRELOAD_EXCLUDE"
@@ -23,8 +23,9 @@ const (
 	MemoryVariable = "GEMMTUNE_PRELOAD_MEMORY"
 )
 
-// defaultMemory is the default of [MemoryVariable].
-const defaultMemory = 1 << 30
+// defaultMemory is the default of [MemoryVariable]. The largest workspaces are a little over 512 MiB, and a stream and
+// each graph need their own.
+const defaultMemory = 2 << 30
 
 // settings is what the environment asks for.
 type settings struct {

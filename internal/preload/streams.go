@@ -33,8 +33,8 @@ const (
 	// maxStreams bounds what is kept for a program that makes new streams all the time. The driver reuses the handles
 	// of destroyed streams, so few programs come near it.
 	maxStreams = 1024
-	// allocationPause is how long a stream goes without a workspace after failing to get one. A failed allocation waits
-	// for the GPU, so on a full GPU every call would otherwise stall.
+	// allocationPause is how long a stream waits before it asks again for a size that it failed to get. A failed
+	// allocation waits for the GPU, so on a full GPU every call would otherwise stall.
 	allocationPause = 10 * time.Second
 )
 
@@ -50,7 +50,8 @@ type gpuStreams struct {
 	byHandle map[uintptr]*programStream
 }
 
-// programStream is one of the program's streams, or a succession of them that have had the same handle.
+// programStream is what is kept for one handle. If the program destroys the stream, and the driver gives its handle to
+// a new one, the new stream inherits all of this.
 type programStream struct {
 	*device.Stream
 
@@ -61,8 +62,9 @@ type programStream struct {
 	owner     *device.Stream
 	// lastUse follows the latest work on the workspace, which may be that of a destroyed stream with the same handle.
 	lastUse *cuda.Event
-	// pausedUntil is set when an allocation fails.
-	pausedUntil time.Time
+	// failedBytes and failedAt describe the latest allocation that failed.
+	failedBytes int
+	failedAt    time.Time
 }
 
 func (g *gpuStreams) borrow(handle uintptr) (*programStream, error) {
@@ -114,19 +116,19 @@ func (g *gpuStreams) run(handle uintptr, plan *autotune.Plan, o device.Operands)
 // acquireWorkspace makes the workspace large enough, and orders the stream after its latest use.
 func (s *programStream) acquireWorkspace(gpu *cuda.Device, bytes int) error {
 	if s.workspace.Len() < bytes {
-		if time.Now().Before(s.pausedUntil) {
+		if bytes >= s.failedBytes && time.Since(s.failedAt) < allocationPause {
 			return device.ErrOutOfMemory
 		}
-		if err := s.growWorkspace(gpu, bytes); err != nil {
-			s.pausedUntil = time.Now().Add(allocationPause)
+		if err := s.replaceWorkspace(gpu, bytes); err != nil {
+			s.failedBytes, s.failedAt = bytes, time.Now()
 			return err
 		}
 	}
 	return s.lastUse.Await(s.Stream)
 }
 
-// growWorkspace replaces the workspace by a larger one. If that fails, the old one stays.
-func (s *programStream) growWorkspace(gpu *cuda.Device, bytes int) (err error) {
+// replaceWorkspace frees the workspace, behind the work that uses it, and allocates another.
+func (s *programStream) replaceWorkspace(gpu *cuda.Device, bytes int) (err error) {
 	if s.owner == nil {
 		s.owner, err = gpu.NewStream()
 	}
@@ -136,15 +138,18 @@ func (s *programStream) growWorkspace(gpu *cuda.Device, bytes int) (err error) {
 	if err == nil {
 		err = s.lastUse.Await(s.owner)
 	}
+	if err == nil {
+		err = s.owner.Free(s.workspace)
+	}
 	if err != nil {
 		return err
 	}
 
-	larger, err := s.owner.Alloc(bytes)
+	s.workspace, err = s.owner.Alloc(bytes)
 	if err != nil {
 		return err
 	}
-	old := s.workspace
-	s.workspace = larger
-	return errors.Join(s.owner.Free(old), s.lastUse.Record(s.owner))
+	// The program may need the old memory. Returning it to the driver waits for the GPU, so the call must not do that.
+	go func() { _ = s.owner.Trim() }() // a failure only leaves the memory cached
+	return s.lastUse.Record(s.owner)
 }

@@ -1,6 +1,7 @@
 package preload
 
 import (
+	"errors"
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
@@ -91,6 +92,44 @@ func TestAWorkspaceGrowsBehindQueuedWorkAndOutlivesItsStream(t *testing.T) {
 		// This waits for every stream that the allocator knows of, so it must know of none that is destroyed.
 		_, err := streams.gpu.Memory().Release()
 		ok(t, err)
+	}
+}
+
+func TestAStreamWaitsForTheLastUserOfItsWorkspace(t *testing.T) {
+	foreign := testkit.Foreign{T: t, GPU: testkit.OpenGPU(t)}
+	small, large := planWithWorkspace(t, 129), planWithWorkspace(t, 1025)
+	delay := testkit.Delayer(t, foreign.GPU)
+	const queuedWork = 200 * time.Millisecond
+
+	for name, second := range map[string]*autotune.Plan{"the same workspace": small, "a larger one": large} {
+		t.Run(name, func(t *testing.T) {
+			streams := newStreams(t, defaultMemory)
+			destroyed, successor := foreign.Stream(foreign.GPU), foreign.Stream(foreign.GPU)
+			first, verifyFirst := start(t, destroyed, small)
+			next, verifyNext := start(t, successor, second)
+			begin, err := foreign.GPU.NewEvent()
+			ok(t, err)
+			end, err := foreign.GPU.NewEvent()
+			ok(t, err)
+
+			ok(t, begin.Record(destroyed))
+			ok(t, delay(destroyed, queuedWork))
+			ok(t, streams.run(destroyed.Handle(), small, first))
+			// The driver cannot be made to reuse a handle, so the test moves what is kept for it to another stream.
+			kept := streams.byHandle[destroyed.Handle()]
+			kept.Stream, err = streams.gpu.BorrowStream(successor.Handle())
+			ok(t, err)
+			ok(t, streams.run(destroyed.Handle(), second, next))
+			ok(t, end.Record(successor))
+
+			elapsed, err := end.Since(begin)
+			ok(t, errors.Join(err, begin.Close(), end.Close()))
+			if elapsed < queuedWork {
+				t.Errorf("the second GEMM ended after %v, before the first began", elapsed)
+			}
+			verifyFirst()
+			verifyNext()
+		})
 	}
 }
 

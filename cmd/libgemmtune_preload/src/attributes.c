@@ -17,7 +17,7 @@ void list_other_attributes(other_attributes* others, attribute_getter get, void*
     struct other_attribute* other = &others->list[others->count++];
     other->number = number;
     other->bytes = bytes < MAX_ATTRIBUTE_BYTES ? bytes : MAX_ATTRIBUTE_BYTES;
-    get(descriptor, number, other->standard, other->bytes, &bytes);
+    get(descriptor, number, other->default_value, other->bytes, &bytes);
     snprintf(other->obstacle, sizeof other->obstacle, "attribute %d of a %s is not supported",
              number, kind);
   }
@@ -29,7 +29,7 @@ const char* check_other_attributes(const other_attributes* others, void* descrip
     char value[MAX_ATTRIBUTE_BYTES];
     size_t written;
     if (others->get(descriptor, other->number, value, other->bytes, &written) != STATUS_SUCCESS ||
-        memcmp(value, other->standard, other->bytes) != 0) {
+        memcmp(value, other->default_value, other->bytes) != 0) {
       return other->obstacle;
     }
   }

@@ -21,7 +21,7 @@ typedef struct {
   struct other_attribute {
     int number;
     size_t bytes;
-    char standard[MAX_ATTRIBUTE_BYTES];
+    char default_value[MAX_ATTRIBUTE_BYTES];
     char obstacle[80];
   } list[MAX_ATTRIBUTES];
 } other_attributes;

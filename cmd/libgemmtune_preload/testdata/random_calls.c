@@ -164,7 +164,8 @@ static int call_blas(const call* c, const product* p, const void* alpha, const v
   void *handle = blas_handle, *a = p->a.data, *b = p->b.data;
   const int trans_a = p->trans_a, trans_b = p->trans_b, batch = p->batch;
   const int type_a = p->a.type, type_b = p->b.type, type_c = p->d.type;
-  const int compute_type = c->compute_type, algorithm = GEMM_DEFAULT;
+  const int compute_type = c->compute_type,
+            algorithm = one_in(2) ? GEMM_DEFAULT : GEMM_DEFAULT_TENSOR_OP;
   const int64_t m = p->d.rows, n = p->d.cols, k = depth_of(p);
   const int64_t lda = p->a.ld, ldb = p->b.ld, ldc = p->d.ld;
   const int64_t stride_a = p->a.stride, stride_b = p->b.stride, stride_c = p->d.stride;
@@ -232,8 +233,10 @@ static void check(const call* c, int number) {
       for (int64_t i = 0; i < p->d.rows; i++) {
         const int64_t at = index_of(&p->d, OP_N, batch, i, j);
         const result want = compute(p, batch, i, j, false);
+        // cuBLASLt may round a sum to the output's type before it adds the bias.
+        const double rounded = p->bias ? want.magnitude : fabs(want.value);
         const double bound =
-            2 * rounding * fabs(want.value) + precision->error_of_sum * want.magnitude + 0x1p-23;
+            2 * rounding * rounded + precision->error_of_sum * want.magnitude + 0x1p-23;
         const double error = fabs(load(type, d, at) - want.value) / bound;
         if (!(error <= 1)) {
           fprintf(stderr, "call %d of function %d gave %g at (%ld, %ld, %ld), want %g\n", number,

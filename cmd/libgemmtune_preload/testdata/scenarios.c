@@ -193,6 +193,14 @@ void run_scenario(const char* name) {
   REQUIRE(!"the scenario is known");
 }
 
+// A library's constructor runs with the loader's lock held.
+__attribute__((constructor)) static void at_load(void) {
+  if (getenv("SCENARIO_AT_LOAD")) {
+    alarm(60);
+    run_scenario(getenv("SCENARIO_AT_LOAD"));
+  }
+}
+
 int main(int argc, char** argv) {
   for (int i = 1; i < argc; i++) run_scenario(argv[i]);
 }
