@@ -48,6 +48,7 @@ type Device struct {
 	runtime       backend.Runtime[device.Buffer, *device.Stream, device.Access]
 	graphs        sync.Map // its keys are the open *Graph values
 	defaultStream defaultStreamFollower
+	tensorMaps    tensorMapCache
 
 	lost      atomic.Pointer[error] // set once a fault has made the context unusable
 	closeOnce sync.Once

@@ -3,7 +3,9 @@
 package shim
 
 import (
+	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -21,9 +23,14 @@ func onGPU(t testing.TB, program string) (*sandbox, string) {
 	defer func() { ok(t, handle.Close()) }()
 	major, _, _ := strings.Cut(handle.Version().String(), ".")
 
+	// The library may have been loaded by its bare name, so only the process's memory map has its folder.
+	mapped, err := os.ReadFile("/proc/self/maps")
+	ok(t, err)
+	folder := filepath.Dir(string(regexp.MustCompile(`/.*/libcublasLt\.so`).Find(mapped)))
+
 	b := newSandbox(t).with("GEMMTUNE_DEVICE=")
 	b.device = testkit.GPU
-	ok(t, compile(program+".c", program+"_gpu", linkWith(filepath.Dir(handle.Path()), major)...))
+	ok(t, compile(program+".c", program+"_gpu", linkWith(folder, major)...))
 	return b, built(program + "_gpu")
 }
 

@@ -37,6 +37,14 @@ func NewMatrix(b device.Buffer, l gemm.Layout) Matrix {
 	return m
 }
 
+// AddrOrNull returns a buffer's address, or zero if the buffer is empty, as an operand that the shape lacks is.
+func AddrOrNull(b device.Buffer) uintptr {
+	if b.Len() == 0 {
+		return 0
+	}
+	return b.Addr()
+}
+
 func (m *Matrix) transpose() {
 	m.Rows, m.Cols = m.Cols, m.Rows
 	m.RowStep, m.ColStep = m.ColStep, m.RowStep

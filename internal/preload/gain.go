@@ -19,7 +19,7 @@ const (
 	// cuBLASLtCost is that of going through Go to reach the library that the program was calling anyway.
 	cuBLASLtCost = 2
 	// workspaceCost is that of the events around a workspace, and of the further kernels that usually come with one.
-	workspaceCost = 12
+	workspaceCost = 15
 )
 
 // fastAccumulationShare is about how much of its time cuBLASLt can save by fast accumulation. No race times that.

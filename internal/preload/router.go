@@ -14,6 +14,7 @@ import (
 
 	"github.com/gemmtune/gemmtune/autotune"
 	"github.com/gemmtune/gemmtune/internal/journal"
+	"github.com/gemmtune/gemmtune/internal/operand"
 	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
@@ -43,6 +44,7 @@ type Route struct {
 	engine *engine
 	plan   *autotune.Plan
 	call   translation
+	bytes  [operand.Count]int // the size of each operand
 }
 
 const (
@@ -149,6 +151,9 @@ func (r *Router) Route(call Call, site Site) Route {
 	}
 
 	route := Route{engine: e, plan: plan, call: translated}
+	for i, layout := range operand.Layouts(translated.shape) {
+		route.bytes[i] = layout.Bytes()
+	}
 	switch {
 	case !isSettled(plan):
 		route.Lifetime = r.lifetimeOfUnsettled(site)

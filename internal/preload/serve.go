@@ -9,8 +9,8 @@ import (
 
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/device"
-	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/journal"
+	"github.com/gemmtune/gemmtune/internal/operand"
 )
 
 // Pointers are the addresses that one call gives, under cuBLASLt's names. So D is the output.
@@ -87,25 +87,24 @@ func (r *Router) decline(reason string) Outcome {
 
 // operands returns a call's operands in its shape's terms.
 func (route *Route) operands(p *Pointers) device.Operands {
-	shape := &route.call.shape
 	a, b, scaleA, scaleB := p.A, p.B, p.ScaleA, p.ScaleB
 	if route.call.swapsOperands {
 		a, b, scaleA, scaleB = b, a, scaleB, scaleA
 	}
 	o := device.Operands{
-		A:      route.borrow(a, shape.A()),
-		B:      route.borrow(b, shape.B()),
-		C:      route.borrow(p.D, shape.C()),
-		Bias:   route.borrow(p.Bias, shape.Bias()),
-		ScaleA: route.borrow(scaleA, shape.ScalesOfA()),
-		ScaleB: route.borrow(scaleB, shape.ScalesOfB()),
+		A:      route.borrow(a, operand.A),
+		B:      route.borrow(b, operand.B),
+		C:      route.borrow(p.D, operand.C),
+		Bias:   route.borrow(p.Bias, operand.Bias),
+		ScaleA: route.borrow(scaleA, operand.ScaleA),
+		ScaleB: route.borrow(scaleB, operand.ScaleB),
 	}
 	return o.Scaled(route.scalar(p.Alpha), route.scalar(p.Beta))
 }
 
 // borrow wraps the program's memory. It ignores the address of an operand that the shape lacks, as cuBLASLt does.
-func (route *Route) borrow(address unsafe.Pointer, layout gemm.Layout) device.Buffer {
-	bytes := layout.Bytes()
+func (route *Route) borrow(address unsafe.Pointer, index int) device.Buffer {
+	bytes := route.bytes[index]
 	switch {
 	case bytes == 0 || address == nil:
 		return device.Buffer{}

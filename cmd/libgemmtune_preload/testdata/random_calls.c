@@ -26,7 +26,8 @@ static size_t used;
 
 static void *driver, *stream;
 static bool in_graphs;
-#define DRIVER(name, ...) OK(((int (*)())dlsym(driver, #name))(__VA_ARGS__))
+#define TRY_DRIVER(name, ...) ((int (*)())dlsym(driver, #name))(__VA_ARGS__)
+#define DRIVER(...) OK(TRY_DRIVER(__VA_ARGS__))
 
 static void open_gpu(void) {
   driver = dlopen("libcuda.so.1", RTLD_NOW);
@@ -59,10 +60,11 @@ static void launch_capture(void) {
   DRIVER(cuGraphExecDestroy, executable);
 }
 
-static void download(void) {
-  if (driver) DRIVER(cuMemcpyDtoHAsync_v2, after, on_device, used, stream);
-  if (driver) DRIVER(cuStreamSynchronize, stream);
-  if (!driver) memcpy(after, on_device, used);
+// Returns false if the GPU has faulted.
+static bool download(void) {
+  if (!driver) return memcpy(after, on_device, used);
+  return TRY_DRIVER(cuMemcpyDtoHAsync_v2, after, on_device, used, stream) == 0 &&
+         TRY_DRIVER(cuStreamSynchronize, stream) == 0;
 }
 
 static void* device_address(const void* p) { return p ? on_device + ((char*)p - before) : NULL; }
@@ -221,7 +223,7 @@ static struct precision* precision_of(const call* c) {
   return &precisions[c->compute_type == COMPUTE_32F_FAST_TF32];
 }
 
-static void check(const call* c, int number) {
+static bool is_right(const call* c) {
   const product* p = &c->p;
   struct precision* precision = precision_of(c);
   const int type = p->d.type;
@@ -233,15 +235,15 @@ static void check(const call* c, int number) {
       for (int64_t i = 0; i < p->d.rows; i++) {
         const int64_t at = index_of(&p->d, OP_N, batch, i, j);
         const result want = compute(p, batch, i, j, false);
-        // cuBLASLt may round a sum to the output's type before it adds the bias.
-        const double rounded = p->bias ? want.magnitude : fabs(want.value);
+        // cuBLASLt may round a sum to the output's type before it adds the bias or the old C.
+        const double rounded = p->bias || p->beta != 0 ? want.magnitude : fabs(want.value);
         const double bound =
             2 * rounding * rounded + precision->error_of_sum * want.magnitude + 0x1p-23;
         const double error = fabs(load(type, d, at) - want.value) / bound;
         if (!(error <= 1)) {
-          fprintf(stderr, "call %d of function %d gave %g at (%ld, %ld, %ld), want %g\n", number,
-                  c->function, load(type, d, at), batch, i, j, want.value);
-          exit(1);
+          fprintf(stderr, "got %g at (%ld, %ld, %ld), want %g\n", load(type, d, at), batch, i, j,
+                  want.value);
+          return false;
         }
         precision->squares += error * error;
         precision->elements++;
@@ -249,7 +251,17 @@ static void check(const call* c, int number) {
       }
     }
   }
-  REQUIRE(memcmp(before, after, used) == 0);
+  return memcmp(before, after, used) == 0;
+}
+
+static void describe(const call* c, int number, int status) {
+  const product* p = &c->p;
+  fprintf(stderr,
+          "call %d failed with status %d: function %d, %d of %ldx%ldx%ld, types %d to %d in %d, "
+          "epilogue %d, scales %d, alpha %g, beta %g, aligned %d, scalars on device %d\n",
+          number, status, c->function, p->batch, p->d.rows, p->d.cols, depth_of(p), p->a.type,
+          p->d.type, c->compute_type, p->epilogue, p->scale_mode_a, p->alpha, p->beta,
+          c->is_aligned, c->scalars_on_device);
 }
 
 int main(int argc, char** argv) {
@@ -261,17 +273,21 @@ int main(int argc, char** argv) {
   OK(cublasSetStream_v2(blas_handle, stream));
   OK(cublasLtCreate(&lt_handle));
 
+  int failures = 0;
   for (int number = 0; number < atoi(argv[2]); number++) {
     used = 0;
     const call c = random_call();
     const int status = make_call(&c);
     launch_capture();
-    download();
+    const bool downloaded = download();
     if (status == STATUS_NOT_SUPPORTED && driver) continue;  // cuBLASLt lacks some combinations
-    OK(status);
-    check(&c, number);
+    if (status != STATUS_SUCCESS || !downloaded || !is_right(&c)) {
+      describe(&c, number, status);
+      failures++;
+    }
   }
   for (size_t i = 0; i < sizeof precisions / sizeof *precisions; i++) {
     printf("%s %g\n", precisions[i].name, sqrt(precisions[i].squares / precisions[i].elements));
   }
+  return failures > 0;
 }

@@ -47,7 +47,10 @@ def measure(args: argparse.Namespace, folder: Path) -> list[Pair]:
     for number in range(1, args.rounds + 1):
         # The order reverses, so that neither side always gets the warmer GPU.
         order = ["stock", "tuned"] if number % 2 else ["tuned", "stock"]
-        reports = {side: run(commands[side], number) for side in order}
+        reports = {}
+        for side in order:
+            reports[side] = run(commands[side], number)
+            print(f"round {number}, {side}, in seconds: {reports[side].seconds}", file=sys.stderr)
         pairs.append((reports["stock"], reports["tuned"]))
     return pairs
 

@@ -125,7 +125,8 @@ func TestTMAStoresOnlyAPlainAlignedSixteenBitC(t *testing.T) {
 	} {
 		shape := parse(t, "256x"+options+":e4m3:nt")
 		for _, beta := range []float32{0, 1} {
-			p, tensors := newParam(shape, large, device.Operands{}.Scaled(1, beta))
+			p := newArguments(shape, large)
+			tensors := p.bind(new(device.Operands{}.Scaled(1, beta)))
 			if hasMap := len(tensors) == len(p.maps); p.cPlain != (want && beta == 0) || hasMap != p.cPlain {
 				t.Errorf("%v, beta %g: cPlain is %t, with %d tensors", shape, beta, p.cPlain, len(tensors))
 			}

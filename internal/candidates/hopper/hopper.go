@@ -112,12 +112,12 @@ func (p provider) launcher(shape gemm.Shape, c choice) (candidates.LaunchFunc, e
 		return nil, err
 	}
 
-	grid := c.grid(shape, p.multiprocessors)
+	grid, unbound := c.grid(shape, p.multiprocessors), newArguments(shape, c)
 	return func(stream *device.Stream, o device.Operands, _ device.Buffer) error {
-		param, tensors := newParam(shape, c, o)
-		if err := p.gpu.EncodeTensorMaps(param.maps[:], tensors...); err != nil {
+		args := unbound
+		if err := p.gpu.EncodeTensorMaps(args.maps[:], args.bind(&o)...); err != nil {
 			return err
 		}
-		return kernel.Launch(stream, grid, param)
+		return kernel.Launch(stream, grid, args.param)
 	}, nil
 }

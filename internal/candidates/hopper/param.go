@@ -37,9 +37,16 @@ type param struct {
 	_ [48]byte // the tensor maps align the struct to 64 bytes
 }
 
-// newParam returns a launch's parameter, and the tensors from which its maps must still be encoded.
-func newParam(s gemm.Shape, c choice, o device.Operands) (param, []cuda.Tensor) {
-	g := kernels.NewScaledGemm(s, o)
+// arguments is a launch's parameter, and the tensors from which its maps must still be encoded.
+type arguments struct {
+	param
+	tensors [3]cuda.Tensor
+}
+
+// newArguments returns what a shape and a choice decide. That takes longer than the rest of a launch's work in Go,
+// so it is done once, and each launch calls [arguments.bind] on a copy.
+func newArguments(s gemm.Shape, c choice) arguments {
+	g := kernels.NewScaledGemm(s, device.Operands{})
 	b := s.B()
 	jobsAlongM, _, _ := c.jobs(s)
 	p := param{
@@ -52,33 +59,41 @@ func newParam(s gemm.Shape, c choice, o device.Operands) (param, []cuda.Tensor) 
 		tokensBatched:      s.StrideA != gemm.Broadcast,
 		weightsBatched:     s.StrideB != gemm.Broadcast,
 		weightsReadOnce:    jobsAlongM == 1 && s.StrideB != gemm.Broadcast,
-		weightsConstant:    o.ConstantB,
 		weightsScaledByRow: s.ScaleB == gemm.PerRow,
 		scalesChangeAlongK: s.ScaleA == gemm.Block1x128 || s.ScaleB == gemm.Block128x128,
-		hasTerms:           g.Alpha != 1 || s.ScaleB == gemm.PerRow || s.Epilogue.HasBias(),
-		cPlain:             hasPlainC(s) && g.Beta == 0,
+		hasTerms:           s.ScaleB == gemm.PerRow || s.Epilogue.HasBias(),
+		cPlain:             hasPlainC(s),
 		cRowsAligned:       fitsTMA(s.C()),
-		weightsData:        o.B.Addr(),
 		weightsRowBytes:    int64(b.LD * b.Type.Size()),
 		weightsBatchBytes:  int64(b.Stride * b.Type.Size()),
 		tokenScales:        g.ScalesA,
 		weightScales:       g.ScalesB,
 		c:                  g.C,
-		bias:               g.Bias.Data,
 		activation:         g.Activation,
-		alpha:              g.Alpha,
-		beta:               g.Beta,
 	}
 
 	ofTokens, ofWeights := c.sharers()
-	tensors := []cuda.Tensor{
-		inputTensor(o.A, s.A(), c.tile.tokens/ofTokens),
-		inputTensor(o.B, b, c.tile.weights/ofWeights),
+	return arguments{param: p, tensors: [...]cuda.Tensor{
+		inputTensor(s.A(), c.tile.tokens/ofTokens),
+		inputTensor(b, c.tile.weights/ofWeights),
+		outputTensor(s.C(), c.tile),
+	}}
+}
+
+// bind fills in what the operands decide, and returns the tensors that need maps.
+func (a *arguments) bind(o *device.Operands) []cuda.Tensor {
+	a.alpha, a.beta = o.Alpha(), o.Beta()
+	a.hasTerms = a.hasTerms || a.alpha != 1
+	a.cPlain = a.cPlain && a.beta == 0
+	a.weightsData, a.weightsConstant = o.B.Addr(), o.ConstantB
+	a.tokenScales.Data, a.weightScales.Data = o.ScaleA.Addr(), o.ScaleB.Addr()
+	a.c.Data, a.bias = o.C.Addr(), kernels.AddrOrNull(o.Bias)
+
+	a.tensors[0].Addr, a.tensors[1].Addr, a.tensors[2].Addr = o.A.Addr(), o.B.Addr(), o.C.Addr()
+	if a.cPlain {
+		return a.tensors[:]
 	}
-	if p.cPlain {
-		tensors = append(tensors, outputTensor(o.C, s.C(), c.tile))
-	}
-	return p, tensors
+	return a.tensors[:2]
 }
 
 // hasPlainC reports whether TMA can store C, provided that beta is zero.
@@ -89,10 +104,10 @@ func hasPlainC(s gemm.Shape) bool {
 }
 
 // inputTensor returns A or B as a tensor of bytes, whose box is one slice of some rows.
-func inputTensor(b device.Buffer, l gemm.Layout, boxRows int) cuda.Tensor {
+func inputTensor(l gemm.Layout, boxRows int) cuda.Tensor {
 	size := l.Type.Size()
 	t := cuda.Tensor{
-		Addr: b.Addr(), ElementBytes: 1, Batch: l.Batch, Rows: l.Rows, Cols: l.Cols * size,
+		ElementBytes: 1, Batch: l.Batch, Rows: l.Rows, Cols: l.Cols * size,
 		LD: l.LD * size, Stride: l.Stride * size, BoxRows: boxRows, BoxCols: sliceBytes,
 	}
 	if l.Stride == 0 { // a broadcast operand is one matrix
@@ -103,14 +118,14 @@ func inputTensor(b device.Buffer, l gemm.Layout, boxRows int) cuda.Tensor {
 
 // outputTensor returns C as a tensor whose box is one warp's tokens, by as many of its weights as divide them and
 // fit in a swizzle.
-func outputTensor(b device.Buffer, l gemm.Layout, t *tile) cuda.Tensor {
+func outputTensor(l gemm.Layout, t *tile) cuda.Tensor {
 	const maxBoxCols = 64
 	tokens, weights := warpRows, t.weights
 	if t.swapped() {
 		tokens, weights = t.tokens, warpRows
 	}
 	return cuda.Tensor{
-		Addr: b.Addr(), ElementBytes: l.Type.Size(), Batch: l.Batch, Rows: l.Rows, Cols: l.Cols,
+		ElementBytes: l.Type.Size(), Batch: l.Batch, Rows: l.Rows, Cols: l.Cols,
 		LD: l.LD, Stride: l.Stride, BoxRows: tokens, BoxCols: 1 << bits.TrailingZeros(uint(weights|maxBoxCols)),
 	}
 }

@@ -25,23 +25,20 @@ type input struct {
 	batchStep, rowStep, rows int64
 }
 
-func newInput(b device.Buffer, l gemm.Layout) input {
-	return input{data: b.Addr(), batchStep: int64(l.Stride), rowStep: int64(l.LD), rows: int64(l.Rows)}
+func newInput(l gemm.Layout) input {
+	return input{batchStep: int64(l.Stride), rowStep: int64(l.LD), rows: int64(l.Rows)}
 }
 
-func newParam(shape gemm.Shape, t tile, o device.Operands) param {
-	g := kernels.NewGemm(shape, o)
+// newParam returns what a shape and a tile decide. Each launch adds its operands, by [param.with].
+func newParam(shape gemm.Shape, t tile) param {
+	g := kernels.NewGemm(shape, device.Operands{})
 	p := param{
-		tokens:          newInput(o.A, shape.A()),
-		weights:         newInput(o.B, shape.B()),
+		tokens:          newInput(shape.A()),
+		weights:         newInput(shape.B()),
 		depth:           int32(shape.K),
 		blocksPerMatrix: uint32(blocks(shape, t) / shape.Batch),
-		c:               g.C.Data,
-		bias:            g.Bias.Data,
 		cBatchStep:      g.C.BatchStep,
 		cRowStep:        g.C.RowStep,
-		alpha:           g.Alpha,
-		beta:            g.Beta,
 		cElement:        uint8(g.C.Element),
 		activation:      uint8(g.Activation),
 		swapped:         swapped(shape),
@@ -49,5 +46,15 @@ func newParam(shape gemm.Shape, t tile, o device.Operands) param {
 	if p.swapped {
 		p.tokens, p.weights = p.weights, p.tokens
 	}
+	return p
+}
+
+func (p param) with(o *device.Operands) param {
+	p.tokens.data, p.weights.data = o.A.Addr(), o.B.Addr()
+	if p.swapped {
+		p.tokens.data, p.weights.data = p.weights.data, p.tokens.data
+	}
+	p.c, p.bias = o.C.Addr(), kernels.AddrOrNull(o.Bias)
+	p.alpha, p.beta = o.Alpha(), o.Beta()
 	return p
 }

@@ -99,9 +99,10 @@ func (p provider) build(shape gemm.Shape, candidate candidates.Candidate) (candi
 	}
 
 	grid := cuda.Grid{Blocks: blocks(shape, c.tile), Threads: c.warps * warpThreads, SharedBytes: c.sharedBytes(), PDL: c.pdl}
+	unbound := newParam(shape, c.tile)
 	return candidates.Kernel{
 		Launch: func(stream *device.Stream, o device.Operands, _ device.Buffer) error {
-			return kernel.Launch(stream, grid, newParam(shape, c.tile, o))
+			return kernel.Launch(stream, grid, unbound.with(&o))
 		},
 		Alignment: vectorBytes,
 		Neighbours: func(most int) []candidates.Candidate {
