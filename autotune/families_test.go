@@ -106,7 +106,7 @@ func TestPDLKernelsWaitInADependentChain(t *testing.T) {
 	chained := map[string]bool{}
 
 	var overlapped []cache.Entrant
-	for _, entrant := range e.tuner.Catalog.Offers(shape) {
+	for entrant := range e.tuner.Catalog.Offers(shape) {
 		if entrant.Outcome == "" {
 			kernel, err := e.tuner.Catalog.Build(shape, entrant.Entrant)
 			ok(t, errors.Join(err, kernel.Release()))
@@ -146,7 +146,7 @@ func TestACheckReachesBeyondTheHeuristicsList(t *testing.T) {
 	e := open(t, gpu, Options{})
 	shape := gemm.Shape{M: 2312, N: 2568, K: 1032, Type: gemm.BF16, TransB: true}.Canonical()
 	var offered []string
-	for _, entrant := range e.tuner.Catalog.Offers(shape) {
+	for entrant := range e.tuner.Catalog.Offers(shape) {
 		offered = append(offered, entrant.FullName())
 	}
 	verdicts, err := e.Check(t.Context(), shape)

@@ -48,7 +48,7 @@ func openModernGPU(t *testing.T) *cuda.Device {
 // kernelsFor yields the kernel of each candidate that takes a shape, by its full name.
 func kernelsFor(t *testing.T, e *Engine, shape gemm.Shape) iter.Seq2[string, candidates.Kernel] {
 	return func(yield func(string, candidates.Kernel) bool) {
-		for queue := e.tuner.Catalog.Offers(shape.Canonical()); len(queue) > 0; queue = queue[1:] {
+		for queue := slices.Collect(e.tuner.Catalog.Offers(shape.Canonical())); len(queue) > 0; queue = queue[1:] {
 			entrant := queue[0]
 			if entrant.Outcome == cache.Unsupported {
 				continue
@@ -126,7 +126,7 @@ func TestTheConformanceShapesReachEveryKernel(t *testing.T) {
 	reached := map[string]bool{}
 	for _, shape := range conformance.Shapes() {
 		families := map[string]bool{}
-		for _, entrant := range e.tuner.Catalog.Offers(shape.Canonical()) {
+		for entrant := range e.tuner.Catalog.Offers(shape.Canonical()) {
 			if entrant.Outcome == "" {
 				kernel, _, split := strings.Cut(entrant.Name, "_split")
 				reached[fmt.Sprint(kernel, split)] = true
@@ -335,7 +335,7 @@ func TestEveryFamilyThatOffersACandidateSupportsTheShape(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		e := open(t, dev, Options{})
 		for _, shape := range append(conformance.Shapes(), conformance.LargeShapes()...) {
-			for _, offer := range e.tuner.Catalog.Offers(shape.Canonical()) {
+			for offer := range e.tuner.Catalog.Offers(shape.Canonical()) {
 				families := []string{offer.Family}
 				if inner, wraps := registry.Inner(offer.Entrant); wraps {
 					families = append(families, inner.Family)

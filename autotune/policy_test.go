@@ -320,7 +320,7 @@ func TestAnotherCuBLASLtsAlgorithmIsMadeAnewFromItsConfiguration(t *testing.T) {
 	openCuBLASLt(t, gpu)
 	shape := gemm.Shape{M: 256, N: 512, K: 512, Type: gemm.BF16, TransB: true}.Canonical()
 	e := open(t, gpu, Options{Effort: Quick})
-	corrupted := e.tuner.Catalog.Offers(shape)[0].Entrant
+	corrupted := slices.Collect(e.tuner.Catalog.Offers(shape))[0].Entrant
 	corrupted.Params = regexp.MustCompile(`\[.*\]`).ReplaceAllString(corrupted.Params, "[7,7,7,7,7,7,7,7]")
 	if fault := checkEntrants(t, e, shape, corrupted)[0]; fault != nil {
 		t.Error(fault)

@@ -48,7 +48,6 @@ type Device struct {
 	runtime       backend.Runtime[device.Buffer, *device.Stream, device.Access]
 	graphs        sync.Map // its keys are the open *Graph values
 	defaultStream defaultStreamFollower
-	tensorMaps    tensorMapCache
 
 	lost      atomic.Pointer[error] // set once a fault has made the context unusable
 	closeOnce sync.Once
@@ -149,6 +148,11 @@ func (d *Device) Memory() *device.Memory { return d.memory }
 // While f runs, the thread's stream capture mode is relaxed. So f can allocate memory, or wait for a stream that
 // is not being captured, without invalidating a capture in progress elsewhere in the process.
 func (d *Device) Do(f func() error) error {
+	return d.doWithoutRelaxing(func() error { return withCaptureRelaxed(f) })
+}
+
+// doWithoutRelaxing is a faster Do for calls that every capture mode allows, such as a kernel's launch.
+func (d *Device) doWithoutRelaxing(f func() error) error {
 	if err := d.storage.Lost(); err != nil {
 		return err
 	}
@@ -164,16 +168,23 @@ func (d *Device) Do(f func() error) error {
 	})
 }
 
-// inContext calls f with the GPU's context current and the capture mode relaxed. Unlike Do, it also works on a
-// device that is lost or closing.
+// inContext calls f with the GPU's context current. Unlike Do, it also works on a device that is lost or closing.
 func (d *Device) inContext(f func() error) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
+	var current uintptr
+	if call(cuCtxGetCurrent, uintptr(unsafe.Pointer(&current))) == nil && current == d.context {
+		return f() // this is the usual case in a thread of a C program
+	}
 	if err := call(cuCtxPushCurrent, d.context); err != nil {
 		return err
 	}
 	defer cuCtxPopCurrent.Call(0)
+	return f()
+}
 
+// withCaptureRelaxed calls f with the capture mode relaxed. The goroutine must be locked to its thread.
+func withCaptureRelaxed(f func() error) error {
 	// In the default (global) capture mode, a thread that allocates or synchronizes invalidates every capture
 	// that was begun in that mode. The first exchange relaxes the mode, and the second restores it.
 	mode := new(int32(captureModeRelaxed))
@@ -233,7 +244,7 @@ func (d *Device) Close() (err error) {
 		}
 
 		d.calls.Close()
-		err = errors.Join(err, d.inContext(d.storage.close))
+		err = errors.Join(err, d.inContext(func() error { return withCaptureRelaxed(d.storage.close) }))
 		// Report a lost device once, in place of an error for each object that died with the context.
 		err = cmp.Or(d.storage.Lost(), err)
 		err = errors.Join(err, call(cuDevicePrimaryCtxRelease, uintptr(d.handle)))

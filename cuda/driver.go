@@ -33,6 +33,7 @@ var (
 	cuDeviceTotalMem          = driver.Func("cuDeviceTotalMem_v2")
 	cuDevicePrimaryCtxRetain  = driver.Func("cuDevicePrimaryCtxRetain")
 	cuDevicePrimaryCtxRelease = driver.Func("cuDevicePrimaryCtxRelease_v2")
+	cuCtxGetCurrent           = driver.Func("cuCtxGetCurrent")
 	cuCtxPushCurrent          = driver.Func("cuCtxPushCurrent_v2")
 	cuCtxPopCurrent           = driver.Func("cuCtxPopCurrent_v2")
 	cuStreamCreate            = driver.Func("cuStreamCreate")

@@ -131,7 +131,8 @@ func (k Kernel[P]) Launch(s *device.Stream, g Grid, param P) error {
 			attributes:    &frame.attributes[0],
 			numAttributes: uint32(len(g.appendAttributes(frame.attributes[:0]))),
 		}
-		return k.device.call(cuLaunchKernelEx,
-			uintptr(unsafe.Pointer(&frame.config)), k.handle, uintptr(unsafe.Pointer(&frame.argv)), 0)
+		return k.device.doWithoutRelaxing(func() error {
+			return call(cuLaunchKernelEx, uintptr(unsafe.Pointer(&frame.config)), k.handle, uintptr(unsafe.Pointer(&frame.argv)), 0)
+		})
 	})
 }

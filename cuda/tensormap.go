@@ -2,9 +2,7 @@ package cuda
 
 import (
 	"fmt"
-	"hash/maphash"
 	"math"
-	"sync/atomic"
 	"unsafe"
 
 	"github.com/gemmtune/gemmtune/device"
@@ -42,7 +40,7 @@ const (
 	tensorFillWithZeros  = 0
 )
 
-// EncodeTensorMaps sets maps[i] to the map of tensors[i].
+// EncodeTensorMaps sets maps[i] to the map of tensors[i]. It takes several, because one call costs less than many.
 // Elements outside a tensor are read as zeros, and are never written.
 //
 // It does not work around a fault that NVIDIA lists for some drivers on Blackwell, with tensors of under 128 KiB.
@@ -50,31 +48,16 @@ func (d *Device) EncodeTensorMaps(maps []TensorMap, tensors ...Tensor) error {
 	if len(maps) < len(tensors) {
 		return fmt.Errorf("%w: there are %d tensors and only %d maps", device.ErrInvalidOperand, len(tensors), len(maps))
 	}
-	for i, t := range tensors {
-		slot := &d.tensorMaps[maphash.Comparable(tensorSeed, t)%uint64(len(d.tensorMaps))]
-		known := slot.Load()
-		if known == nil || known.tensor != t {
-			known = &encodedTensor{tensor: t}
-			if err := d.Do(func() error { return new(tensorMapFrame).encode(&known.tensorMap, t) }); err != nil {
+	return d.doWithoutRelaxing(func() error {
+		frame := new(tensorMapFrame)
+		for i, t := range tensors {
+			if err := frame.encode(&maps[i], t); err != nil {
 				return err
 			}
-			slot.Store(known)
 		}
-		maps[i] = known.tensorMap
-	}
-	return nil
+		return nil
+	})
 }
-
-// tensorMapCache keeps recent maps, each in the slot that its tensor hashes to. A model launches on the same addresses
-// at every step, and the driver's calls to encode them would be a large part of each launch's time on the host.
-type tensorMapCache [4096]atomic.Pointer[encodedTensor]
-
-type encodedTensor struct {
-	tensor    Tensor
-	tensorMap TensorMap
-}
-
-var tensorSeed = maphash.MakeSeed()
 
 // tensorMapFrame holds everything that the driver reads and writes, so that it takes a single heap allocation.
 type tensorMapFrame struct {

@@ -1,7 +1,7 @@
 package resolver
 
 import (
-	"cmp"
+	"iter"
 	"slices"
 
 	"github.com/gemmtune/gemmtune/cache"
@@ -19,8 +19,7 @@ func (r *Resolver) Borrow(req Request, lender plan.Origin) (*plan.Plan, error) {
 	if origin.Source != plan.Stale && origin.Source != plan.Untuned {
 		origin.Source = plan.Borrowed
 	}
-	offers, absence := r.untimedOffers(req.Shape)
-	origin.Unsettled = cmp.Or(origin.Unsettled, absence)
+	offers := r.untimedOffers(req.Shape, &origin)
 	for _, candidate := range r.Databases.Runnable(origin.Decision) {
 		// The times of an unsettled race may be far off. Only its winner was held to a margin that allows for that.
 		trusted := lender.Unsettled == nil || candidate == origin.Decision.Winner()
@@ -37,12 +36,12 @@ func (r *Resolver) Borrow(req Request, lender plan.Origin) (*plan.Plan, error) {
 			}
 		}
 	}
-	p, _ := r.defaultPlan(req.Shape, origin, offers) // whatever the caller tries next meets the same error
+	p, _ := r.defaultPlan(req.Shape, &origin, offers) // whatever the caller tries next meets the same error
 	return p, nil
 }
 
 // lend returns the candidates that may run the requested shape for one of a lender's, in order of preference.
-func (r *Resolver) lend(req Request, original cache.Entrant, offers []cache.Entrant) ([]cache.Entrant, error) {
+func (r *Resolver) lend(req Request, original cache.Entrant, offers iter.Seq[cache.Entrant]) ([]cache.Entrant, error) {
 	if registry.Reusable(original) {
 		return []cache.Entrant{original}, nil
 	}
@@ -53,10 +52,14 @@ func (r *Resolver) lend(req Request, original cache.Entrant, offers []cache.Entr
 		return []cache.Entrant{original}, nil
 	}
 
-	// The candidate may be realign around a cuBLASLt kernel, which cannot be lent. The gain came from realigning,
+	if _, wraps := registry.Inner(original); !wraps {
+		return nil, nil
+	}
+
+	// The candidate is realign around a cuBLASLt kernel, which cannot be lent. The gain came from realigning,
 	// so use this shape's own offers that realign in the same way. The first may not build for every piece.
 	var alike []cache.Entrant
-	for _, offer := range offers {
+	for offer := range offers {
 		if offer.Outcome == cache.Unreached && registry.SameWrapping(offer, original) {
 			alike = append(alike, offer)
 		}

@@ -2,6 +2,7 @@ package resolver
 
 import (
 	"strings"
+	"slices"
 	"testing"
 
 	"github.com/gemmtune/gemmtune/cache"
@@ -20,7 +21,7 @@ func TestCuBLASLtIsNeverLentAConfigurationThatItDidNotChoose(t *testing.T) {
 		"skinny/8x8_w4": "skinny/8x8_w4", "realign/ends+cutlass:x": "realign/ends+cutlass:x", "mine": "",
 		"cublaslt/searched": "", "realign/ends_1x8x8+cublaslt:searched": "realign/ends+cublaslt:first realign/ends+cublaslt:second",
 	} {
-		lent, err := new(Resolver).lend(Request{}, entrantOf(finalist), offers)
+		lent, err := new(Resolver).lend(Request{}, entrantOf(finalist), slices.Values(offers))
 		var got []string
 		for _, e := range lent {
 			got = append(got, e.FullName())

@@ -3,6 +3,8 @@ package resolver
 import (
 	"errors"
 	"fmt"
+	"iter"
+	"slices"
 	"strings"
 
 	"github.com/gemmtune/gemmtune/cache"
@@ -21,7 +23,7 @@ func (r *Resolver) FromDecision(d cache.Decision) (*plan.Plan, error) {
 	if d.Winner().Timed() {
 		return r.newPlan(d.Shape, plan.Origin{Source: plan.Tuned, Decision: d}, d.Winner())
 	}
-	return r.defaultPlan(d.Shape, plan.Origin{Source: plan.Untuned, Decision: d}, d.Entrants)
+	return r.defaultPlan(d.Shape, &plan.Origin{Source: plan.Untuned, Decision: d}, slices.Values(d.Entrants))
 }
 
 // originOf returns the origin of a plan that is made from a stored decision.
@@ -53,14 +55,14 @@ func (r *Resolver) firstThatBuilds(found lookup.Found, entrants []cache.Entrant)
 
 // defaultPlan returns a plan for the first of a shape's offers that is built in and has not been ruled out.
 // A caller's candidate is never the default, because it would run unchecked.
-func (r *Resolver) defaultPlan(shape gemm.Shape, origin plan.Origin, offers []cache.Entrant) (*plan.Plan, error) {
+func (r *Resolver) defaultPlan(shape gemm.Shape, origin *plan.Origin, offers iter.Seq[cache.Entrant]) (*plan.Plan, error) {
 	var reasons []string
-	for _, offer := range offers {
+	for offer := range offers {
 		if record, banned := lookup.Ban(origin.Decision, offer); banned {
 			offer = record
 		}
 		if offer.Outcome == cache.Unreached && registry.IsBuiltIn(offer.Family) {
-			p, err := r.tryPlan(shape, &origin, offer)
+			p, err := r.tryPlan(shape, origin, offer)
 			if err == nil {
 				return p, nil
 			}

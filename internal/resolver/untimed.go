@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
@@ -33,22 +34,26 @@ func (r *Resolver) Untimed(shape gemm.Shape, matches lookup.Matches) (*plan.Plan
 		return nil, errors.Join(miss, r.Databases.OpenError)
 	}
 	start := time.Now()
-	offers, absence := r.untimedOffers(shape)
-	origin := plan.Origin{Source: plan.Untuned, Decision: r.Databases.NewDecision(shape, offers, start), Unsettled: absence}
-	return r.defaultPlan(shape, origin, offers)
+	origin := plan.Origin{Source: plan.Untuned}
+	offers := slices.Collect(r.untimedOffers(shape, &origin))
+	origin.Decision = r.Databases.NewDecision(shape, offers, start)
+	return r.defaultPlan(shape, &origin, slices.Values(offers))
 }
 
-// untimedOffers returns a shape's offers as a decision would record them if its race never started. If a family
-// made none for a transient cause, it returns that cause too.
-func (r *Resolver) untimedOffers(shape gemm.Shape) (records []cache.Entrant, absence error) {
-	for _, offer := range r.Catalog.Offers(shape) {
-		offer.Outcome = cmp.Or(offer.Outcome, cache.Unreached)
-		records = append(records, offer.Entrant)
-		if absence == nil && plan.IsTransient(offer.Err) {
-			absence = offer.Err
+// untimedOffers yields a shape's offers as a decision would record them if its race never started. If it passes a
+// family that made none for a transient cause, it makes the origin unsettled.
+func (r *Resolver) untimedOffers(shape gemm.Shape, origin *plan.Origin) iter.Seq[cache.Entrant] {
+	return func(yield func(cache.Entrant) bool) {
+		for offer := range r.Catalog.Offers(shape) {
+			offer.Outcome = cmp.Or(offer.Outcome, cache.Unreached)
+			if origin.Unsettled == nil && plan.IsTransient(offer.Err) {
+				origin.Unsettled = offer.Err
+			}
+			if !yield(offer.Entrant) {
+				return
+			}
 		}
 	}
-	return records, absence
 }
 
 // fromStale returns a plan for the fastest checked candidate that is still valid, or else for today's default.
@@ -63,7 +68,5 @@ func (r *Resolver) fromStale(shape gemm.Shape, stale []lookup.Found) (*plan.Plan
 	}
 	origin := r.originOf(stale[0])
 	origin.Source = plan.Stale
-	offers, absence := r.untimedOffers(shape)
-	origin.Unsettled = absence
-	return r.defaultPlan(shape, origin, offers)
+	return r.defaultPlan(shape, &origin, r.untimedOffers(shape, &origin))
 }

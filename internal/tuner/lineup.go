@@ -50,7 +50,7 @@ func (t *Tuner) lineUp(shape gemm.Shape, earlier []lookup.Found) lineup {
 // offeredEntrants returns an entrant for each of the catalog's offers.
 func (t *Tuner) offeredEntrants(shape gemm.Shape) []race.Entrant {
 	var entrants []race.Entrant
-	for _, offer := range t.Catalog.Offers(shape) {
+	for offer := range t.Catalog.Offers(shape) {
 		entrants = append(entrants, t.newEntrant(shape, offer))
 	}
 	return entrants

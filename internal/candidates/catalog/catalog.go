@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"path"
 	"time"
 	"unicode/utf8"
@@ -37,18 +38,21 @@ type Offer struct {
 
 // Offers returns every family's candidates for a shape. The first built-in one that is not ruled out is marked
 // as the default.
-func (c *Catalog) Offers(shape gemm.Shape) []Offer {
-	var all []Offer
-	for _, family := range c.Families.Members {
-		all = append(all, c.offersOf(family, shape)...)
-	}
-	for i, offer := range all {
-		if offer.Outcome == "" && registry.IsBuiltIn(offer.Family) {
-			all[i].Default = true
-			break
+//
+// A family is asked only when the loop reaches it, because its first answer may have to load its kernels.
+func (c *Catalog) Offers(shape gemm.Shape) iter.Seq[Offer] {
+	return func(yield func(Offer) bool) {
+		hasDefault := false
+		for _, family := range c.Families.Members {
+			for _, offer := range c.offersOf(family, shape) {
+				offer.Default = !hasDefault && offer.Outcome == "" && registry.IsBuiltIn(offer.Family)
+				hasDefault = hasDefault || offer.Default
+				if !yield(offer) {
+					return
+				}
+			}
 		}
 	}
-	return all
 }
 
 // StillOffers reports whether an entrant's family offers that very candidate for a shape, and it is not ruled out.
