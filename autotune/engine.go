@@ -11,6 +11,7 @@ import (
 
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/internal/background"
+	"github.com/gemmtune/gemmtune/internal/bridge"
 	"github.com/gemmtune/gemmtune/internal/candidates/registry"
 	"github.com/gemmtune/gemmtune/internal/inflight"
 	"github.com/gemmtune/gemmtune/internal/plan"
@@ -18,6 +19,10 @@ import (
 	"github.com/gemmtune/gemmtune/internal/rig"
 	"github.com/gemmtune/gemmtune/internal/tuner"
 )
+
+func init() {
+	bridge.ResolverOf = func(engine any) *resolver.Resolver { return engine.(*Engine).resolver }
+}
 
 // Engine dispatches GEMMs on one device. It is safe for concurrent use.
 type Engine struct {

@@ -162,7 +162,7 @@ func (d *Device) doWithoutRelaxing(f func() error) error {
 	defer d.calls.Leave()
 	return d.inContext(func() error {
 		if err := f(); err != nil {
-			return d.checkLost(err)
+			return withCaptureRelaxed(func() error { return d.checkLost(err) })
 		}
 		return nil
 	})

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/internal/dl"
+	"github.com/gemmtune/gemmtune/internal/dryrun"
 )
 
 // Module is compiled GPU code that has been loaded into a device's context. [FindKernel] returns its kernels.
@@ -122,6 +123,11 @@ func (k Kernel[P]) Launch(s *device.Stream, g Grid, param P) error {
 			argv       *P // the array of pointers to the kernel's arguments, which has one element
 			param      P
 		}{param: param}
+		if log := dryrun.LogOf(s); log != nil {
+			*log = append(*log, k.describe(g, &frame.param))
+			return nil
+		}
+
 		frame.argv = &frame.param
 		frame.config = launchConfig{
 			grid:          [3]uint32{uint32(g.Blocks), 1, 1},
@@ -135,4 +141,13 @@ func (k Kernel[P]) Launch(s *device.Stream, g Grid, param P) error {
 			return call(cuLaunchKernelEx, uintptr(unsafe.Pointer(&frame.config)), k.handle, uintptr(unsafe.Pointer(&frame.argv)), 0)
 		})
 	})
+}
+
+func (k Kernel[P]) describe(g Grid, param *P) dryrun.Launch {
+	return dryrun.Launch{
+		Config: dryrun.Config{
+			Function: k.handle, Blocks: g.Blocks, Threads: g.Threads, SharedBytes: g.SharedBytes, Cluster: g.Cluster, PDL: g.PDL,
+		},
+		Param: unsafe.Slice((*byte)(unsafe.Pointer(param)), unsafe.Sizeof(*param)),
+	}
 }

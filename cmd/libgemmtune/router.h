@@ -35,24 +35,54 @@ typedef struct {
   bool capturing;
 } gemmtune_site;
 
+// The operands, in the order of the table in package operand.
+enum {
+  GEMMTUNE_CALL_A,
+  GEMMTUNE_CALL_B,
+  GEMMTUNE_CALL_BIAS,
+  GEMMTUNE_CALL_SCALE_A,
+  GEMMTUNE_CALL_SCALE_B,
+  GEMMTUNE_CALL_D,
+  GEMMTUNE_CALL_OPERANDS
+};
+
 typedef struct {
-  const void *alpha, *beta, *a, *b, *bias, *scale_a, *scale_b;
-  void* d;
+  const void *alpha, *beta;
+  const void* operands[GEMMTUNE_CALL_OPERANDS];
   bool c_is_d;
   uintptr_t stream;
 } gemmtune_pointers;
 
-typedef enum { GEMMTUNE_PASS_ON, GEMMTUNE_SERVE, GEMMTUNE_REFUSE } gemmtune_action;
+typedef enum {
+  GEMMTUNE_PASS_ON,
+  GEMMTUNE_SERVE,
+  GEMMTUNE_REFUSE,
+  GEMMTUNE_ASK_AGAIN
+} gemmtune_action;
 
 typedef struct {
   gemmtune_action action;
   uint64_t* calls;  // may be null
 } gemmtune_step;
 
+typedef struct {
+  int32_t offset, operand;
+} gemmtune_gap;
+
+typedef struct {
+  uintptr_t function;
+  uint32_t blocks, threads, shared_bytes, cluster;
+  bool pdl;
+  uint32_t alignment, param_bytes, gap_count;
+  const void* param;
+  const gemmtune_gap* gaps;
+} gemmtune_template;
+
 // A route never changes, and is never freed.
 typedef struct {
   gemmtune_step eager, captured;
   int64_t lifetime_ns;
+  const gemmtune_template* launch_template;  // may be null
   uintptr_t go_route;
 } gemmtune_route;
 
@@ -66,6 +96,6 @@ typedef struct {
 
 // The name of the gemmtune_router that libgemmtune exports. Raise its number with any change to
 // this file, so that a shim never talks to a library of another build.
-#define GEMMTUNE_ROUTER gemmtune_router_1
+#define GEMMTUNE_ROUTER gemmtune_router_2
 
 #endif

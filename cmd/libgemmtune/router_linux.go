@@ -112,10 +112,11 @@ func cRoute(route preload.Route) *C.gemmtune_route {
 	if cRoutes.of[route] == nil {
 		c := (*C.gemmtune_route)(C.malloc(C.sizeof_gemmtune_route))
 		*c = C.gemmtune_route{
-			eager:       cStep(route.Eager),
-			captured:    cStep(route.Captured),
-			lifetime_ns: C.int64_t(route.Lifetime),
-			go_route:    C.uintptr_t(cgo.NewHandle(&route)),
+			eager:           cStep(route.Eager),
+			captured:        cStep(route.Captured),
+			lifetime_ns:     C.int64_t(route.Lifetime),
+			launch_template: cTemplate(route.Template),
+			go_route:        C.uintptr_t(cgo.NewHandle(&route)),
 		}
 		cRoutes.of[route] = c
 	}
@@ -125,6 +126,7 @@ func cRoute(route preload.Route) *C.gemmtune_route {
 var (
 	actions = [...]C.gemmtune_action{
 		preload.PassOn: C.GEMMTUNE_PASS_ON, preload.Serve: C.GEMMTUNE_SERVE, preload.Refuse: C.GEMMTUNE_REFUSE,
+		preload.AskAgain: C.GEMMTUNE_ASK_AGAIN,
 	}
 	outcomes = [...]C.gemmtune_outcome{
 		preload.Served: C.GEMMTUNE_SERVED, preload.Declined: C.GEMMTUNE_DECLINED, preload.Failed: C.GEMMTUNE_SERVE_FAILED,
@@ -133,6 +135,32 @@ var (
 
 func cStep(step preload.Step) C.gemmtune_step {
 	return C.gemmtune_step{action: actions[step.Action], calls: (*C.uint64_t)(unsafe.Pointer(step.Calls))}
+}
+
+// cTemplate returns a copy of a template in C memory, or nil for nil.
+func cTemplate(t *preload.Template) *C.gemmtune_template {
+	if t == nil {
+		return nil
+	}
+	gaps := (*C.gemmtune_gap)(C.malloc(C.size_t(len(t.Gaps)) * C.sizeof_gemmtune_gap))
+	for i, gap := range t.Gaps {
+		unsafe.Slice(gaps, len(t.Gaps))[i] = C.gemmtune_gap{offset: C.int32_t(gap.Offset), operand: C.int32_t(gap.Operand)}
+	}
+	c := (*C.gemmtune_template)(C.malloc(C.sizeof_gemmtune_template))
+	*c = C.gemmtune_template{
+		function:     C.uintptr_t(t.Function),
+		blocks:       C.uint32_t(t.Blocks),
+		threads:      C.uint32_t(t.Threads),
+		shared_bytes: C.uint32_t(t.SharedBytes),
+		cluster:      C.uint32_t(t.Cluster),
+		pdl:          C.bool(t.PDL),
+		alignment:    preload.TemplateAlignment,
+		param:        C.CBytes(t.Param),
+		param_bytes:  C.uint32_t(len(t.Param)),
+		gaps:         gaps,
+		gap_count:    C.uint32_t(len(t.Gaps)),
+	}
+	return c
 }
 
 //export gemmtune_go_serve
@@ -145,9 +173,9 @@ func gemmtune_go_serve(route C.uintptr_t, p *C.const_pointers) (outcome C.gemmtu
 	}()
 	return outcomes[router().Serve(cgo.Handle(route).Value().(*preload.Route), &preload.Pointers{
 		Alpha: p.alpha, Beta: p.beta,
-		A: p.a, B: p.b, D: p.d, Bias: p.bias, ScaleA: p.scale_a, ScaleB: p.scale_b,
-		CIsD:   bool(p.c_is_d),
-		Stream: uintptr(p.stream),
+		Operands: p.operands,
+		CIsD:     bool(p.c_is_d),
+		Stream:   uintptr(p.stream),
 	})]
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/gemmtune/gemmtune/internal/candidates/cublaslt"
 	lt "github.com/gemmtune/gemmtune/internal/cublaslt"
 	"github.com/gemmtune/gemmtune/internal/journal"
+	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
 var (
@@ -135,6 +136,11 @@ func (e *engine) dispatch(shape gemm.Shape, site Site) (*autotune.Plan, error) {
 		return nil, err
 	}
 	return e.Dispatch(shape)
+}
+
+// missOf returns the journal's entry for a shape that has no decision.
+func (e *engine) missOf(shape gemm.Shape) journal.Entry {
+	return journal.Entry{Cost: workload.EstimatedCost(shape), Miss: journal.Miss{Shape: shape, Target: e.target}}
 }
 
 // verdicts says whether to serve a plan's eager calls, and its captured ones.

@@ -13,9 +13,11 @@ import (
 	"time"
 
 	"github.com/gemmtune/gemmtune/autotune"
+	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/bridge"
 	"github.com/gemmtune/gemmtune/internal/journal"
 	"github.com/gemmtune/gemmtune/internal/operand"
-	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
 // Action is what the shim does with a call.
@@ -23,9 +25,10 @@ type Action int
 
 // The actions.
 const (
-	PassOn Action = iota // call the real library
-	Serve                // call [Router.Serve]
-	Refuse               // return an error to the program
+	PassOn   Action = iota // call the real library
+	Serve                  // call [Router.Serve]
+	Refuse                 // return an error to the program
+	AskAgain               // ask for a new route, because this one was made without the plan that a capture may need
 )
 
 // Step is an action, and the counter of the calls that take it. The counter is nil if nothing is counted.
@@ -40,6 +43,8 @@ type Route struct {
 	Eager, Captured Step
 	// Lifetime, if not zero, is how long the route holds. The shim asks again after that.
 	Lifetime time.Duration
+	// Template, if not nil, lets the shim serve the usual eager call without [Router.Serve].
+	Template *Template
 
 	engine *engine
 	plan   *autotune.Plan
@@ -133,11 +138,34 @@ func (r *Router) Route(call Call, site Site) Route {
 		return route
 	}
 
-	plan, err := e.dispatch(translated.shape, site)
-	entry := journal.Entry{
-		Cost: workload.EstimatedCost(translated.shape),
-		Miss: journal.Miss{Shape: translated.shape, Target: e.target},
+	if route, isKnown := r.routeWithoutPlan(e, translated.shape, call.FastAccumulation, site); isKnown {
+		return route
 	}
+	return r.routeWithPlan(e, translated, call.FastAccumulation, site)
+}
+
+// routeWithoutPlan returns the route of an eager call whose decision shows that it will be passed on. Making its plan
+// would take a millisecond, or far longer if kernels had to load.
+func (r *Router) routeWithoutPlan(e *engine, shape gemm.Shape, fastAccumulation bool, site Site) (_ Route, isKnown bool) {
+	if site.Capturing || r.settings.mayRace() || e.target.Address == device.Host {
+		return Route{}, false
+	}
+	decision, entrant, exists := bridge.ResolverOf(e.Engine).Forecast(shape)
+	if !exists {
+		return Route{}, false
+	}
+	const leastWorkspace = 0
+	eager, _ := weigh(decision, entrant, leastWorkspace, fastAccumulation)
+	if eager.reason == "" {
+		return Route{}, false
+	}
+	entry := withDecision(e.missOf(shape), decision.Shape != shape)
+	return Route{Eager: r.stepOf(eager, entry), Captured: Step{Action: AskAgain}}, true
+}
+
+func (r *Router) routeWithPlan(e *engine, translated translation, fastAccumulation bool, site Site) Route {
+	plan, err := e.dispatch(translated.shape, site)
+	entry := e.missOf(translated.shape)
 	switch {
 	case errors.Is(err, autotune.ErrMiss) && r.settings.policy == autotune.Fail:
 		r.warn(err)
@@ -154,20 +182,31 @@ func (r *Router) Route(call Call, site Site) Route {
 	for i, layout := range operand.Layouts(translated.shape) {
 		route.bytes[i] = layout.Bytes()
 	}
-	switch {
-	case !isSettled(plan):
+	if isSettled(plan) {
+		entry = withDecision(entry, plan.Source() == autotune.Borrowed)
+	} else {
 		route.Lifetime = r.lifetimeOfUnsettled(site)
-	case plan.Source() == autotune.Borrowed:
-		entry.Miss.Borrows = true
-	default:
-		entry.Miss = journal.Miss{}
 	}
-	eager, captured := e.verdicts(plan, call.FastAccumulation)
+	eager, captured := e.verdicts(plan, fastAccumulation)
 	route.Eager, route.Captured = r.stepOf(eager, entry), r.stepOf(captured, entry)
 	if eager.reason != "" && captured.reason != "" {
 		route.plan = nil // the engine may now forget it
 	}
+	// A race must know of the program's work on the GPU, and the engine does not see what the shim launches.
+	if eager.reason == "" && !r.settings.mayRace() {
+		route.Template = route.newTemplate()
+	}
 	return route
+}
+
+// withDecision changes the journal's entry for a miss to that for a shape with a decision, its own or a borrowed one.
+func withDecision(entry journal.Entry, isBorrowed bool) journal.Entry {
+	if isBorrowed {
+		entry.Miss.Borrows = true
+	} else {
+		entry.Miss = journal.Miss{}
+	}
+	return entry
 }
 
 // isSettled reports whether a plan has a fresh and stored decision behind it.

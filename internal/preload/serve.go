@@ -13,11 +13,12 @@ import (
 	"github.com/gemmtune/gemmtune/internal/operand"
 )
 
-// Pointers are the addresses that one call gives, under cuBLASLt's names. So D is the output.
+// Pointers are the addresses that one call gives.
 type Pointers struct {
 	// Alpha and Beta are in host memory.
-	Alpha, Beta                   unsafe.Pointer
-	A, B, D, Bias, ScaleA, ScaleB unsafe.Pointer
+	Alpha, Beta unsafe.Pointer
+	// Operands are indexed as [operand.Table] is. So its C is the output, which cuBLASLt calls D.
+	Operands [operand.Count]unsafe.Pointer
 	// CIsD says that the matrix which beta multiplies has the output's address and layout.
 	CIsD   bool
 	Stream uintptr
@@ -87,31 +88,38 @@ func (r *Router) decline(reason string) Outcome {
 
 // operands returns a call's operands in its shape's terms.
 func (route *Route) operands(p *Pointers) device.Operands {
-	a, b, scaleA, scaleB := p.A, p.B, p.ScaleA, p.ScaleB
-	if route.call.swapsOperands {
-		a, b, scaleA, scaleB = b, a, scaleB, scaleA
-	}
-	o := device.Operands{
-		A:      route.borrow(a, operand.A),
-		B:      route.borrow(b, operand.B),
-		C:      route.borrow(p.D, operand.C),
-		Bias:   route.borrow(p.Bias, operand.Bias),
-		ScaleA: route.borrow(scaleA, operand.ScaleA),
-		ScaleB: route.borrow(scaleB, operand.ScaleB),
-	}
+	o := route.bind(func(index, bytes int) device.Buffer {
+		switch address := p.Operands[index]; {
+		case address == nil:
+			return device.Buffer{}
+		case route.engine.target.Address == device.Host:
+			return device.BorrowHost(unsafe.Slice((*byte)(address), bytes))
+		default:
+			return device.Borrow(uintptr(address), bytes)
+		}
+	})
 	return o.Scaled(route.scalar(p.Alpha), route.scalar(p.Beta))
 }
 
-// borrow wraps the program's memory. It ignores the address of an operand that the shape lacks, as cuBLASLt does.
-func (route *Route) borrow(address unsafe.Pointer, index int) device.Buffer {
-	bytes := route.bytes[index]
-	switch {
-	case bytes == 0 || address == nil:
-		return device.Buffer{}
-	case route.engine.target.Address == device.Host:
-		return device.BorrowHost(unsafe.Slice((*byte)(address), bytes))
+// swappedOperands gives each operand's index once A and B have changed places.
+var swappedOperands = [operand.Count]int{
+	operand.A: operand.B, operand.B: operand.A, operand.ScaleA: operand.ScaleB, operand.ScaleB: operand.ScaleA,
+	operand.Bias: operand.Bias, operand.C: operand.C,
+}
+
+// bind returns the shape's operands. It gets each from borrow, by its index among the call's own operands.
+// It ignores the address of an operand that the shape lacks, as cuBLASLt does.
+func (route *Route) bind(borrow func(index, bytes int) device.Buffer) (o device.Operands) {
+	for i, buffer := range operand.Buffers(&o) {
+		inCall := i
+		if route.call.swapsOperands {
+			inCall = swappedOperands[i]
+		}
+		if route.bytes[i] > 0 {
+			*buffer = borrow(inCall, route.bytes[i])
+		}
 	}
-	return device.Borrow(uintptr(address), bytes)
+	return o
 }
 
 func (route *Route) scalar(address unsafe.Pointer) float32 {

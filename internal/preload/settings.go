@@ -79,6 +79,11 @@ func readSettings(getenv func(string) string) (settings, error) {
 	return s, nil
 }
 
+// mayRace reports whether the policy tunes while the program runs.
+func (s settings) mayRace() bool {
+	return s.policy == autotune.TuneNow || s.policy == autotune.Background
+}
+
 // options returns the options of an engine on a device, for a program that has loaded the given cuBLASLt.
 func (s settings) options(address, programsCuBLASLt string) autotune.Options {
 	o := autotune.Options{

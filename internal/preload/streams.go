@@ -10,6 +10,7 @@ import (
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/cuda"
 	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/internal/dryrun"
 )
 
 // streams runs plans on the program's streams, which are known only by their handles.
@@ -48,6 +49,9 @@ type gpuStreams struct {
 
 	mu       sync.Mutex
 	byHandle map[uintptr]*programStream
+
+	dryMu sync.Mutex
+	dry   *device.Stream // for dry runs
 }
 
 // programStream is what is kept for one handle. If the program destroys the stream, and the driver gives its handle to
@@ -111,6 +115,18 @@ func (g *gpuStreams) run(handle uintptr, plan *autotune.Plan, o device.Operands)
 	o.Workspace = device.Borrow(s.workspace.Addr(), s.workspace.Len())
 	err = plan.TryRun(s.Stream, o)
 	return errors.Join(err, s.lastUse.Record(s.Stream))
+}
+
+// dryRun returns the launches with which a plan would serve an eager call.
+func (g *gpuStreams) dryRun(plan *autotune.Plan, o device.Operands) (_ []dryrun.Launch, err error) {
+	g.dryMu.Lock()
+	defer g.dryMu.Unlock()
+	if g.dry == nil {
+		if g.dry, err = g.gpu.NewStream(); err != nil {
+			return nil, err
+		}
+	}
+	return dryrun.Record(g.dry, func() error { return plan.TryRun(g.dry, o) })
 }
 
 // acquireWorkspace makes the workspace large enough, and orders the stream after its latest use.

@@ -1,8 +1,8 @@
 package resolver
 
 import (
-	"strings"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/gemmtune/gemmtune/cache"

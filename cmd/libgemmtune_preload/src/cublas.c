@@ -89,7 +89,12 @@ static int attempt_gemm(const cublas* library, void* handle, int trans_a, int tr
                .trans_a = trans_a,
                .trans_b = trans_b,
                .epilogue = EPILOGUE_DEFAULT},
-      .pointers = {.alpha = alpha, .beta = beta, .a = a, .b = b, .d = c, .c_is_d = true},
+      .pointers = {.alpha = alpha,
+                   .beta = beta,
+                   .operands = {[GEMMTUNE_CALL_A] = a,
+                                [GEMMTUNE_CALL_B] = b,
+                                [GEMMTUNE_CALL_D] = c},
+                   .c_is_d = true},
       .cublaslt_path = library->real.cublaslt_path,
   };
   const char* obstacle = read_handle(library, handle, &r);

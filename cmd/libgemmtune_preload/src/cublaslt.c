@@ -140,7 +140,7 @@ static const char* check_layout(const matmul* m, void* layout) {
 }
 
 static bool c_is_d(const matmul* m) {
-  if (m->c != m->request.pointers.d) return false;
+  if (m->c != m->request.pointers.operands[GEMMTUNE_CALL_D]) return false;
   gemmtune_matrix c = {0};
   return m->layout_c == m->layout_d ||
          (read_matrix(m, m->layout_c, &c) && memcmp(&c, &m->request.call.d, sizeof c) == 0 &&
@@ -158,18 +158,22 @@ static const char* read_the_rest(request* r) {
 
   gemmtune_pointers* p = &r->pointers;
   int32_t scalar_type;
-  if (!READ_DESC(m, SCALE_TYPE, scalar_type) || !READ_DESC(m, A_SCALE_POINTER, p->scale_a) ||
-      !READ_DESC(m, B_SCALE_POINTER, p->scale_b) ||
-      (has_bias(&r->call) && !READ_DESC(m, BIAS_POINTER, p->bias))) {
+  const void *scale_a, *scale_b, *bias = NULL;
+  if (!READ_DESC(m, SCALE_TYPE, scalar_type) || !READ_DESC(m, A_SCALE_POINTER, scale_a) ||
+      !READ_DESC(m, B_SCALE_POINTER, scale_b) ||
+      (has_bias(&r->call) && !READ_DESC(m, BIAS_POINTER, bias))) {
     return UNREADABLE;
   }
+  p->operands[GEMMTUNE_CALL_SCALE_A] = scale_a;
+  p->operands[GEMMTUNE_CALL_SCALE_B] = scale_b;
+  p->operands[GEMMTUNE_CALL_BIAS] = bias;
   p->c_is_d = c_is_d(m);
 
   if (scalar_type != (r->call.compute_type == COMPUTE_16F ? R_16F : R_32F)) {
     return "the type of alpha and beta is not supported";
   }
-  if (is_fp8(&r->call)) return p->scale_a && p->scale_b ? NULL : "an FP8 operand has no scale";
-  return p->scale_a || p->scale_b ? "an operand that is not FP8 has a scale" : NULL;
+  if (is_fp8(&r->call)) return scale_a && scale_b ? NULL : "an FP8 operand has no scale";
+  return scale_a || scale_b ? "an operand that is not FP8 has a scale" : NULL;
 }
 
 // The program's algorithm and workspace are not used. An algorithm nearly always comes from the
@@ -179,8 +183,12 @@ static int attempt_matmul(const cublaslt* library, void* desc, const void* alpha
                           const void* c, void* layout_c, void* d, void* layout_d, void* stream) {
   const request r = {
       .call = {.algorithm = GEMM_DEFAULT},
-      .pointers =
-          {.alpha = alpha, .beta = beta, .a = a, .b = b, .d = d, .stream = (uintptr_t)stream},
+      .pointers = {.alpha = alpha,
+                   .beta = beta,
+                   .operands = {[GEMMTUNE_CALL_A] = a,
+                                [GEMMTUNE_CALL_B] = b,
+                                [GEMMTUNE_CALL_D] = d},
+                   .stream = (uintptr_t)stream},
       .cublaslt_path = library->real.cublaslt_path,
       .complete = read_the_rest,
   };

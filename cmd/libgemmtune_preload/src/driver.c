@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <stddef.h>
 
-#include "../../libgemmtune/router.h"
+#include "driver_abi.h"
 #include "library.h"
 
 // Each function returns zero for success.
@@ -17,6 +17,7 @@ static struct {
   int (*retain_primary)(void** context, int device);
   int (*release_primary)(int device);
   int (*is_capturing)(void* stream, int* status);
+  int (*launch)(const launch_config* config, void* function, void** params, void** extra);
 } driver;
 
 // Creating a cuBLAS handle loads the driver, so it is there by the first GEMM or never.
@@ -34,9 +35,10 @@ static void find_driver(void) {
   driver.retain_primary = find_function(handle, "cuDevicePrimaryCtxRetain");
   driver.release_primary = find_function(handle, "cuDevicePrimaryCtxRelease_v2");
   driver.is_capturing = find_function(handle, "cuStreamIsCapturing");
+  driver.launch = find_function(handle, "cuLaunchKernelEx");
   driver.is_complete = driver.get_context_id && driver.get_current && driver.get_device &&
                        driver.get_primary_state && driver.retain_primary &&
-                       driver.release_primary && driver.is_capturing;
+                       driver.release_primary && driver.is_capturing && driver.launch;
 }
 
 static const char NO_CONTEXT[] = "the thread has no current CUDA context";
@@ -76,4 +78,24 @@ const char* current_gpu(int* ordinal) {
 bool is_capturing(uintptr_t stream) {
   int status = 0;
   return driver.is_complete && driver.is_capturing((void*)stream, &status) == 0 && status != 0;
+}
+
+bool launch_kernel(const gemmtune_template* t, void* param, uintptr_t stream) {
+  launch_attribute attributes[2];
+  unsigned count = 0;
+  if (t->pdl) {
+    attributes[count++] =
+        (launch_attribute){LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, {1}};
+  }
+  if (t->cluster > 1) {
+    attributes[count++] =
+        (launch_attribute){LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, {t->cluster, 1, 1}};
+  }
+  const launch_config config = {.grid = {t->blocks, 1, 1},
+                                .block = {t->threads, 1, 1},
+                                .shared_bytes = t->shared_bytes,
+                                .stream = stream,
+                                .attributes = attributes,
+                                .attribute_count = count};
+  return driver.launch(&config, (void*)t->function, &param, NULL) == 0;
 }

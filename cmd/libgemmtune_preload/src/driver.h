@@ -1,9 +1,11 @@
-// Asks CUDA's driver about the calling thread. It never loads or initializes the driver.
+// Calls CUDA's driver. It never loads or initializes the driver.
 #ifndef SHIM_DRIVER_H
 #define SHIM_DRIVER_H
 
 #include <stdbool.h>
 #include <stdint.h>
+
+#include "../../libgemmtune/router.h"
 
 enum { STREAM_PER_THREAD = 2 };
 
@@ -15,5 +17,8 @@ const char* current_context(uint64_t* id);
 const char* current_gpu(int* ordinal);
 
 bool is_capturing(uintptr_t stream);
+
+// Launches a template's kernel with the given parameter, and reports whether it could.
+bool launch_kernel(const gemmtune_template* t, void* param, uintptr_t stream);
 
 #endif

@@ -1,5 +1,7 @@
 #include "request.h"
 
+#include <string.h>
+
 #include "cublas_abi.h"
 #include "driver.h"
 #include "engine.h"
@@ -30,11 +32,24 @@ int pass_on(const char* obstacle) {
   return PASS_ON;
 }
 
+// Serves an eager call without entering Go, if the template holds for it. Reports whether it did.
+static bool serve_from_template(const gemmtune_template* t, const gemmtune_pointers* p) {
+  const float *alpha = p->alpha, *beta = p->beta;
+  if (!t || !alpha || !beta || *alpha != 1 || *beta != 0) return false;
+
+  char param[t->param_bytes];
+  memcpy(param, t->param, sizeof param);
+  for (const gemmtune_gap* gap = t->gaps; gap < t->gaps + t->gap_count; gap++) {
+    const uintptr_t address = (uintptr_t)p->operands[gap->operand];
+    if (address == 0 || address % t->alignment != 0) return false;
+    memcpy(param + gap->offset, &address, sizeof address);
+  }
+  return launch_kernel(t, param, p->stream);
+}
+
 // Takes the step that a route gives for a request.
-static int follow(const gemmtune_route* route, request* r) {
-  const bool capture_matters = route->eager.action != route->captured.action;
-  const gemmtune_step* step =
-      capture_matters && is_capturing(r->pointers.stream) ? &route->captured : &route->eager;
+static int follow(const gemmtune_route* route, request* r, bool capturing) {
+  const gemmtune_step* step = capturing ? &route->captured : &route->eager;
   if (step->action == GEMMTUNE_PASS_ON) {
     count(step);
     return PASS_ON;
@@ -47,7 +62,8 @@ static int follow(const gemmtune_route* route, request* r) {
     return STATUS_NOT_SUPPORTED;
   }
 
-  switch (load_engine()->serve(route, &r->pointers)) {
+  const bool served = !capturing && serve_from_template(route->launch_template, &r->pointers);
+  switch (served ? GEMMTUNE_SERVED : load_engine()->serve(route, &r->pointers)) {
     case GEMMTUNE_SERVED:
       count(step);
       return STATUS_SUCCESS;
@@ -58,6 +74,11 @@ static int follow(const gemmtune_route* route, request* r) {
   }
 }
 
+// Reports whether a route treats a captured call differently from an eager one.
+static bool capture_matters(const gemmtune_route* route) {
+  return route->eager.action != route->captured.action || route->launch_template;
+}
+
 int attempt(request* r) {
   if (engine_is_given_up()) return PASS_ON;
   const uintptr_t stream = r->pointers.stream;
@@ -66,13 +87,13 @@ int attempt(request* r) {
   if (obstacle) return pass_on(obstacle);
 
   const gemmtune_route* route = find_route(&r->call);
-  if (!route) {
-    gemmtune_site site = {.cublaslt = r->cublaslt_path, .stream = stream};
+  const bool capturing = (!route || capture_matters(route)) && is_capturing(stream);
+  if (!route || (capturing && route->captured.action == GEMMTUNE_ASK_AGAIN)) {
+    gemmtune_site site = {.cublaslt = r->cublaslt_path, .stream = stream, .capturing = capturing};
     if (!has_room_for(&r->call)) return pass_on("the program has made too many different calls");
     obstacle = current_gpu(&site.ordinal);
     if (obstacle) return pass_on(obstacle);
-    site.capturing = is_capturing(stream);
     route = ask(&r->call, &site);
   }
-  return route ? follow(route, r) : PASS_ON;
+  return route ? follow(route, r, capturing) : PASS_ON;
 }

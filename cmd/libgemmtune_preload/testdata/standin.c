@@ -17,6 +17,7 @@ static int run(const char* function, product* p, int scalar_type, const void* al
     fclose(log);
   }
   if (p->a.ld < 1 || p->b.ld < 1 || p->d.ld < 1) return STATUS_INVALID_VALUE;
+  if (getenv("STANDIN_NO_MEMORY")) return STATUS_SUCCESS;  // the addresses are made up
 
   p->alpha = load(scalar_type, alpha, 0);
   p->beta = load(scalar_type, beta, 0);

@@ -40,3 +40,5 @@ int cuStreamIsCapturing(void* stream, int* status) {
   *status = 0;
   return SUCCESS;
 }
+
+int cuLaunchKernelEx(void) { return INVALID_CONTEXT; }

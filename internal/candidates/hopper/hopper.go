@@ -25,9 +25,10 @@ var inputTypes = []gemm.Type{gemm.BF16, gemm.F16, gemm.E4M3, gemm.E5M2}
 
 // Spec describes the family to the registry.
 var Spec = family.Spec{
-	Name:     name,
-	OnlyOn:   hopper,
-	Reusable: true,
+	Name:         name,
+	OnlyOn:       hopper,
+	Reusable:     true,
+	SingleLaunch: true,
 	Accepts: family.Accepts{
 		Types: inputTypes, Epilogues: family.DenseEpilogues, Scalings: family.FP8Scalings, Fields: family.FP8Fields,
 	},

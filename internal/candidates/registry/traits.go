@@ -53,6 +53,12 @@ func Reusable(e cache.Entrant) bool {
 	return spec != nil && spec.Reusable
 }
 
+// IsSingleLaunch reports whether an entrant's family has [family.Spec.SingleLaunch].
+func IsSingleLaunch(e cache.Entrant) bool {
+	spec := builtIn(e.Family)
+	return spec != nil && spec.SingleLaunch
+}
+
 // SameWrapping reports whether two entrants wrap candidates of the same family in the same way.
 func SameWrapping(a, b cache.Entrant) bool {
 	first, second := traitsOf(a), traitsOf(b)

@@ -20,15 +20,16 @@ const name = "skinny"
 
 // Spec describes the family to the registry.
 var Spec = family.Spec{
-	Name:     name,
-	Reusable: true,
-	Accepts:  family.Accepts{Types: types, Epilogues: family.DenseEpilogues, Fields: family.DenseFields},
-	Supports: func(_ family.Target, shape gemm.Shape) bool { return whyUnsupported(shape) == "" },
-	Version:  version,
-	Open:     open,
-	Traits:   traits,
-	Kernels:  listKernels,
-	Recipes:  recipes,
+	Name:         name,
+	Reusable:     true,
+	SingleLaunch: true,
+	Accepts:      family.Accepts{Types: types, Epilogues: family.DenseEpilogues, Fields: family.DenseFields},
+	Supports:     func(_ family.Target, shape gemm.Shape) bool { return whyUnsupported(shape) == "" },
+	Version:      version,
+	Open:         open,
+	Traits:       traits,
+	Kernels:      listKernels,
+	Recipes:      recipes,
 
 	TensorCores: types,
 }
