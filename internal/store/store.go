@@ -132,10 +132,23 @@ func (db *DB) Generation() int64 { return db.generation.Load() }
 // Get returns the decisions in memory for k, newest first. A key has one decision for each set of family versions
 // that has raced. If some decisions cannot be decoded, Get returns the others together with an error.
 func (db *DB) Get(k cache.Key) ([]cache.Decision, error) {
-	records := db.table.Load().withPrefix(identityOf(cache.Decision{Key: k}).prefix())
-	all, err := db.decodeAll(records)
+	t, prefix := db.table.Load(), identityOf(cache.Decision{Key: k}).prefix()
+	if known, found := t.decoded.Load(prefix); found {
+		return cloneAll(known.([]cache.Decision)), nil
+	}
+	all, err := db.decodeAll(t.withPrefix(prefix))
 	slices.SortStableFunc(all, func(a, b cache.Decision) int { return b.Date.Compare(a.Date) })
+	if err == nil && len(all) > 0 {
+		t.decoded.Store(prefix, cloneAll(all))
+	}
 	return all, err
+}
+
+func cloneAll(decisions []cache.Decision) (clones []cache.Decision) {
+	for _, d := range decisions {
+		clones = append(clones, d.Clone())
+	}
+	return clones
 }
 
 // All returns every decision in memory, in a fixed order, except those for later kinds of shape. If some decisions

@@ -15,6 +15,9 @@ type table struct {
 	records []record
 	// shapesByKind returns the result of [indexByKind], which it computes on the first call.
 	shapesByKind func() map[cache.Key][]gemm.Shape
+	// decoded maps the prefix of some ids to their []cache.Decision, once [DB.Get] has decoded them. That takes a few
+	// hundred microseconds, and every shape in a bucket asks for the same lender.
+	decoded sync.Map
 }
 
 // newTable returns a table of records, which must be sorted by id.

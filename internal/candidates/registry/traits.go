@@ -22,6 +22,9 @@ func traitsOf(e cache.Entrant) family.Traits {
 
 // Inner returns the candidate that an entrant wraps, if it wraps one.
 func Inner(e cache.Entrant) (inner cache.Entrant, wraps bool) {
+	if spec := builtIn(e.Family); spec == nil || spec.InnerShapes == nil {
+		return cache.Entrant{}, false // the family never wraps, so the name need not be parsed
+	}
 	traits := traitsOf(e)
 	return cache.Entrant{Family: traits.InnerFamily, Name: traits.InnerName}, traits.Wrapping != ""
 }
