@@ -1,6 +1,6 @@
 package candidates
 
-// Kind names a kind of shape that is not dense. A dense shape has the type BF16, F16, F32 or TF32, and an epilogue
+// Kind names a kind of shape that is not dense. A dense shape has no groups, the type BF16, F16, F32 or TF32, and an epilogue
 // of at most a bias and a ReLU or GELU.
 //
 // The meaning of a kind never grows. Whatever a later release adds, such as another type, scaling, epilogue or
@@ -10,6 +10,10 @@ type Kind string
 // FP8 is the shapes whose A and B are [gemm.E4M3] or [gemm.E5M2], with the scalings [gemm.PerTensor], [gemm.PerRow],
 // [gemm.Block1x128] and [gemm.Block128x128]. A kernel must apply the operands' ScaleA and ScaleB.
 const FP8 Kind = "fp8"
+
+// Grouped is the shapes that set [gemm.Shape.Groups], in the layouts nt, nn and tn. A kernel must read the operands'
+// GroupEnds on the device, and stay inside the other operands whatever values it finds there.
+const Grouped Kind = "grouped"
 
 // Extended is a family that understands more than dense shapes. Any other family is neither asked about such a
 // shape, nor makes the shape's decision stale.

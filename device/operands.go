@@ -16,6 +16,9 @@ type Operands struct {
 	// ScaleA and ScaleB are given exactly when A and B are FP8. They hold FP32 values, in the layouts
 	// [gemm.Shape.ScalesOfA] and [gemm.Shape.ScalesOfB].
 	ScaleA, ScaleB Buffer
+	// GroupEnds is given exactly when the shape is grouped. It holds each group's last row plus one, as int32 values:
+	// see [gemm.Shape.GroupEnds]. Only the device reads it, so a captured graph serves any routing.
+	GroupEnds Buffer
 	// ConstantB promises that no kernel which may still be running writes B, as is so for a model's weights.
 	// A kernel that uses programmatic dependent launch may then read B before the previous kernel has ended.
 	ConstantB bool
@@ -43,7 +46,7 @@ func (o Operands) Alpha() float32 {
 func (o Operands) Beta() float32 { return o.beta }
 
 // Alignment returns the largest power of two, up to [Alignment], that divides every matrix's address.
-// The scales do not count: a kernel that needs them aligned beyond an element checks that for itself.
+// The scales and the groups' ends do not count: a kernel that needs them aligned beyond an element checks that for itself.
 func (o Operands) Alignment() int {
 	addresses := o.A.Addr() | o.B.Addr() | o.C.Addr() | o.Bias.Addr()
 	return 1 << bits.TrailingZeros(uint(addresses|Alignment))

@@ -11,6 +11,7 @@ import (
 //	16x4096x4096:bf16:nt
 //	1024x64x1024:f16:nn:out=f32:batch=8:stride_b=broadcast:epilogue=bias
 //	16x4096x4096:e4m3:nt:scale_a=1x128:scale_b=128x128
+//	1024x1536x2048:bf16:nt:groups=128
 //
 // That is MxNxK, the type, whether A and B are transposed, and then whatever is not the default.
 // Valid shapes have the same key exactly when their canonical forms are equal.
@@ -142,11 +143,11 @@ func parseCount(name, text string) (int, error) {
 const broadcastWord = "broadcast"
 
 // intFieldNames are the names of a key's optional integers, in their order in the key.
-var intFieldNames = []string{"batch", "lda", "ldb", "ldc", "stride_a", "stride_b", "stride_c"}
+var intFieldNames = []string{"batch", "groups", "lda", "ldb", "ldc", "stride_a", "stride_b", "stride_c"}
 
 // intField returns the field that has one of those names, or nil.
 func (s *Shape) intField(name string) *int {
-	for i, field := range []*int{&s.Batch, &s.LDA, &s.LDB, &s.LDC, &s.StrideA, &s.StrideB, &s.StrideC} {
+	for i, field := range []*int{&s.Batch, &s.Groups, &s.LDA, &s.LDB, &s.LDC, &s.StrideA, &s.StrideB, &s.StrideC} {
 		if intFieldNames[i] == name {
 			return field
 		}

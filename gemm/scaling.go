@@ -13,7 +13,7 @@ type Scaling uint8
 
 // The scalings. A block at the edge of a matrix may be partial.
 const (
-	// PerTensor is one scale for the whole operand, even if it is a batch.
+	// PerTensor is one scale for the whole operand, even if it is a batch. Each group's B has its own, though.
 	PerTensor Scaling = iota + 1
 	// PerRow is one scale for each row of C if the operand is A, and for each column of C if it is B.
 	// In a linear layer, that is one for each token, and one for each row of the weights.
@@ -87,7 +87,7 @@ func (s Shape) ScalesOfB() Layout {
 }
 
 // scales returns the layout of an operand's scales, which are packed. Each matrix of a batch has scales of its own,
-// unless the operand is broadcast or scaled per tensor.
+// unless the operand is broadcast or scaled per tensor. Each group's matrix always has.
 func (s Shape) scales(operand Layout, scaling Scaling, outerSize int, outerIsRows bool) Layout {
 	if !operand.Type.HasScales() {
 		return Layout{Type: F32, Batch: 1}
@@ -98,7 +98,8 @@ func (s Shape) scales(operand Layout, scaling Scaling, outerSize int, outerIsRow
 		rows, cols = cols, rows
 	}
 	l := Layout{Type: F32, Batch: operand.Batch, Rows: rows, Cols: cols, LD: cols}
-	if operand.Stride != 0 && cmp.Or(scaling, PerTensor) != PerTensor {
+	isPerGroup := s.Groups > 0 && operand.Batch > 1
+	if isPerGroup || operand.Stride != 0 && cmp.Or(scaling, PerTensor) != PerTensor {
 		l.Stride = rows * cols
 	}
 	return l

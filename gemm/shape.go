@@ -6,6 +6,7 @@
 //
 // where op(A) is M×K and op(B) is K×N. Alpha and beta are given with the operands, not here.
 // If A and B are FP8, each of their elements is first multiplied by its scale: see [Scaling].
+// A grouped shape is several such products whose sizes only the device knows: see [Shape.Groups].
 package gemm
 
 import (
@@ -55,19 +56,29 @@ type Shape struct {
 	TypeB Type
 	// ScaleA and ScaleB say how FP8 inputs are scaled. Zero means [PerTensor].
 	ScaleA, ScaleB Scaling
+
+	// Groups, if not zero, makes a grouped GEMM, such as the experts of a layer, with up to [MaxGroups] groups.
+	// An operand says where each group's rows end: see [Shape.GroupEnds]. Each group has its own bias.
+	//
+	// In the layouts nt and nn, the groups divide the M rows of A and C. B has a matrix for each group, StrideB
+	// apart, and each has its own scales.
+	// In the layout tn, the groups divide the K rows of A and B. C has a matrix for each group, StrideC apart.
+	Groups int
 }
 
 // A returns the layout of A as stored.
-func (s Shape) A() Layout { return s.layout(s.Type, s.M, s.K, s.TransA, s.LDA, s.StrideA) }
+func (s Shape) A() Layout {
+	return newLayout(s.Type, s.matricesIn(false), s.M, s.K, s.TransA, s.LDA, s.StrideA)
+}
 
 // B returns the layout of B as stored.
 func (s Shape) B() Layout {
-	return s.layout(cmp.Or(s.TypeB, s.Type), s.K, s.N, s.TransB, s.LDB, s.StrideB)
+	return newLayout(cmp.Or(s.TypeB, s.Type), s.matricesIn(!s.TransA), s.K, s.N, s.TransB, s.LDB, s.StrideB)
 }
 
 // C returns the layout of C.
 func (s Shape) C() Layout {
-	return s.layout(cmp.Or(s.Out, s.defaultOut()), s.M, s.N, false, s.LDC, s.StrideC)
+	return newLayout(cmp.Or(s.Out, s.defaultOut()), s.matricesIn(s.TransA), s.M, s.N, false, s.LDC, s.StrideC)
 }
 
 func (s Shape) defaultOut() Type {
@@ -77,20 +88,24 @@ func (s Shape) defaultOut() Type {
 	return s.Type.Stored()
 }
 
-// Bias returns the layout of the bias, which has no rows if the epilogue adds none.
+// Bias returns the layout of the bias, which has no rows if the epilogue adds none. A batch shares one bias, but each
+// group has its own.
 func (s Shape) Bias() Layout {
 	l := Layout{Type: s.C().Type, Batch: 1, Cols: s.N, LD: s.N}
 	if s.Epilogue.HasBias() {
 		l.Rows = 1
 	}
+	if s.Groups > 0 {
+		l.Batch, l.Stride = s.Groups, l.Rows*l.LD
+	}
 	return l
 }
 
-func (s Shape) layout(t Type, rows, cols int, transposed bool, ld, stride int) Layout {
+func newLayout(t Type, batch, rows, cols int, transposed bool, ld, stride int) Layout {
 	if transposed {
 		rows, cols = cols, rows
 	}
-	l := Layout{Type: t.Stored(), Batch: cmp.Or(s.Batch, 1), Rows: rows, Cols: cols, LD: cmp.Or(ld, cols)}
+	l := Layout{Type: t.Stored(), Batch: batch, Rows: rows, Cols: cols, LD: cmp.Or(ld, cols)}
 	switch {
 	case stride == 0 || l.Batch == 1:
 		l.Stride = rows * l.LD
@@ -114,7 +129,7 @@ func (s Shape) FLOPs() float64 {
 // Two ways of writing one GEMM have equal canonical forms.
 func (s Shape) Canonical() Shape {
 	a, b, c := s.A(), s.B(), s.C()
-	s.Out, s.Batch = c.Type, c.Batch
+	s.Out, s.Batch = c.Type, a.Batch
 	s.LDA, s.LDB, s.LDC = a.LD, b.LD, c.LD
 	s.StrideA, s.StrideB, s.StrideC = a.strideField(), b.strideField(), c.strideField()
 	if s.TypeB == s.Type {

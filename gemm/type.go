@@ -21,6 +21,9 @@ const (
 	E5M2 Type = element.E5M2 // FP8 with 2 bits of mantissa, up to 57344; for A and B only
 )
 
+// Int32 is the type of [Shape.GroupEnds]. No matrix can have it.
+const Int32 Type = element.Int32
+
 // Bits returns the size of an element in bits, or 0 for an unknown type.
 func (t Type) Bits() int {
 	if row, known := element.Lookup(t); known {
@@ -47,11 +50,11 @@ func (t Type) HasScales() bool {
 }
 
 func (t Type) valid() bool {
-	_, known := element.Lookup(t)
-	return known
+	row, known := element.Lookup(t)
+	return known && !row.IsIndex
 }
 
-// String returns "bf16", "f16", "f32", "tf32", "e4m3" or "e5m2".
+// String returns "bf16", "f16", "f32", "tf32", "e4m3", "e5m2" or "int32".
 func (t Type) String() string {
 	if row, known := element.Lookup(t); known {
 		return row.Name
@@ -59,7 +62,7 @@ func (t Type) String() string {
 	return fmt.Sprintf("Type(%d)", uint8(t))
 }
 
-// ParseType is the inverse of [Type.String]. It ignores case.
+// ParseType is the inverse of [Type.String] for the types of matrices. It ignores case.
 func ParseType(name string) (Type, error) {
 	var names []string
 	for t, row := range element.All[Type]() {

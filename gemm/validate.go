@@ -12,7 +12,7 @@ func (s Shape) Validate() error {
 		name         string
 		value, least int
 	}{
-		{"M", s.M, 0}, {"N", s.N, 0}, {"K", s.K, 0}, {"Batch", s.Batch, 0},
+		{"M", s.M, 0}, {"N", s.N, 0}, {"K", s.K, 0}, {"Batch", s.Batch, 0}, {"Groups", s.Groups, 0},
 		{"LDA", s.LDA, 0}, {"LDB", s.LDB, 0}, {"LDC", s.LDC, 0},
 		{"StrideA", s.StrideA, Broadcast}, {"StrideB", s.StrideB, Broadcast}, {"StrideC", s.StrideC, 0},
 	} {
@@ -24,6 +24,9 @@ func (s Shape) Validate() error {
 		}
 	}
 	if err := s.validateTypes(); err != nil {
+		return err
+	}
+	if err := s.validateGroups(); err != nil {
 		return err
 	}
 	if !s.Epilogue.valid() {

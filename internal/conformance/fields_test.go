@@ -40,6 +40,7 @@ var changes = map[string]func(*gemm.Shape){
 	"TypeB":    func(s *gemm.Shape) { s.TypeB = gemm.E5M2 },
 	"ScaleA":   func(s *gemm.Shape) { s.ScaleA = gemm.Block1x128 },
 	"ScaleB":   func(s *gemm.Shape) { s.ScaleB = gemm.PerRow },
+	"Groups":   func(s *gemm.Shape) { s.Batch, s.Groups = 1, 2 },
 }
 
 func fieldOf(shape gemm.Shape, name string) reflect.Value {

@@ -1,7 +1,11 @@
 // Package conformance lists the shapes on which every candidate is checked.
 package conformance
 
-import "github.com/gemmtune/gemmtune/gemm"
+import (
+	"slices"
+
+	"github.com/gemmtune/gemmtune/gemm"
+)
 
 // Shapes returns shapes that exercise every field of [gemm.Shape], at sizes that end inside a tile. They are small
 // enough to run on the host device.
@@ -27,7 +31,7 @@ func Shapes() []gemm.Shape {
 	} {
 		all = append(all, linearLayers(base)...)
 	}
-	return append(all, fp8Shapes()...)
+	return slices.Concat(all, fp8Shapes(), groupedShapes())
 }
 
 // basicCases returns the cases that are checked for every type and every pair of transposes.
@@ -133,7 +137,7 @@ func LargeShapes() []gemm.Shape {
 		skinny := withSize(base, 8, 20488, 4104)
 		all = append(all, manyWaves, splitK, odd, skinny)
 	}
-	return append(all, largeFP8Shapes()...)
+	return slices.Concat(all, largeFP8Shapes(), largeGroupedShapes())
 }
 
 // everyTranspose returns a shape with no size for each type and each of the four pairs of transposes.

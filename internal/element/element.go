@@ -24,7 +24,9 @@ type Type struct {
 	CUDAType uintptr
 	// Largest is set for a type whose range is so narrow that an operand of it comes with scales. It is the largest
 	// finite value, to which conversions saturate.
-	Largest   float32
+	Largest float32
+	// IsIndex marks a type that only numbers rows, and that no matrix can have.
+	IsIndex   bool
 	Tolerance Tolerance
 
 	load  func(data []byte, i int) float32
@@ -50,6 +52,7 @@ const (
 	TF32
 	E4M3
 	E5M2
+	Int32
 )
 
 // fp8Tolerance allows for tensor cores that keep only about 14 bits of a sum of FP8 products. It assumes
@@ -81,6 +84,7 @@ var table = [...]Type{
 		Name: "e5m2", Bits: 8, StoredAs: E5M2, KernelCode: 4, CUDAType: 29, load: e5m2.load, store: e5m2.store,
 		Largest: e5m2.largest(), Tolerance: fp8Tolerance,
 	},
+	Int32: {Name: "int32", Bits: 32, StoredAs: Int32, IsIndex: true},
 }
 
 // Lookup returns a type's row, if the table has one.
@@ -101,11 +105,11 @@ func Of[T ~uint8](t T) *Type {
 	return row
 }
 
-// All yields every type and its row, in the table's order.
+// All yields every type that a matrix can have, and its row, in the table's order.
 func All[T ~uint8]() iter.Seq2[T, *Type] {
 	return func(yield func(T, *Type) bool) {
 		for t := 1; t < len(table); t++ {
-			if !yield(T(t), &table[t]) {
+			if !table[t].IsIndex && !yield(T(t), &table[t]) {
 				return
 			}
 		}

@@ -17,6 +17,7 @@ const (
 	Bias
 	ScaleA
 	ScaleB
+	GroupEnds
 	C
 	Count
 )
@@ -24,7 +25,7 @@ const (
 // Axis is one of a GEMM's three dimensions.
 type Axis int
 
-// The axes. NoAxis stands for the single row of a vector, and for both sides of an operand's scales.
+// The axes. NoAxis stands for the single row of a vector, and for both sides of the scales and the groups' ends.
 const (
 	M Axis = iota
 	N
@@ -41,7 +42,7 @@ type Operand struct {
 	// Layout returns where the operand's elements lie. It has no rows if the shape does not use the operand.
 	Layout func(gemm.Shape) gemm.Layout
 	// Strides returns the shape's fields for the operand's leading dimension and batch stride.
-	// It is nil for the bias and the scales, which are always packed.
+	// It is nil for the operands that are always packed.
 	Strides func(*gemm.Shape) (ld, stride *int)
 
 	// unwanted returns why a shape cannot be given the operand, or "". It is nil if every shape has the operand.
@@ -72,6 +73,9 @@ var Table = [Count]Operand{
 	ScaleB: {
 		Name: "ScaleB", Layout: gemm.Shape.ScalesOfB, rows: NoAxis, cols: NoAxis, unwanted: whyNoScales,
 	},
+	GroupEnds: {
+		Name: "GroupEnds", Layout: gemm.Shape.GroupEnds, rows: NoAxis, cols: NoAxis, unwanted: whyNoGroups,
+	},
 	C: {
 		Name: "C", Layout: gemm.Shape.C, rows: M, cols: N, Written: true,
 		Strides: func(s *gemm.Shape) (ld, stride *int) { return &s.LDC, &s.StrideC },
@@ -92,14 +96,22 @@ func whyNoScales(s gemm.Shape) string {
 	return "the type " + s.Type.String() + " has no scales"
 }
 
+func whyNoGroups(s gemm.Shape) string {
+	if s.Groups > 0 {
+		return ""
+	}
+	return "the shape is not grouped"
+}
+
 // Buffers returns the field that holds each operand. It would be a column of the table, but a call through a
 // function value would move the operands to the heap on every launch.
 func Buffers(o *device.Operands) [Count]*device.Buffer {
-	return [...]*device.Buffer{A: &o.A, B: &o.B, Bias: &o.Bias, ScaleA: &o.ScaleA, ScaleB: &o.ScaleB, C: &o.C}
+	return [...]*device.Buffer{
+		A: &o.A, B: &o.B, Bias: &o.Bias, ScaleA: &o.ScaleA, ScaleB: &o.ScaleB, GroupEnds: &o.GroupEnds, C: &o.C,
+	}
 }
 
-// IsMatrix reports whether the operand has a leading dimension and a batch stride, which the bias and the
-// scales lack.
+// IsMatrix reports whether the operand has a leading dimension and a batch stride, as A, B and C do.
 func (o Operand) IsMatrix() bool { return o.Strides != nil }
 
 // Axes returns the axes along which the operand's stored rows and columns are numbered.

@@ -20,11 +20,15 @@ var checkedScalars = []scalars{{1, 0}, {-0.75, 1.25}, {0.5, 0}, {1, 1}}
 
 // comparison describes the output of one launch, and what to compare it with.
 type comparison struct {
-	shape       gemm.Shape
-	operands    device.Operands
-	product     device.Buffer // the reference's op(A)·op(B)
-	cWithGuards device.Buffer // C and the guard bands around it
+	parts       []operand.Part // C must still be poison outside them
+	product     device.Buffer  // the reference's op(A)·op(B)
+	cWithGuards device.Buffer  // C and the guard bands around it
 	tolerance   tolerance
+}
+
+// productOf returns the piece of a whole GEMM's packed product that starts with one part's.
+func productOf(part operand.Part, product device.Buffer) device.Buffer {
+	return product.Slice(part.FirstOfC*gemm.F32.Size(), product.Len())
 }
 
 // findings is the result of a comparison or of a digest. It has the layout of Findings in rig.cu.
@@ -36,23 +40,21 @@ type findings struct {
 	Digest      uint64  // a checksum of the inputs
 }
 
-// Check runs a kernel with several alphas and betas. Where beta is zero, C starts full of NaN. Check returns an
+// Check runs a kernel with several alphas and betas, and on several routings if the shape is grouped.
+// Where beta is zero, C starts full of NaN. Check returns an
 // [ErrWrong] unless every element of every output is within the tolerance, and the inputs, C's padding and the
 // guard bands are unchanged. It returns an [ErrLaunch] if a launch fails.
 func (s *Scratch) Check(ctx context.Context, k candidates.Kernel) error {
-	if !s.hasProduct {
-		if err := s.rig.ops.reference(ctx, s.pacer, s.shape, s.operands(checkedCopy), s.product); err != nil {
-			return err
-		}
-		s.hasProduct = true
+	if err := s.computeProducts(ctx); err != nil {
+		return err
 	}
 
 	var fault error
-	for _, scalars := range checkedScalars {
+	for i := range s.routings.checked * len(checkedScalars) {
 		if err := s.pacer.yield(ctx); err != nil {
 			return err
 		}
-		err := s.checkLaunch(ctx, k, scalars)
+		err := s.checkLaunch(ctx, k, i/len(checkedScalars), checkedScalars[i%len(checkedScalars)])
 		if errors.Is(err, ErrWrong) || errors.Is(err, ErrLaunch) {
 			fault = err
 			break
@@ -69,18 +71,36 @@ func (s *Scratch) Check(ctx context.Context, k candidates.Kernel) error {
 	return fault
 }
 
+// computeProducts runs the reference on each checked routing, unless an earlier check has.
+func (s *Scratch) computeProducts(ctx context.Context) error {
+	if s.hasProducts {
+		return nil
+	}
+	for i, product := range s.products {
+		parts := operand.Parts(s.shape, s.operands(checkedCopy, i), s.routings.all[i])
+		if err := s.rig.ops.reference(ctx, s.pacer, parts, product); err != nil {
+			return err
+		}
+	}
+	s.hasProducts = true
+	return nil
+}
+
 // checkLaunch launches a kernel once, and compares its output with the reference.
-func (s *Scratch) checkLaunch(ctx context.Context, k candidates.Kernel, scalars scalars) error {
+func (s *Scratch) checkLaunch(ctx context.Context, k candidates.Kernel, routingIndex int, scalars scalars) error {
 	stream := s.rig.stream
 	c := s.copies[operand.C]
-	operands := s.operands(checkedCopy).Scaled(scalars.alpha, scalars.beta)
+	operands := s.operands(checkedCopy, routingIndex).Scaled(scalars.alpha, scalars.beta)
+	parts := operand.Parts(s.shape, operands, s.routings.all[routingIndex])
 
 	if err := stream.Fill(c.checkedWithGuards(), poison); err != nil {
 		return err
 	}
 	if scalars.beta != 0 {
-		if err := s.rig.ops.randomize(ctx, operands.C, c.layout, seedOf(operand.C), standardNormal); err != nil {
-			return err
+		for _, part := range parts {
+			if err := s.rig.ops.randomize(ctx, part.Operands.C, part.Shape.C(), seedOfC(part), standardNormal); err != nil {
+				return err
+			}
 		}
 	}
 
@@ -101,9 +121,8 @@ func (s *Scratch) checkLaunch(ctx context.Context, k candidates.Kernel, scalars 
 		return err
 	}
 	found, err := s.rig.ops.compare(comparison{
-		shape:       s.shape,
-		operands:    operands,
-		product:     s.product,
+		parts:       parts,
+		product:     s.products[routingIndex],
 		cWithGuards: c.checkedWithGuards(),
 		tolerance:   toleranceFor(s.shape),
 	})

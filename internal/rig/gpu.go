@@ -71,6 +71,7 @@ type (
 		product, findings uintptr
 		activation        int64
 		seed              uint64
+		firstIndex        int64
 		alpha, beta       float32
 		tolerance         tolerance
 	}
@@ -167,55 +168,74 @@ func (g *gpuOps) randomize(_ context.Context, b device.Buffer, l gemm.Layout, se
 	return g.randomizeKernel.Launch(g.stream, g.gridFor(l.Span()), param)
 }
 
-// reference computes the product in several short launches, so that it can stop or yield between them.
-func (g *gpuOps) reference(ctx context.Context, p *pacer, s gemm.Shape, o device.Operands, product device.Buffer) error {
-	problem := kernels.NewScaledGemm(s, o)
-	tiles := kernels.Tiles(s, referenceTile)
+// reference computes the product in short launches, and waits after every few milliseconds of them, so that it can
+// stop or yield.
+func (g *gpuOps) reference(ctx context.Context, p *pacer, parts []operand.Part, product device.Buffer) error {
+	queued := 0.0 // in units of one wait's work
+	for _, part := range parts {
+		problem := kernels.NewGemm(part.Shape, part.Operands)
+		param := referenceParam{
+			a: problem.A, b: problem.B, product: productOf(part, product).Addr(),
+			scalesA: kernels.NewScales(part.Operands.ScaleA, part.ScalesOfA),
+			scalesB: kernels.NewScales(part.Operands.ScaleB, part.ScalesOfB),
+		}
+		tiles, tilesPerWait := kernels.Tiles(part.Shape, referenceTile), g.referenceTilesPerWait(part.Shape, p)
+
+		for first := 0; first < tiles; first += tilesPerWait {
+			if queued == 0 {
+				if err := p.yield(ctx); err != nil {
+					return err
+				}
+			}
+			grid := cuda.Grid{Blocks: min(tilesPerWait, tiles-first), Threads: threadsPerBlock}
+			param.firstTile = int64(first)
+			if err := g.referenceKernel.Launch(g.stream, grid, param); err != nil {
+				return err
+			}
+			queued += float64(grid.Blocks) / float64(tilesPerWait)
+			if queued >= 1 {
+				if err := g.stream.Sync(); err != nil {
+					return err
+				}
+				queued = 0
+			}
+		}
+	}
+	return g.stream.Sync()
+}
+
+func (g *gpuOps) referenceTilesPerWait(s gemm.Shape, p *pacer) int {
 	workPerTile := referenceTile * referenceTile * max(s.K, referenceTile)
 	tilesPerSM := max(blocksPerSM, referenceWorkPerSM/workPerTile)
 	if p.background {
 		tilesPerSM /= backgroundReferenceDivisor
 	}
-	tilesPerLaunch := g.smCount * tilesPerSM
-
-	for first := 0; first < tiles; first += tilesPerLaunch {
-		if err := p.yield(ctx); err != nil {
-			return err
-		}
-		grid := cuda.Grid{Blocks: min(tilesPerLaunch, tiles-first), Threads: threadsPerBlock}
-		param := referenceParam{
-			a: problem.A, b: problem.B, scalesA: problem.ScalesA, scalesB: problem.ScalesB,
-			product: product.Addr(), firstTile: int64(first),
-		}
-		if err := g.referenceKernel.Launch(g.stream, grid, param); err != nil {
-			return err
-		}
-		if err := g.stream.Sync(); err != nil {
-			return err
-		}
-	}
-	return nil
+	return g.smCount * tilesPerSM
 }
 
-// compare runs two kernels. The first checks each element of C and then poisons it. Any word in or around C that is
-// still not poison was written out of bounds, and the second kernel counts those words.
+// compare runs two kernels. The first checks each element of a part and then poisons it. Any word in or around C that
+// is still not poison was written out of bounds, and the second kernel counts those words.
 func (g *gpuOps) compare(c comparison) (findings, error) {
-	problem := kernels.NewGemm(c.shape, c.operands)
-	param := compareParam{
-		c:          problem.C,
-		bias:       problem.Bias,
-		product:    c.product.Addr(),
-		findings:   g.findings.Addr(),
-		activation: problem.Activation,
-		seed:       seedOf(operand.C),
-		alpha:      problem.Alpha,
-		beta:       problem.Beta,
-		tolerance:  c.tolerance,
-	}
 	return g.collectFindings(func() error {
-		compareErr := g.compareKernel.Launch(g.stream, g.gridFor(c.shape.C().Span()), param)
-		countErr := g.launchScan(g.countStraysKernel, c.cWithGuards)
-		return errors.Join(compareErr, countErr)
+		for _, part := range c.parts {
+			problem := kernels.NewGemm(part.Shape, part.Operands)
+			param := compareParam{
+				c:          problem.C,
+				bias:       problem.Bias,
+				product:    productOf(part, c.product).Addr(),
+				findings:   g.findings.Addr(),
+				activation: problem.Activation,
+				seed:       seedOfC(part),
+				firstIndex: int64(part.FirstOfC),
+				alpha:      problem.Alpha,
+				beta:       problem.Beta,
+				tolerance:  c.tolerance,
+			}
+			if err := g.compareKernel.Launch(g.stream, g.gridFor(part.Shape.C().Span()), param); err != nil {
+				return err
+			}
+		}
+		return g.launchScan(g.countStraysKernel, c.cWithGuards)
 	})
 }
 

@@ -24,9 +24,10 @@ type graphs struct {
 
 // replayKey is everything that a captured graph depends on.
 type replayKey struct {
-	series    *Series
-	launches  int
-	workspace uintptr
+	series       *Series
+	launches     int
+	firstRouting int
+	workspace    uintptr
 }
 
 // captures is read-locked during each capture by a rig.

@@ -55,23 +55,32 @@ func (hostOps) randomize(ctx context.Context, b device.Buffer, l gemm.Layout, se
 	return nil
 }
 
-func (hostOps) reference(ctx context.Context, p *pacer, s gemm.Shape, o device.Operands, product device.Buffer) error {
+func (hostOps) reference(ctx context.Context, p *pacer, parts []operand.Part, product device.Buffer) error {
+	for _, part := range parts {
+		if err := multiplyInF64(ctx, p, part, productOf(part, product)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func multiplyInF64(ctx context.Context, p *pacer, part operand.Part, product device.Buffer) error {
+	s, o := part.Shape, part.Operands
 	rowOfA := make([]float64, s.K)
 	columnsOfB := make([]float64, s.N*s.K)
 	columnOfB := func(j int) []float64 { return columnsOfB[j*s.K:][:s.K] }
-	scalesOfA, scalesOfB := operand.ScaleSteps(s)
 
 	for batch := range s.C().Batch {
 		for j := range s.N {
 			loadVector(columnOfB(j), o.B, s.B(), batch, j, s.TransB)
-			scaleVector(columnOfB(j), o.ScaleB, scalesOfB, batch, j)
+			scaleVector(columnOfB(j), o.ScaleB, part.ScalesOfB, batch, j)
 		}
 		for i := range s.M {
 			if err := p.yield(ctx); err != nil {
 				return err
 			}
 			loadVector(rowOfA, o.A, s.A(), batch, i, !s.TransA)
-			scaleVector(rowOfA, o.ScaleA, scalesOfA, batch, i)
+			scaleVector(rowOfA, o.ScaleA, part.ScalesOfA, batch, i)
 			for j := range s.N {
 				var sum float64
 				for k, b := range columnOfB(j) {
@@ -108,35 +117,8 @@ func scaleVector(vector []float64, scales device.Buffer, steps operand.Steps, ba
 
 func (hostOps) compare(c comparison) (findings, error) {
 	var found findings
-	layout := c.shape.C()
-	data := c.operands.C.Bytes()
-	oldC := normals(seedOf(operand.C))
-	for index, offset := range elements(layout) {
-		product := float64(c.operands.Alpha()) * float64(element.Load(gemm.F32, c.product.Bytes(), index))
-		var old, bias float64
-		if beta := c.operands.Beta(); beta != 0 {
-			old = float64(beta) * float64(element.Round(layout.Type, oldC(offset)))
-		}
-		if c.shape.Epilogue.HasBias() {
-			bias = float64(element.Load(layout.Type, c.operands.Bias.Bytes(), index%layout.Cols))
-		}
-
-		got := element.Load(layout.Type, data, offset)
-		want := activate(c.shape.Epilogue, product+old+bias)
-		magnitude := math.Abs(product) + math.Abs(old) + math.Abs(bias)
-		allowed := float64(c.tolerance.absolute) + float64(c.tolerance.relative)*magnitude
-		correct := math.Abs(float64(got)-want) <= allowed // false for a NaN too
-		if !correct {
-			found.Wrong++
-			if found.Wrong == 1 {
-				found.Example = uint64(index)
-				found.Got, found.Want = got, float32(want)
-			}
-		}
-
-		for b := range layout.Type.Size() {
-			data[offset*layout.Type.Size()+b] = poison
-		}
+	for _, part := range c.parts {
+		found.compareOnHost(c, part)
 	}
 
 	// Every element of C has been poisoned, so any other value was written out of bounds.
@@ -146,6 +128,40 @@ func (hostOps) compare(c comparison) (findings, error) {
 		}
 	}
 	return found, nil
+}
+
+// compareOnHost adds one part's wrong elements to the findings, and poisons the part.
+func (f *findings) compareOnHost(c comparison, part operand.Part) {
+	layout := part.Shape.C()
+	data := part.Operands.C.Bytes()
+	oldC := normals(seedOfC(part))
+	for index, offset := range elements(layout) {
+		product := float64(part.Operands.Alpha()) * float64(element.Load(gemm.F32, c.product.Bytes(), part.FirstOfC+index))
+		var old, bias float64
+		if beta := part.Operands.Beta(); beta != 0 {
+			old = float64(beta) * float64(element.Round(layout.Type, oldC(offset)))
+		}
+		if part.Shape.Epilogue.HasBias() {
+			bias = float64(element.Load(layout.Type, part.Operands.Bias.Bytes(), index%layout.Cols))
+		}
+
+		got := element.Load(layout.Type, data, offset)
+		want := activate(part.Shape.Epilogue, product+old+bias)
+		magnitude := math.Abs(product) + math.Abs(old) + math.Abs(bias)
+		allowed := float64(c.tolerance.absolute) + float64(c.tolerance.relative)*magnitude
+		correct := math.Abs(float64(got)-want) <= allowed // false for a NaN too
+		if !correct {
+			f.Wrong++
+			if f.Wrong == 1 {
+				f.Example = uint64(part.FirstOfC + index)
+				f.Got, f.Want = got, float32(want)
+			}
+		}
+
+		for b := range layout.Type.Size() {
+			data[offset*layout.Type.Size()+b] = poison
+		}
+	}
 }
 
 // activate applies an epilogue's activation function to x.

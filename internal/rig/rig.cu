@@ -164,7 +164,8 @@ struct Compare {
   const float* product;
   Findings* findings;
   Activation activation;
-  uint64_t seed;  // the seed of C's old values, if beta is not zero
+  uint64_t seed;        // the seed of C's old values, if beta is not zero
+  int64_t first_index;  // of c in the whole C, if it is one group's part
   float alpha, beta, relative, absolute;
 };
 
@@ -188,7 +189,7 @@ extern "C" __global__ void compare(Compare p) {
     wrong += is_wrong;
     // A thread counts its first wrong element at once, and the first in the grid is the example.
     if (is_wrong && wrong == 1 && atomicAdd(&p.findings->wrong, 1) == 0) {
-      p.findings->example = i;
+      p.findings->example = p.first_index + i;
       p.findings->got = got;
       p.findings->want = want;
     }

@@ -21,6 +21,7 @@ import (
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/activity"
+	"github.com/gemmtune/gemmtune/internal/operand"
 )
 
 // These errors are the fault of the kernel under test, and leave the rig usable. Any other error comes from
@@ -103,9 +104,9 @@ type deviceOps interface {
 	// randomize sets each element of an operand to a random value of a distribution.
 	// The value depends only on the seed and the element's offset.
 	randomize(ctx context.Context, b device.Buffer, l gemm.Layout, seed uint64, values distribution) error
-	// reference writes op(A)·op(B), with any scales applied, to product as packed FP32.
-	reference(ctx context.Context, p *pacer, s gemm.Shape, o device.Operands, product device.Buffer) error
-	// compare checks every element of C, and counts the writes outside C. It overwrites C's elements with poison.
+	// reference writes op(A)·op(B), with any scales applied, to each part's piece of product as packed FP32.
+	reference(ctx context.Context, p *pacer, parts []operand.Part, product device.Buffer) error
+	// compare checks every element of the parts, and counts the writes outside them. It overwrites them with poison.
 	compare(c comparison) (findings, error)
 	// digest returns a checksum of the buffers. The size of each must be a multiple of 16 bytes.
 	digest(buffers ...device.Buffer) (uint64, error)

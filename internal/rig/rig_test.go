@@ -31,7 +31,7 @@ func TestTheReferenceMatchesFP64(t *testing.T) {
 			product := testkit.Alloc(t, r.stream, gemm.F32.Size()*len(problem.Product))
 			testkit.OK(t, r.stream.Fill(product, poison))
 			operands := problem.Upload(t, r.stream, 0, 1, 0)
-			testkit.OK(t, r.ops.reference(t.Context(), &pacer{}, shape, operands, product))
+			testkit.OK(t, r.ops.reference(t.Context(), &pacer{}, operand.Parts(shape, operands, nil), product))
 			got, err := device.DownloadFloats(r.stream, gemm.F32, product)
 			testkit.OK(t, err)
 
@@ -57,7 +57,7 @@ func TestTheReferenceStopsWhenCancelled(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		cancel()
 		testkit.Is(t, s.Check(ctx, candidates.Kernel{}), context.Canceled)
-		if s.hasProduct {
+		if s.hasProducts {
 			t.Error("the reference ran to its end")
 		}
 	})
@@ -70,7 +70,7 @@ func TestScratchDataIsNormalAndItsPaddingIsNaN(t *testing.T) {
 		s, err := r.NewScratch(t.Context(), shape, Method{})
 		testkit.OK(t, err)
 		defer s.Close()
-		values, err := device.DownloadFloats(r.stream, gemm.F32, s.operands(checkedCopy).A)
+		values, err := device.DownloadFloats(r.stream, gemm.F32, s.operands(checkedCopy, 0).A)
 		testkit.OK(t, err)
 
 		var moments [5]float64

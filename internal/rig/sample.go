@@ -7,6 +7,8 @@ import (
 
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/routing"
 )
 
 // Method says how launches are timed. Its zero value runs a GEMM as a model does: with a cold L2 cache, and with
@@ -23,6 +25,8 @@ type Method struct {
 	// most, or of one launch if that is longer. If no pause comes, the work ends with [ErrYielded]. It uses only
 	// memory that is free, and reclaims none from the program.
 	Background bool
+	// Routing, if not nil, gives the one routing on which a grouped shape is timed, in place of the typical ones.
+	Routing func(gemm.Shape) routing.Ends
 }
 
 // minUngatedTime is the least time of a launch that may be timed without the gate. The CPU's latency then adds about
@@ -33,7 +37,7 @@ const minUngatedTime = time.Millisecond
 type Series struct {
 	// Kernel must have passed [Scratch.Check], which also serves as its warm-up.
 	Kernel candidates.Kernel
-	// Launches is the most launches in one sample.
+	// Launches is the most launches in one sample, except that a sample has at least one for each timed routing.
 	Launches int
 	// InGraph replays the launches from a CUDA graph. It needs a GPU. While the graph is being captured, another
 	// thread's cudaDeviceSynchronize would fail, so only a program that controls its whole process may set it.
@@ -86,9 +90,15 @@ func (s *Scratch) Sample(ctx context.Context, series *Series) (time.Duration, er
 }
 
 // sampleInGroups times a sample's launches in groups of equal size, and returns the mean time of one launch.
+// Every sample runs each timed routing equally often, so that samples can be compared.
 func (s *Scratch) sampleInGroups(ctx context.Context, series *Series) (time.Duration, error) {
-	g := group{launches: s.groupSize(series.Launches), backToBack: s.method.BackToBack, ungated: series.ungated, flush: s.flushL2}
-	groups := series.Launches / g.launches
+	routings := s.routings.timed()
+	launches := max(series.Launches/routings, 1) * routings
+	g := group{launches: s.groupSize(launches), backToBack: s.method.BackToBack, ungated: series.ungated}
+	for g.launches%routings != 0 && routings%g.launches != 0 {
+		g.launches--
+	}
+	groups := launches / g.launches
 
 	var total time.Duration
 	launchErr := s.rig.stream.WithWorkspace(series.Kernel.Workspace, func(workspace device.Buffer) (err error) {
@@ -98,10 +108,18 @@ func (s *Scratch) sampleInGroups(ctx context.Context, series *Series) (time.Dura
 			}
 			return s.launchOnNextCopy(series.Kernel, workspace)
 		}
-		for range groups {
+		for i := range groups {
+			// The flush comes first in each attempt at a measurement, so a repeated attempt has the same routings.
+			firstRouting := i * g.launches % routings
+			s.nextRouting = firstRouting
+			g.flush = func() error {
+				s.nextRouting = firstRouting
+				return s.flushL2()
+			}
+
 			var perLaunch time.Duration
 			if series.InGraph {
-				perLaunch, err = s.timeReplay(ctx, replayKey{series, g.launches, workspace.Addr()}, g)
+				perLaunch, err = s.timeReplay(ctx, replayKey{series, g.launches, firstRouting, workspace.Addr()}, g)
 			} else {
 				perLaunch, err = s.rig.ops.timeLaunches(ctx, s.pacer, g)
 			}
@@ -146,8 +164,10 @@ func (s *Scratch) Launch(k candidates.Kernel) error {
 	return s.rig.ops.launchSpacer()
 }
 
-// launchOnNextCopy enqueues a kernel on the next copy of the operands in the rotation.
+// launchOnNextCopy enqueues a kernel on the next copy of the operands in the rotation, and on the next routing.
 func (s *Scratch) launchOnNextCopy(k candidates.Kernel, workspace device.Buffer) error {
 	s.lastCopy = (s.lastCopy + 1) % s.copyCount
-	return s.launch(k, s.operands(s.lastCopy), workspace)
+	operands := s.operands(s.lastCopy, s.routings.checked+s.nextRouting)
+	s.nextRouting = (s.nextRouting + 1) % s.routings.timed()
+	return s.launch(k, operands, workspace)
 }

@@ -25,15 +25,17 @@ type Scratch struct {
 
 	copies    [operand.Count]operandCopies
 	copyCount int // the number of copies of each operand
+	routings  routings
 
 	// These fields are for checking.
-	product     device.Buffer // the reference's op(A)·op(B), as packed FP32
-	hasProduct  bool          // whether the first check has computed product yet
-	inputDigest uint64        // the checksum that the checked copies of the inputs must keep
+	products    []device.Buffer // the reference's op(A)·op(B) for each checked routing, as packed FP32
+	hasProducts bool            // whether the first check has computed them yet
+	inputDigest uint64          // the checksum that the checked copies of the inputs must keep
 
 	// These fields are for timing.
 	flushBuffer device.Buffer // what an L2 flush reads; empty if the cache is never flushed
 	lastCopy    int           // the index of the copy that the latest launch used
+	nextRouting int           // the index of the next launch's routing, among the timed ones
 	calibrated  bool          // whether the timer has been calibrated for this Scratch
 	graphs      graphs
 }
@@ -41,6 +43,7 @@ type Scratch struct {
 // NewScratch allocates and fills the operands of a shape, which must be valid and not empty.
 func (r *Rig) NewScratch(ctx context.Context, shape gemm.Shape, method Method) (*Scratch, error) {
 	s := &Scratch{rig: r, shape: shape, method: method, pacer: r.newPacer(method.Background), copyCount: 1}
+	s.routings = newRoutings(shape, method)
 	if !method.WarmCache {
 		s.copyCount = countCopies(shape, r.stream.Device().Info().CacheBytes)
 	}
@@ -60,7 +63,11 @@ func (r *Rig) NewScratch(ctx context.Context, shape gemm.Shape, method Method) (
 func (s *Scratch) allocate() (err error) {
 	stream := s.rig.stream
 	for i, layout := range operand.Layouts(s.shape) {
-		s.copies[i], err = allocCopies(stream, layout, s.copyCount)
+		if i == operand.GroupEnds {
+			s.copies[i], err = allocCopies(stream, s.routings.layout(s.shape), 1)
+		} else {
+			s.copies[i], err = allocCopies(stream, layout, s.copyCount)
+		}
 		if err != nil {
 			return err
 		}
@@ -76,8 +83,14 @@ func (s *Scratch) allocate() (err error) {
 		}
 	}
 
-	s.product, err = stream.Alloc(s.shape.C().Batch * s.shape.M * s.shape.N * gemm.F32.Size())
-	return err
+	for range s.routings.checked {
+		product, err := stream.Alloc(s.shape.C().Batch * s.shape.M * s.shape.N * gemm.F32.Size())
+		if err != nil {
+			return err
+		}
+		s.products = append(s.products, product)
+	}
+	return nil
 }
 
 // fillInputs fills every operand that a GEMM only reads with random values, and records their checksum.
@@ -100,6 +113,9 @@ func (s *Scratch) fillInputs(ctx context.Context) (err error) {
 // fillInput fills every copy of one operand with random values.
 func (s *Scratch) fillInput(ctx context.Context, operandIndex int) error {
 	copies := s.copies[operandIndex]
+	if operandIndex == operand.GroupEnds {
+		return cmp.Or(s.rig.stream.Fill(copies.checkedWithGuards(), poison), s.uploadRoutings())
+	}
 	seed := seedOf(operandIndex)
 	values := distributionOf(s.shape, operandIndex)
 
@@ -117,6 +133,9 @@ func (s *Scratch) fillInput(ctx context.Context, operandIndex int) error {
 // seedOf returns the seed of an operand's random values.
 func seedOf(operandIndex int) uint64 { return uint64(operandIndex) + 1 }
 
+// seedOfC returns the seed of the values that a part of C holds before a launch whose beta is not zero.
+func seedOfC(part operand.Part) uint64 { return seedOf(operand.C) + uint64(part.Group) }
+
 // digestInputs returns a checksum of the inputs' checked copies and their guard bands.
 func (s *Scratch) digestInputs() (uint64, error) {
 	var inputs []device.Buffer
@@ -128,11 +147,14 @@ func (s *Scratch) digestInputs() (uint64, error) {
 	return s.rig.ops.digest(inputs...)
 }
 
-// operands returns the copy of each operand that has the given index.
-func (s *Scratch) operands(copyIndex int) (o device.Operands) {
+// operands returns the copy of each operand that has the given index, with one of the routings.
+func (s *Scratch) operands(copyIndex, routingIndex int) (o device.Operands) {
 	for i, buffer := range operand.Buffers(&o) {
-		*buffer = s.copies[i].at(copyIndex)
+		if i != operand.GroupEnds {
+			*buffer = s.copies[i].at(copyIndex)
+		}
 	}
+	o.GroupEnds = s.endsOf(routingIndex)
 	return o
 }
 
@@ -187,5 +209,8 @@ func (s *Scratch) Close() error {
 	for _, copies := range s.copies {
 		err = errors.Join(err, stream.Free(copies.memory))
 	}
-	return errors.Join(err, stream.Free(s.flushBuffer), stream.Free(s.product), s.waitForLaunches(nil), stream.Trim())
+	for _, product := range s.products {
+		err = errors.Join(err, stream.Free(product))
+	}
+	return errors.Join(err, stream.Free(s.flushBuffer), s.waitForLaunches(nil), stream.Trim())
 }

@@ -1,6 +1,7 @@
 package testkit
 
 import (
+	"encoding/binary"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -23,8 +24,12 @@ type Problem struct {
 	A, B, C, Bias []float32
 	// ScalesOfA and ScalesOfB are empty unless the inputs are FP8.
 	ScalesOfA, ScalesOfB []float32
+	// Ends is empty unless the shape is grouped. A test may give it any values.
+	Ends []int32
 	// Product is op(A)·op(B), packed. Magnitude holds the same sums, taken over the terms' absolute values.
 	Product, Magnitude []float64
+
+	groups []int // see groupsOfRows
 }
 
 // NewProblem returns a problem of the given shape. The same shape always gets the same data.
@@ -38,6 +43,7 @@ func NewProblem(s gemm.Shape) *Problem {
 	p.B, p.ScalesOfB = randomInput(random, s.B(), s.ScalesOfB(), 1/math.Sqrt(float64(s.K+1)))
 	p.C = randomOperand(random, s.C(), 1, paddingOfC)
 	p.Bias = randomOperand(random, s.Bias(), 1, 0)
+	p.Ends = randomEnds(random, s)
 
 	p.Multiply()
 	return p
@@ -66,16 +72,30 @@ func randomOperand(random *rand.Rand, l gemm.Layout, deviation, padding float64)
 	return values
 }
 
-// Multiply computes p.Product and p.Magnitude. A test that changes the inputs or their scales calls it again.
+// Multiply computes p.Product and p.Magnitude. A test that changes the inputs, scales or ends calls it again.
 func (p *Problem) Multiply() {
 	p.Product, p.Magnitude = nil, nil
 	s := p.Shape
 	a, b := s.A(), s.B()
 	scale := p.scaleOfTerm()
+	if s.Groups > 0 {
+		p.groups = p.groupsOfRows()
+	}
 	forEachElement(s.C(), func(index, _ int) {
 		batch, row, col := index/s.N/s.M, index/s.N%s.M, index%s.N
+		group := p.groupOfC(batch, row)
+		matrixOfA, matrixOfB := batch, batch
+		if s.GroupsDivideK() {
+			matrixOfA, matrixOfB = 0, 0
+		} else if s.Groups > 0 {
+			matrixOfB = group
+		}
+
 		var sum, magnitude float64
 		for k := range s.K {
+			if group == noGroup || s.GroupsDivideK() && p.groups[k] != group {
+				continue
+			}
 			offsetInA := row*a.LD + k
 			if s.TransA {
 				offsetInA = k*a.LD + row
@@ -84,8 +104,8 @@ func (p *Problem) Multiply() {
 			if s.TransB {
 				offsetInB = col*b.LD + k
 			}
-			term := float64(p.A[batch*a.Stride+offsetInA]) * float64(p.B[batch*b.Stride+offsetInB])
-			term *= scale(batch, row, col, k)
+			term := float64(p.A[matrixOfA*a.Stride+offsetInA]) * float64(p.B[matrixOfB*b.Stride+offsetInB])
+			term *= scale(matrixOfA, matrixOfB, row, col, k)
 			sum += term
 			magnitude += math.Abs(term)
 		}
@@ -95,21 +115,21 @@ func (p *Problem) Multiply() {
 }
 
 // scaleOfTerm returns a function that gives the product of the two scales of one term of a sum.
-func (p *Problem) scaleOfTerm() func(batch, row, col, k int) float64 {
+func (p *Problem) scaleOfTerm() func(matrixOfA, matrixOfB, row, col, k int) float64 {
 	s := p.Shape
 	if !s.Type.HasScales() {
-		return func(_, _, _, _ int) float64 { return 1 }
+		return func(_, _, _, _, _ int) float64 { return 1 }
 	}
 	a, b := s.ScalesOfA(), s.ScalesOfB()
 	rowsPerScale, depthOfA := s.ScaleA.Block()
 	colsPerScale, depthOfB := s.ScaleB.Block()
-	return func(batch, row, col, k int) float64 {
+	return func(matrixOfA, matrixOfB, row, col, k int) float64 {
 		offsetInA := k/depthOfA*a.LD + row/rowsPerScale
 		offsetInB := k/depthOfB*b.LD + col/colsPerScale
 		if s.TransB {
 			offsetInB = col/colsPerScale*b.LD + k/depthOfB
 		}
-		return float64(p.ScalesOfA[batch*a.Stride+offsetInA]) * float64(p.ScalesOfB[batch*b.Stride+offsetInB])
+		return float64(p.ScalesOfA[matrixOfA*a.Stride+offsetInA]) * float64(p.ScalesOfB[matrixOfB*b.Stride+offsetInB])
 	}
 }
 
@@ -170,10 +190,14 @@ func (p *Problem) Place(
 		{&o.Bias, p.Bias, s.Bias()},
 		{&o.ScaleA, p.ScalesOfA, s.ScalesOfA()},
 		{&o.ScaleB, p.ScalesOfB, s.ScalesOfB()},
+		{&o.GroupEnds, nil, s.GroupEnds()},
 	} {
 		data := make([]byte, operand.layout.Bytes())
 		for i, x := range operand.values {
 			element.Store(operand.layout.Type, data, i, x)
+		}
+		if operand.buffer == &o.GroupEnds {
+			data, _ = binary.Append(nil, binary.LittleEndian, p.Ends)
 		}
 
 		elementBytes := operand.layout.Type.Size()

@@ -28,7 +28,7 @@ const (
 
 // Result is what a GEMM left in C.
 type Result struct {
-	// Values holds C as it lies in memory, padding included.
+	// Values holds C as it lies in memory, padding included. The rows of no group read as padding.
 	Values []float32
 	// Error is the relative error of the whole result, ‖got − want‖ / ‖want‖.
 	Error float64
@@ -51,11 +51,21 @@ func (p *Problem) Verify(stream *device.Stream, o device.Operands) (Result, erro
 	var firstErr error
 	var squaredError, squaredNorm float64
 	forEachElement(s.C(), func(index, offset int) {
+		group := p.groupOfC(index/s.N/s.M, index/s.N%s.M)
+		if group == noGroup {
+			untouched := got[offset] == p.C[offset] && beta != 0 || math.IsNaN(float64(got[offset])) && beta == 0
+			if !untouched && firstErr == nil {
+				firstErr = fmt.Errorf("%v: element %d is in no group, but became %g", s, index, got[offset])
+			}
+			got[offset] = paddingOfC
+			return
+		}
+
 		product := alpha * p.Product[index]
 		old := beta * float64(p.C[offset])
 		var bias float64
 		if s.Epilogue.HasBias() {
-			bias = float64(p.Bias[index%s.N])
+			bias = float64(p.Bias[group*s.N+index%s.N])
 		}
 		want := activate(s.Epilogue, product+old+bias)
 

@@ -9,6 +9,7 @@ import (
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/candidates/family"
+	"github.com/gemmtune/gemmtune/internal/operand"
 )
 
 // Spec describes the family to the registry.
@@ -17,7 +18,7 @@ var Spec = family.Spec{
 	Host:     true,
 	Fallback: true,
 	Reusable: true,
-	Accepts:  family.DenseAndFP8,
+	Accepts:  family.DenseFP8AndGrouped,
 	Version:  func(family.Target) (string, error) { return "1", nil },
 	Open:     open,
 }
@@ -43,7 +44,9 @@ func build(shape gemm.Shape, c candidates.Candidate) (candidates.Kernel, error) 
 	}
 
 	launch := func(_ *device.Stream, o device.Operands, _ device.Buffer) error {
-		methods[i].run(shape, o)
+		for _, part := range operand.Parts(shape, o, operand.HostEnds(shape, o)) {
+			methods[i].run(part)
+		}
 		return nil
 	}
 	return candidates.Kernel{Launch: launch}, nil

@@ -52,19 +52,19 @@ func multiplyByDot(m, n, k int, a, b, c []float32) {
 	}
 }
 
-// run computes a whole GEMM. For each matrix of the batch, it converts A and B to FP32, scales them if they
+// run computes one part of a GEMM. For each matrix of the batch, it converts A and B to FP32, scales them if they
 // are FP8, multiplies them, and applies the epilogue.
-func (m method) run(s gemm.Shape, o device.Operands) {
+func (m method) run(part operand.Part) {
+	s, o := part.Shape, part.Operands
 	bias := packAsF32(o.Bias, s.Bias(), 0, false)
-	scalesOfA, scalesOfB := operand.ScaleSteps(s)
 	for batch := range s.C().Batch {
 		product := make([]float32, s.M*s.N)
 		if s.K > 0 {
 			a := packAsF32(o.A, s.A(), batch, s.TransA)
 			b := packAsF32(o.B, s.B(), batch, s.TransB != m.wantsTransB)
 			if s.Type.HasScales() {
-				applyScales(a, o.ScaleA, scalesOfA, batch, s.K, true)
-				applyScales(b, o.ScaleB, scalesOfB, batch, s.K, m.wantsTransB)
+				applyScales(a, o.ScaleA, part.ScalesOfA, batch, s.K, true)
+				applyScales(b, o.ScaleB, part.ScalesOfB, batch, s.K, m.wantsTransB)
 			}
 			m.multiply(s.M, s.N, s.K, a, b, product)
 		}

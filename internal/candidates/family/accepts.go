@@ -43,6 +43,13 @@ var (
 	}
 )
 
+// These describe a grouped GEMM of any of the types above. They never grow either.
+var (
+	GroupedFields = slices.Concat(FP8Fields, []string{"Groups"})
+
+	DenseFP8AndGrouped = Accepts{Types: DenseAndFP8.Types, Epilogues: DenseEpilogues, Scalings: FP8Scalings, Fields: GroupedFields}
+)
+
 // Refusal says why a shape is not accepted, or returns "".
 func (a Accepts) Refusal(shape gemm.Shape) string {
 	for _, t := range []gemm.Type{shape.Type, cmp.Or(shape.TypeB, shape.Type)} {

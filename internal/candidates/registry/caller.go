@@ -37,7 +37,8 @@ func (s *Set) Add(f candidates.Family) error {
 // kinds says what each kind of shape adds to the dense ones. A row never grows, because the families that name its
 // kind were written without knowing of the addition.
 var kinds = map[candidates.Kind]family.Accepts{
-	candidates.FP8: {Types: family.FP8Types, Scalings: family.FP8Scalings, Fields: family.FP8Fields},
+	candidates.FP8:     {Types: family.FP8Types, Scalings: family.FP8Scalings, Fields: family.FP8Fields},
+	candidates.Grouped: {Fields: []string{"Groups"}},
 }
 
 // callerAccepts returns the dense shapes, and the kinds that a caller's family names. Its code may be older than any
