@@ -21,7 +21,7 @@ var keptVersions = map[string]string{
 	"06bfaa08086b32ab": "1b7e96cc706d07b1", // sm90.cuh in the tier sm90
 	"800ce29c235f071e": "090cd421f57d6a63", // skinny.cu
 	"c04c42469f6f0bb9": "1b018ddf7a34d346", // realign.cu
-	"4ea93ecb3fab4722": "c32ab6ae107bc271", // simt.cu
+	"07e2a64ab7c9dd49": "c32ab6ae107bc271", // simt.cu
 }
 
 // sourceVersion returns the version of the kernels that are compiled from some files, with some settings.

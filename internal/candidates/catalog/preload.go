@@ -22,6 +22,17 @@ var preloadedFP8Sizes = [][3]int{
 	{4096, 4096, 4096}, {256, 256, 65536}, {64, 64, 512},
 }
 
+// preloadedGroups is the number of groups in the grouped shapes, and preloadedGroupRows are the rows of an average
+// group. A family may offer other tiles for each.
+const preloadedGroups = 64
+
+var preloadedGroupRows = []int{1, 16, 32, 64, 128, 1024}
+
+// preloadedScalings are the pairs of scalings that checkpoints use.
+var preloadedScalings = [][2]gemm.Scaling{
+	{gemm.PerTensor, gemm.PerTensor}, {gemm.PerRow, gemm.PerRow}, {gemm.Block1x128, gemm.Block128x128},
+}
+
 // Preload makes the built-in families load their code, which the driver and cuBLASLt otherwise do on first use.
 // Neither says what it has yet to load, so Preload asks for the candidates of many kinds of shape, and builds each
 // candidate once. It launches nothing, and leaves any failure for a real use to report.
@@ -52,14 +63,17 @@ func (c *Catalog) Preload() {
 
 // kindOf returns the fields of a shape that select a candidate's code.
 func kindOf(s gemm.Shape) gemm.Shape {
-	return gemm.Shape{Type: s.Type, TypeB: s.TypeB, ScaleA: s.ScaleA, ScaleB: s.ScaleB, TransA: s.TransA, TransB: s.TransB}
+	return gemm.Shape{
+		Type: s.Type, TypeB: s.TypeB, ScaleA: s.ScaleA, ScaleB: s.ScaleB, TransA: s.TransA, TransB: s.TransB, Groups: min(s.Groups, 1),
+	}
 }
 
 func preloadedShapes(capability sm.Capability) []gemm.Shape {
+	shapes := append(denseShapes(), groupedShapes()...)
 	if capability.HasTensorCores(gemm.E4M3) {
-		return append(denseShapes(), fp8Shapes()...)
+		return append(shapes, fp8Shapes()...)
 	}
-	return denseShapes()
+	return shapes
 }
 
 func denseShapes() (shapes []gemm.Shape) {
@@ -77,19 +91,42 @@ func denseShapes() (shapes []gemm.Shape) {
 
 // fp8Shapes returns shapes with each pair of FP8 types, and with each pair of scalings that checkpoints use.
 func fp8Shapes() (shapes []gemm.Shape) {
-	scalings := [][2]gemm.Scaling{{gemm.PerTensor, gemm.PerTensor}, {gemm.PerRow, gemm.PerRow}, {gemm.Block1x128, gemm.Block128x128}}
 	for _, kind := range []gemm.Shape{
 		{Type: gemm.E4M3}, {Type: gemm.E4M3, Epilogue: gemm.Bias}, {Type: gemm.E4M3, Epilogue: gemm.BiasGELU},
 		{Type: gemm.E4M3, Out: gemm.F16}, {Type: gemm.E4M3, Out: gemm.F32},
 		{Type: gemm.E4M3, TypeB: gemm.E5M2}, {Type: gemm.E5M2, TypeB: gemm.E4M3}, {Type: gemm.E5M2},
 	} {
-		for _, scaling := range scalings {
+		for _, scaling := range preloadedScalings {
 			for _, size := range preloadedFP8Sizes {
 				kind.ScaleA, kind.ScaleB = scaling[0], scaling[1]
 				kind.M, kind.N, kind.K = size[0], size[1], size[2]
 				shapes = append(shapes, inEachLayout(kind)...)
 			}
 		}
+	}
+	return shapes
+}
+
+// groupedShapes returns a layer of experts and its two gradients in each dense type, and the layer alone in E4M3.
+// That needs no tensor cores for FP8, because the family mma widens it.
+func groupedShapes() (shapes []gemm.Shape) {
+	const width = 2048
+	for _, groupRows := range preloadedGroupRows {
+		rows := preloadedGroups * groupRows
+		for _, elementType := range family.DenseTypes {
+			shapes = append(shapes,
+				gemm.Shape{M: rows, N: width, K: width, Type: elementType, TransB: true},
+				gemm.Shape{M: rows, N: width, K: width, Type: elementType},
+				gemm.Shape{M: width, N: width, K: rows, Type: elementType, TransA: true})
+		}
+		for _, scaling := range preloadedScalings {
+			shapes = append(shapes,
+				gemm.Shape{M: rows, N: width, K: width, Type: gemm.E4M3, TransB: true, ScaleA: scaling[0], ScaleB: scaling[1]})
+		}
+	}
+	for i, shape := range shapes {
+		shape.Groups = preloadedGroups
+		shapes[i] = shape.Canonical()
 	}
 	return shapes
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/gemmtune/gemmtune/sm"
 )
 
-func TestFP8IsPreloadedOnlyWhereTheGPUHasIt(t *testing.T) {
+func TestDenseFP8IsPreloadedOnlyWhereTheGPUHasIt(t *testing.T) {
 	for capability, want := range map[sm.Capability]bool{{}: false, {Major: 8, Minor: 6}: false, {Major: 8, Minor: 9}: true, {Major: 9}: true} {
 		var kinds []gemm.Shape
 		for _, shape := range preloadedShapes(capability) {
@@ -24,6 +24,22 @@ func TestFP8IsPreloadedOnlyWhereTheGPUHasIt(t *testing.T) {
 			if got := slices.Contains(kinds, kind); got != want {
 				t.Errorf("%v preloads %+v: %t", capability, kind, got)
 			}
+		}
+	}
+}
+
+// Preload builds a candidate once for each kind, and the SIMT kernel's names are the same with and without groups.
+func TestGroupedShapesArePreloadedAsKindsOfTheirOwn(t *testing.T) {
+	shapes := preloadedShapes(sm.Capability{Major: 8})
+	for _, key := range []string{
+		"8x8x8:bf16:nt:groups=2", "8x8x8:f16:nn:groups=8", "8x8x8:f32:tn:groups=128",
+		"8x8x8:e4m3:nt:scale_a=1x128:scale_b=128x128:groups=3",
+	} {
+		shape, err := gemm.Parse(key)
+		testkit.OK(t, err)
+		first := slices.IndexFunc(shapes, func(s gemm.Shape) bool { return kindOf(s) == kindOf(shape.Canonical()) })
+		if first < 0 || shapes[first].Groups == 0 {
+			t.Errorf("no grouped shape loads the code for %s", key)
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/gemmtune/gemmtune/internal/candidates/cutlass"
 	"github.com/gemmtune/gemmtune/internal/candidates/family"
 	"github.com/gemmtune/gemmtune/internal/candidates/hopper"
+	"github.com/gemmtune/gemmtune/internal/candidates/mma"
 	"github.com/gemmtune/gemmtune/internal/candidates/realign"
 	"github.com/gemmtune/gemmtune/internal/candidates/simt"
 	"github.com/gemmtune/gemmtune/internal/candidates/skinny"
@@ -25,6 +26,7 @@ var table = []*family.Spec{
 	&cutlass.Spec,
 	&skinny.Spec,
 	&realign.Spec,
+	&mma.Spec,
 	&simt.Spec,
 	&cpu.Spec,
 }

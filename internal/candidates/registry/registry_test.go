@@ -130,6 +130,13 @@ func TestWhichFamiliesSupportAShape(t *testing.T) {
 		{"10.0", "16x4096x4096:e4m3:nt:scale_a=row:scale_b=row", "simt"},
 		{"7.5", "16x4096x4096:nt", "simt"},
 		{"7.5", "16x4096x4096:f16:nt", "cublaslt simt"},
+		{"8.0", "16x4096x4096:nt:groups=8", "mma simt"},
+		{"9.0", "4096x4096x500:f16:tn:groups=8", "mma simt"},
+		{"8.6", "16x4096x4096:e4m3:nt:scale_a=1x128:scale_b=128x128:groups=8", "mma simt"},
+		{"8.9", "16x4096x4096:e4m3:nt:type_b=e5m2:groups=8", "simt"},
+		{"8.0", "16x4096x4095:nt:groups=8", "simt"},
+		{"8.0", "16x4096x4096:f32:nt:groups=8", "simt"},
+		{"7.5", "16x4096x4096:f16:nt:groups=8", "simt"},
 	} {
 		set := describe(t, test.capability)
 		supporting := slices.DeleteFunc(Names(), func(name string) bool { return !set.Supports(name, parse(t, test.shape)) })

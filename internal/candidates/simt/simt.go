@@ -3,7 +3,6 @@ package simt
 
 import (
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 
@@ -20,41 +19,38 @@ const name = "simt"
 
 // Spec describes the family to the registry.
 var Spec = family.Spec{
-	Name:     name,
-	Fallback: true,
-	Reusable: true,
-	Accepts:  family.DenseAndFP8,
-	Version:  version,
-	Open:     open,
-	Kernels:  listKernels,
-	Recipes:  recipes,
-}
-
-func version(target family.Target) (string, error) {
-	if !target.Capability.Supported() {
-		return "", fmt.Errorf("%w: compute capability %v is older than 5.0", device.ErrUnsupported, target.Capability)
-	}
-	return family.PackVersion(name)
+	Name:      name,
+	Fallback:  true,
+	Reusable:  true,
+	Accepts:   family.DenseFP8AndGrouped,
+	Version:   version,
+	Unchanged: unchanged,
+	Open:      open,
+	Kernels:   listKernels,
+	Recipes:   recipes,
 }
 
 type provider struct {
-	gpu    cuda.Properties
-	module *cuda.Module
+	gpu     cuda.Properties
+	dense   *cuda.Module
+	grouped *kernels.LazyFatbin
 }
 
 func open(config family.Config) (family.Provider, error) {
-	module, err := kernels.LoadFatbin(config.GPU, name)
+	dense, err := kernels.LoadFatbin(config.GPU, denseFatbin)
 	if err != nil {
 		return family.Provider{}, err
 	}
-	p := provider{config.GPU.Properties(), module}
-	return family.Provider{Offer: p.offer, Build: p.build, Close: module.Close}, nil
+	p := provider{config.GPU.Properties(), dense, kernels.NewLazyFatbin(config.GPU, groupedFatbin)}
+	return family.Provider{Offer: p.offer, Build: p.build, Close: p.close}, nil
 }
+
+func (p provider) close() error { return errors.Join(p.grouped.Close(), p.dense.Close()) }
 
 // offer returns a candidate for each tile, the more promising one first.
 func (p provider) offer(shape gemm.Shape) ([]candidates.Candidate, error) {
 	offers := []candidates.Candidate{p.candidate(shape, largeTile), p.candidate(shape, smallTile)}
-	mostlyEmpty := min(shape.M, shape.N) <= int(smallTile)
+	mostlyEmpty := min(meanRows(shape), shape.N) <= int(smallTile)
 	mostlyIdle := largeTile.blocks(shape) < p.gpu.Multiprocessors/2
 	if mostlyEmpty || mostlyIdle {
 		slices.Reverse(offers)
@@ -62,8 +58,18 @@ func (p provider) offer(shape gemm.Shape) ([]candidates.Candidate, error) {
 	return offers, nil
 }
 
+// meanRows returns the rows of C that one matrix or one group has on average.
+func meanRows(shape gemm.Shape) int {
+	if shape.Groups == 0 || shape.GroupsDivideK() {
+		return shape.M
+	}
+	return shape.M / shape.Groups
+}
+
 // candidate returns a tile's candidate, with its time at the GPU's peak FP32 rate as a lower bound.
 func (p provider) candidate(shape gemm.Shape, t tile) candidates.Candidate {
+	// However a grouped shape is routed, it takes at least the work of one group that has every row.
+	shape.Groups = 0
 	fmas := float64(t.blocks(shape)) * float64(t*t) * float64(shape.K)
 	return candidates.Candidate{Name: t.String(), AtLeast: waves.TimeAtPeakFP32(fmas, p.gpu)}
 }
@@ -73,17 +79,25 @@ func (p provider) build(shape gemm.Shape, c candidates.Candidate) (candidates.Ke
 	if i < 0 {
 		return candidates.Kernel{}, errors.New("there is no SIMT kernel " + c.Name)
 	}
-	if shape.Type.HasScales() {
-		return newKernel(p.module, tiles[i], shape, kernels.NewScaledGemm)
+	switch {
+	case shape.Groups > 0:
+		module, err := p.grouped.Module()
+		if err != nil {
+			return candidates.Kernel{}, err
+		}
+		return newKernel(module, tiles[i], shape, kernels.NewGroupedGemm)
+	case shape.Type.HasScales():
+		return newKernel(p.dense, tiles[i], shape, kernels.NewScaledGemm)
+	default:
+		return newKernel(p.dense, tiles[i], shape, kernels.NewGemm)
 	}
-	return newKernel(p.module, tiles[i], shape, kernels.NewGemm)
 }
 
 // newKernel returns a tile's kernel, whose parameter is made by newParam.
 func newKernel[P any](
 	module *cuda.Module, t tile, shape gemm.Shape, newParam func(gemm.Shape, device.Operands) P,
 ) (candidates.Kernel, error) {
-	kernel, err := cuda.FindKernel[P](module, t.symbol(shape.Type))
+	kernel, err := cuda.FindKernel[P](module, t.symbol(fatbinFor(shape), shape.Type))
 	if err != nil {
 		return candidates.Kernel{}, err
 	}

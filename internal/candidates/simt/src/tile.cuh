@@ -1,9 +1,10 @@
-// The fallback GEMM: any valid shape on any GPU, with no tensor cores and no alignment.
+// The tile loop of the fallback GEMM, which runs on any GPU, with no tensor cores and no alignment.
 //
 // A block of 16×16 threads owns a square tile of C and walks K in slices, widened to FP32 in
-// shared memory. The next slice is fetched into registers while this one is multiplied. Blocks
-// stride over a flat list of tiles with 64-bit indices, so no dimension meets a grid limit.
-// FP8 elements are multiplied by their scales as they are widened.
+// shared memory. The next slice is fetched into registers while this one is multiplied. FP8
+// elements are multiplied by their scales as they are widened.
+#pragma once
+
 #include <type_traits>
 
 #include "fp8.cuh"
@@ -91,8 +92,10 @@ __device__ __noinline__ void finish(const Gemm& g, int64_t offset, int64_t col, 
 template <class T>
 using GemmOf = std::conditional_t<std::is_same_v<T, uint8_t>, ScaledGemm, Gemm>;
 
-template <class T, int kTile, int kDepth>
-__device__ void multiply(const GemmOf<T>& g) {
+// Computes a block's share of C's tiles, which are numbered along each row of tiles in turn. The
+// share starts at tiles.first(), and goes on through tiles.after() to the end of C.
+template <class T, int kTile, int kDepth, class Tiles>
+__device__ void multiply(const GemmOf<T>& g, Tiles tiles) {
   using Operand = Slice<T, kTile, kDepth>;
   constexpr int kEach = kTile / kSide;
   __shared__ __align__(16) typename Operand::Shared shared_a, shared_b;
@@ -101,7 +104,8 @@ __device__ void multiply(const GemmOf<T>& g) {
   const int64_t tiles_m = ceil_div(m, kTile), tiles_n = ceil_div(n, kTile);
   const int x = threadIdx.x % kSide, y = threadIdx.x / kSide;
 
-  for (int64_t tile = blockIdx.x; tile < g.c.batch * tiles_m * tiles_n; tile += gridDim.x) {
+  for (int64_t tile = tiles.first(); tile < g.c.batch * tiles_m * tiles_n;
+       tile = tiles.after(tile)) {
     const int64_t batch = tile / (tiles_m * tiles_n);
     const int64_t top = tile / tiles_n % tiles_m * kTile, left = tile % tiles_n * kTile;
     Operand a(static_cast<const T*>(g.a.data) + g.a.offset(batch, top, 0), m - top, g.a.row_step,
@@ -153,21 +157,13 @@ __device__ void multiply(const GemmOf<T>& g) {
 
 }  // namespace
 
-// finish() takes the GEMM by address. A copy in shared memory avoids one on every thread's stack.
-#define SIMT_KERNEL(name, T, tile, depth)                              \
-  extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSM) \
-      name##_##tile(GemmOf<T> g) {                                     \
-    __shared__ GemmOf<T> shared;                                       \
-    if (threadIdx.x == 0) shared = g;                                  \
-    __syncthreads();                                                   \
-    multiply<T, tile, depth>(shared);                                  \
-  }
-
-SIMT_KERNEL(simt_bf16, __nv_bfloat16, 128, 8)
-SIMT_KERNEL(simt_f16, __half, 128, 8)
-SIMT_KERNEL(simt_f32, float, 128, 8)
-SIMT_KERNEL(simt_fp8, uint8_t, 128, 8)
-SIMT_KERNEL(simt_bf16, __nv_bfloat16, 32, 32)
-SIMT_KERNEL(simt_f16, __half, 32, 32)
-SIMT_KERNEL(simt_f32, float, 32, 32)
-SIMT_KERNEL(simt_fp8, uint8_t, 32, 32)
+// Calls a macro with the name, the type, the tile and the depth of each kernel.
+#define SIMT_FOR_EACH_KERNEL(KERNEL)  \
+  KERNEL(bf16, __nv_bfloat16, 128, 8) \
+  KERNEL(f16, __half, 128, 8)         \
+  KERNEL(f32, float, 128, 8)          \
+  KERNEL(fp8, uint8_t, 128, 8)        \
+  KERNEL(bf16, __nv_bfloat16, 32, 32) \
+  KERNEL(f16, __half, 32, 32)         \
+  KERNEL(f32, float, 32, 32)          \
+  KERNEL(fp8, uint8_t, 32, 32)
