@@ -62,14 +62,14 @@ func (p provider) offer(shape gemm.Shape) ([]candidates.Candidate, error) {
 	}
 	var offers []candidates.Candidate
 	for _, k := range ranked(shape, p.multiprocessors) {
-		offers = append(offers, candidates.Candidate{Name: k.tile.String()})
+		offers = append(offers, candidates.Candidate{Name: k.String()})
 	}
 	return offers, nil
 }
 
 func (p provider) build(shape gemm.Shape, candidate candidates.Candidate) (candidates.Kernel, error) {
 	all := instancesFor(shape)
-	i := slices.IndexFunc(all, func(k instance) bool { return k.tile.String() == candidate.Name })
+	i := slices.IndexFunc(all, func(k instance) bool { return k.String() == candidate.Name })
 	if i < 0 {
 		return candidates.Kernel{}, fmt.Errorf("%w: there is no %s for it", candidates.ErrUnsupported, candidate.Name)
 	}

@@ -36,7 +36,7 @@ func TestEveryTileMatchesFP64WithGoodAndBadEnds(t *testing.T) {
 				problem.Ends = ends
 				problem.Multiply()
 				for _, k := range instancesFor(shape) {
-					kernel, err := p.build(shape, candidates.Candidate{Name: k.tile.String()})
+					kernel, err := p.build(shape, candidates.Candidate{Name: k.String()})
 					testkit.OK(t, err)
 					operands := problem.Upload(t, stream, vectorBytes, -1.5, float32(beta))
 					testkit.OK(t, kernel.Launch(stream, operands, device.Buffer{}))
