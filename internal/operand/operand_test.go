@@ -27,8 +27,8 @@ func TestEveryBufferOfTheOperandsHasARow(t *testing.T) {
 		if *Buffers(&o)[i] != misaligned {
 			t.Errorf("Buffers does not return Operands.%s", field.Name)
 		}
-		isScale := i == ScaleA || i == ScaleB
-		if counts := o.Alignment() == 2; counts == isScale {
+		isExempt := i == ScaleA || i == ScaleB || i == GroupEnds
+		if counts := o.Alignment() == 2; counts == isExempt {
 			t.Errorf("Operands.Alignment is %d when Operands.%s is misaligned", o.Alignment(), field.Name)
 		}
 	}
@@ -36,9 +36,9 @@ func TestEveryBufferOfTheOperandsHasARow(t *testing.T) {
 
 func TestAGEMMWritesOnlyCAndTheWorkspace(t *testing.T) {
 	at := func(address uintptr) device.Buffer { return device.Borrow(address, 1) }
-	o := device.Operands{A: at(1), B: at(2), Bias: at(3), C: at(4), Workspace: at(5), ScaleA: at(6), ScaleB: at(7)}
+	o := device.Operands{A: at(1), B: at(2), Bias: at(3), C: at(4), Workspace: at(5), ScaleA: at(6), ScaleB: at(7), GroupEnds: at(8)}
 	access := Access(&o, new(AccessBuffers))
-	if !slices.Equal(access.Reads, []device.Buffer{o.A, o.B, o.Bias, o.ScaleA, o.ScaleB}) || !slices.Equal(access.Writes, []device.Buffer{o.C, o.Workspace}) {
+	if !slices.Equal(access.Reads, []device.Buffer{o.A, o.B, o.Bias, o.ScaleA, o.ScaleB, o.GroupEnds}) || !slices.Equal(access.Writes, []device.Buffer{o.C, o.Workspace}) {
 		t.Errorf("got %+v", access)
 	}
 }
@@ -50,7 +50,10 @@ func TestEachRowAgreesWithItsLayout(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, o := range Table {
+		for i, o := range Table {
+			if i == GroupEnds {
+				continue // a batch has none
+			}
 			if rows, cols := o.Axes(shape); o.Layout(shape).Rows != sizes[rows] || o.Layout(shape).Cols != sizes[cols] {
 				t.Errorf("%s of %s has the axes %d and %d, but the layout %+v", o.Name, key, rows, cols, o.Layout(shape))
 			}

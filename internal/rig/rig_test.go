@@ -3,6 +3,7 @@ package rig
 import (
 	"context"
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/gemmtune/gemmtune/candidates"
@@ -31,7 +32,7 @@ func TestTheReferenceMatchesFP64(t *testing.T) {
 			product := testkit.Alloc(t, r.stream, gemm.F32.Size()*len(problem.Product))
 			testkit.OK(t, r.stream.Fill(product, poison))
 			operands := problem.Upload(t, r.stream, 0, 1, 0)
-			testkit.OK(t, r.ops.reference(t.Context(), &pacer{}, operand.Parts(shape, operands, nil), product))
+			testkit.OK(t, r.ops.reference(t.Context(), &pacer{}, operand.Parts(shape, operands, problem.Ends), product))
 			got, err := device.DownloadFloats(r.stream, gemm.F32, product)
 			testkit.OK(t, err)
 
@@ -39,6 +40,9 @@ func TestTheReferenceMatchesFP64(t *testing.T) {
 			shape.Type, shape.Out = gemm.F32, gemm.F32
 			allowed := float64(toleranceFor(shape).absolute) / 4
 			for i, want := range problem.Product {
+				if shape.Groups > 0 && !shape.GroupsDivideK() && i/shape.N >= int(slices.Max(problem.Ends)) {
+					continue // the row is in no group
+				}
 				if within := math.Abs(float64(got[i])-want) <= allowed; !within {
 					t.Fatalf("%v: element %d is %g, want %g", problem.Shape, i, got[i], want)
 				}

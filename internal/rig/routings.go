@@ -1,7 +1,6 @@
 package rig
 
 import (
-	"encoding/binary"
 	"slices"
 
 	"github.com/gemmtune/gemmtune/device"
@@ -48,8 +47,7 @@ func (s *Scratch) endsOf(routingIndex int) device.Buffer {
 // uploadRoutings writes every routing to the device.
 func (s *Scratch) uploadRoutings() error {
 	for i, ends := range s.routings.all {
-		data, _ := binary.Append(nil, binary.LittleEndian, ends) // it fails only for a type of no fixed size
-		if err := s.rig.stream.Upload(s.endsOf(i), data); err != nil {
+		if err := s.rig.stream.Upload(s.endsOf(i), ends.Bytes()); err != nil {
 			return err
 		}
 	}

@@ -3,6 +3,7 @@
 package routing
 
 import (
+	"encoding/binary"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -20,6 +21,14 @@ func (e Ends) Sizes() []int {
 		sizes[group], previous = int(end-previous), end
 	}
 	return sizes
+}
+
+// Bytes returns the ends as the operand GroupEnds holds them.
+func (e Ends) Bytes() (data []byte) {
+	for _, end := range e {
+		data = binary.LittleEndian.AppendUint32(data, uint32(end))
+	}
+	return data
 }
 
 // FromSizes is the inverse of [Ends.Sizes].

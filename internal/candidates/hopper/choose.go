@@ -9,6 +9,7 @@ import (
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/cuda"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/kernels"
 )
 
 const (
@@ -79,15 +80,18 @@ func (c choice) clusterSize() int {
 }
 
 // jobs returns how many jobs cover a shape: along M, along N, and in the whole batch. A job is what one cluster
-// computes at a time.
+// computes at a time. If groups divide M, these are the most that any routing can need.
 func (c choice) jobs(s gemm.Shape) (alongM, alongN, total int) {
 	ofTokens, ofWeights := c.sharers()
 	alongM = ceilDiv(s.M, c.tile.tokens*ofWeights)
+	if groupsDivideM(s) {
+		alongM = kernels.MostRowTiles(s, c.tile.tokens*ofWeights)
+	}
 	alongN = ceilDiv(s.N, c.tile.weights*ofTokens)
-	return alongM, alongN, s.Batch * alongM * alongN
+	return alongM, alongN, s.C().Batch * alongM * alongN
 }
 
-// grid returns the launch of a shape. Under split-K each cluster has one job. Otherwise there are only as many
+// grid returns the launch of a shape. Under split-K each cluster has at most one job. Otherwise there are only as many
 // clusters as can run at once, and each takes several jobs.
 func (c choice) grid(s gemm.Shape, multiprocessors int) cuda.Grid {
 	_, _, clusters := c.jobs(s)
@@ -110,11 +114,13 @@ func ceilDiv(x, y int) int { return (x + y - 1) / y }
 // whyUnsupported returns the reason why no kernel of the family can run a shape, or "" if the shape is supported.
 func whyUnsupported(s gemm.Shape) string {
 	// No choice has more blocks than the smallest tile under the most splits.
-	mostBlocks := float64(s.Batch) * float64(ceilDiv(s.M, 8)) * float64(ceilDiv(s.N, 32)) * maxClusterSize
+	mostBlocks := float64(s.C().Batch) * float64(ceilDiv(s.M, 8)+s.Groups) * float64(ceilDiv(s.N, 32)) * maxClusterSize
 	switch {
-	case s.TransA || !s.TransB:
+	case s.Groups == 0 && (s.TransA || !s.TransB):
 		return "it is for the layout nt"
-	case s.K == 0 || max(s.M, s.N, s.K) > maxSize || mostBlocks > math.MaxInt32:
+	case !formOf(s).takes(s.Type):
+		return "it takes FP8 only in the layout nt"
+	case s.K == 0 || max(s.M, s.N, s.K, s.Groups*s.N) > maxSize || mostBlocks > math.MaxInt32:
 		return "its dimensions are out of range"
 	case !fitsTMA(s.A()) || !fitsTMA(s.B()):
 		return fmt.Sprintf("the rows of A and B do not start on multiples of %d bytes, or are too far apart", vectorBytes)
@@ -131,23 +137,27 @@ func fitsTMA(l gemm.Layout) bool {
 
 // choicesOf returns every way to run a supported shape on one tile, without PDL.
 func choicesOf(t *tile, s gemm.Shape) []choice {
+	f, maxSplits := formOf(s), min(t.maxSplits(), slicesOf(s))
+	if s.GroupsDivideK() {
+		maxSplits = 1 // the groups have split K already
+	}
 	var all []choice
 	for blocksPerSM := 1; blocksPerSM <= t.blocksPerSM; blocksPerSM++ {
 		plain := choice{tile: t, splits: 1, blocksPerSM: blocksPerSM}
 		all = append(all, plain)
 
 		split := plain
-		for split.splits = 2; split.splits <= min(t.maxSplits(), slicesOf(s)); split.splits *= 2 {
+		for split.splits = 2; split.splits <= maxSplits; split.splits *= 2 {
 			all = append(all, split)
 		}
 
 		// Few tokens are too small a part of the traffic to be worth sharing.
 		shared := plain
-		if !t.swapped() && s.N > t.weights {
+		if !t.swapped() && !f.tokensTransposed && s.N > t.weights {
 			shared.multicast = multicastTokens
 			all = append(all, shared)
 		}
-		if !t.swapped() && s.M > t.tokens {
+		if !t.swapped() && !f.weightsTransposed && s.M > t.tokens {
 			shared.multicast = multicastWeights
 			all = append(all, shared)
 		}
@@ -162,7 +172,7 @@ func allChoices(s gemm.Shape) []choice {
 	}
 	var all []choice
 	for _, t := range tiles {
-		if slices.Contains(t.types, typesOf(s)) {
+		if t.has(formOf(s), typesOf(s)) {
 			all = append(all, choicesOf(t, s)...)
 		}
 	}
@@ -172,9 +182,10 @@ func allChoices(s gemm.Shape) []choice {
 // rankedChoices is like [allChoices], with the fastest by the model first.
 func rankedChoices(s gemm.Shape, multiprocessors int) []choice {
 	all := allChoices(s)
+	w := newWork(s)
 	cycles := make(map[choice]float64, len(all))
 	for _, c := range all {
-		cycles[c] = c.cycles(s, multiprocessors)
+		cycles[c] = c.cycles(w, multiprocessors)
 	}
 	slices.SortStableFunc(all, func(a, b choice) int { return cmp.Compare(cycles[a], cycles[b]) })
 	return all

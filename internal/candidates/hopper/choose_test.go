@@ -12,6 +12,7 @@ import (
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/conformance"
+	"github.com/gemmtune/gemmtune/internal/routing"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
 
@@ -36,6 +37,10 @@ func TestAnUnsupportedShapeIsDeclinedWithItsReason(t *testing.T) {
 		"1x64x128:e4m3:nt:batch=2:stride_a=1099511627776":     "too far apart",
 		"16x63x120:e4m3:nt:lda=128:ldb=128:scale_b=128x128":   "",
 		"16x64x128:e5m2:nt:batch=2:stride_a=broadcast:ldc=65": "",
+		"16x64x128:e4m3:nn:groups=2":                          "FP8 only in the layout nt",
+		"16x60x128:bf16:nn:groups=2":                          "multiples of 16 bytes",
+		"16x64x128:bf16:nn:groups=2":                          "",
+		"16x64x123:f16:tn:groups=2":                           "",
 	} {
 		shape := parse(t, key)
 		got := whyUnsupported(shape)
@@ -79,6 +84,47 @@ func TestTheFirstOfferKeepsMostSMsBusyAndWastesLittle(t *testing.T) {
 			computedTokens := ceilDiv(tokens, first.tile.tokens) * first.tile.tokens
 			if blocks := first.grid(shape, h100SMs).Blocks; blocks < h100SMs/2 || computedTokens > 2*max(tokens, 8) {
 				t.Errorf("%v gets %v, with %d blocks", shape, first, blocks)
+			}
+		}
+	}
+}
+
+func TestTheGridOfAGroupedShapeCoversEveryRouting(t *testing.T) {
+	for _, key := range []string{"5x64x64:groups=8", "1000x64x64:groups=3", "1153x64x64:groups=128"} {
+		shape := parse(t, key+":nt")
+		// The most tiles are needed when every group but the last has a single row.
+		singles := slices.Repeat([]int{1}, min(shape.M, shape.Groups))
+		singles[len(singles)-1] += shape.M - len(singles)
+
+		for _, c := range allChoices(shape) {
+			_, ofWeights := c.sharers()
+			rowsOfJobs := func(ends routing.Ends) (total int) {
+				for _, size := range ends.Sizes() {
+					total += ceilDiv(size, c.tile.tokens*ofWeights)
+				}
+				return total
+			}
+			alongM, _, _ := c.jobs(shape)
+			if most := rowsOfJobs(routing.FromSizes(singles)); alongM != most {
+				t.Errorf("%v, %v: the grid has %d rows of jobs, and the worst routing %d", shape, c, alongM, most)
+			}
+			for _, ends := range append(routing.Typical(shape), routing.Awkward(shape)...) {
+				if rowsOfJobs(ends) > alongM {
+					t.Errorf("%v, %v: the routing %v needs over %d rows of jobs", shape, c, ends, alongM)
+				}
+			}
+		}
+	}
+}
+
+func TestAGroupedShapesFirstTileSuitsTheRowsOfAGroupAndNotOfThemAll(t *testing.T) {
+	for key, tokens := range map[string][2]int{
+		"512x2560x3072:groups=160": {8, 16}, "81920x2560x3072:groups=160": {128, 256},
+	} {
+		for _, elementType := range []string{"bf16", "e4m3"} {
+			shape := parse(t, key+":nt:"+elementType)
+			if first := rankedChoices(shape, h100SMs)[0]; first.tile.tokens < tokens[0] || first.tile.tokens > tokens[1] {
+				t.Errorf("%v gets %v", shape, first)
 			}
 		}
 	}

@@ -1,8 +1,9 @@
 // Package hopper offers our own kernel for compute capability 9.0, which multiplies BF16, F16, and FP8 with any
-// scaling. The kernel is described in src/hopper.cu, and its instances are listed in tiles.go.
+// scaling, in a batch or in groups. The kernel is described in src/hopper.cu, and its instances are listed in tiles.go.
 package hopper
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -30,7 +31,7 @@ var Spec = family.Spec{
 	Reusable:     true,
 	SingleLaunch: true,
 	Accepts: family.Accepts{
-		Types: inputTypes, Epilogues: family.DenseEpilogues, Scalings: family.FP8Scalings, Fields: family.FP8Fields,
+		Types: inputTypes, Epilogues: family.DenseEpilogues, Scalings: family.FP8Scalings, Fields: family.GroupedFields,
 	},
 	Supports:    func(_ family.Target, shape gemm.Shape) bool { return whyUnsupported(shape) == "" },
 	TensorCores: inputTypes,
@@ -50,6 +51,7 @@ type provider struct {
 	gpu             *cuda.Device
 	multiprocessors int
 	module          *cuda.Module
+	groupedModule   *kernels.LazyFatbin
 }
 
 func open(config family.Config) (family.Provider, error) {
@@ -58,7 +60,17 @@ func open(config family.Config) (family.Provider, error) {
 		return family.Provider{}, err
 	}
 	p := provider{gpu: config.GPU, multiprocessors: config.GPU.Properties().Multiprocessors, module: module}
-	return family.Provider{Offer: p.offer, Build: p.build, Close: module.Close}, nil
+	p.groupedModule = kernels.NewLazyFatbin(config.GPU, groupedFatbin)
+	return family.Provider{Offer: p.offer, Build: p.build, Close: p.close}, nil
+}
+
+func (p provider) close() error { return errors.Join(p.module.Close(), p.groupedModule.Close()) }
+
+func (p provider) moduleOf(f form) (*cuda.Module, error) {
+	if f == batch {
+		return p.module, nil
+	}
+	return p.groupedModule.Load()
 }
 
 func (p provider) offer(shape gemm.Shape) ([]candidates.Candidate, error) {
@@ -104,7 +116,11 @@ func (p provider) build(shape gemm.Shape, candidate candidates.Candidate) (candi
 }
 
 func (p provider) launcher(shape gemm.Shape, c choice) (candidates.LaunchFunc, error) {
-	kernel, err := cuda.FindKernel[param](p.module, c.tile.symbol(typesOf(shape)))
+	module, err := p.moduleOf(formOf(shape))
+	if err != nil {
+		return nil, err
+	}
+	kernel, err := cuda.FindKernel[param](module, c.tile.symbol(formOf(shape), typesOf(shape)))
 	if err != nil {
 		return nil, err
 	}

@@ -23,8 +23,9 @@ func openProvider(t testing.TB) (provider, *device.Stream) {
 	}
 	module, err := kernels.LoadFatbin(gpu, name)
 	testkit.OK(t, err)
-	t.Cleanup(func() { testkit.OK(t, module.Close()) })
-	return provider{gpu: gpu, multiprocessors: fewSMs, module: module}, testkit.Stream(t, gpu)
+	p := provider{gpu: gpu, multiprocessors: fewSMs, module: module, groupedModule: kernels.NewLazyFatbin(gpu, groupedFatbin)}
+	t.Cleanup(func() { testkit.OK(t, p.close()) })
+	return p, testkit.Stream(t, gpu)
 }
 
 func launcher(t testing.TB, p provider, shape gemm.Shape, c choice) candidates.LaunchFunc {
@@ -54,6 +55,17 @@ func TestEveryChoiceMatchesFP64AndThoseThatSplitAlikeAgree(t *testing.T) {
 		{"70x132x264:bf16:nt:out=f32", 1, 0},
 		{"9x72x272:e4m3:nt:type_b=e5m2:batch=3", 1, 0},
 		{"9x72x272:e5m2:nt:scale_a=1x128:batch=3", 1, 0},
+
+		{"13x200x1168:e4m3:nt:scale_a=1x128:scale_b=128x128:groups=40", 1, 0},
+		{"700x264x272:e4m3:nt:scale_a=1x128:scale_b=128x128:groups=3:epilogue=bias", -1.5, 0},
+		{"150x135x144:e4m3:nt:scale_a=row:scale_b=row:groups=5:epilogue=bias_gelu", 0.5, 1.25},
+		{"90x72x144:e5m2:nt:type_b=e4m3:out=f32:groups=1024", 1, 0},
+		{"2600x72x72:f16:nt:groups=2", 1, 0}, // a group has more than a panel of tokens
+		{"300x264x584:bf16:nt:groups=6:ldc=272:epilogue=bias", 1, 0},
+		{"300x328x200:bf16:nn:groups=5", 1, 0},
+		{"21x135x523:f16:nn:groups=7:lda=528:ldb=144:epilogue=bias", 2, 1},
+		{"200x328x500:bf16:tn:groups=7", 1, 0},
+		{"131x70x90:f16:tn:out=f32:groups=3:lda=136:ldb=72:epilogue=bias", 1, 1},
 	} {
 		t.Run(test.key, func(t *testing.T) {
 			shape := parse(t, test.key)
@@ -93,10 +105,11 @@ func TestPDLWaitsForEveryInputThatIsNotConstant(t *testing.T) {
 	testkit.OK(t, stream.Fill(zeros, 0))
 	write := launcher(t, p, writer, choice{tile: tiles[0], splits: 1, blocksPerSM: 2})
 
-	reader := parse(t, "8x64x256:e4m3:nt:scale_a=1x128:scale_b=row:epilogue=bias")
-	problem := testkit.NewProblem(reader)
-	read := launcher(t, p, reader, choice{tile: tiles[0], splits: 1, blocksPerSM: 2, pdl: true})
-	runAfterWriting := func(input int, constantB bool) error {
+	dense := parse(t, "8x64x256:e4m3:nt:scale_a=1x128:scale_b=row:epilogue=bias")
+	grouped := parse(t, "8x32x256:e4m3:nt:scale_a=1x128:scale_b=row:groups=2:epilogue=bias")
+	runAfterWriting := func(reader gemm.Shape, input int, constantB bool) error {
+		problem := testkit.NewProblem(reader)
+		read := launcher(t, p, reader, choice{tile: tiles[0], splits: 1, blocksPerSM: 2, pdl: true})
 		o := problem.Upload(t, stream, 0, 1, 1)
 		o.ConstantB = constantB
 		buffer := operand.Buffers(&o)[input]
@@ -111,12 +124,14 @@ func TestPDLWaitsForEveryInputThatIsNotConstant(t *testing.T) {
 		return err
 	}
 
-	for input, o := range operand.Table {
-		if err := runAfterWriting(input, input != operand.B); err != nil {
-			t.Errorf("when the previous kernel writes %s: %v", o.Name, err)
+	for _, reader := range []gemm.Shape{dense, grouped} {
+		for input, o := range operand.Table {
+			if err := runAfterWriting(reader, input, input != operand.B); err != nil {
+				t.Errorf("%v, when the previous kernel writes %s: %v", reader, o.Name, err)
+			}
 		}
 	}
-	if runAfterWriting(operand.B, true) == nil {
+	if runAfterWriting(dense, operand.B, true) == nil {
 		t.Error("a B that was falsely called constant was not read early, so the test shows nothing")
 	}
 }

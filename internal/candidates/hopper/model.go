@@ -5,6 +5,7 @@ import (
 
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/operand"
+	"github.com/gemmtune/gemmtune/internal/routing"
 )
 
 // These figures only order the choices, and a race measures the real times. They are for one SM unless they say
@@ -35,20 +36,60 @@ const (
 // GPU processing cluster (GPC), and the GPCs' sizes are not all multiples of four.
 const largeClusterShare = 0.91
 
-// cycles returns the modelled time of a shape.
-func (c choice) cycles(s gemm.Shape, multiprocessors int) float64 {
+// work is what the model knows of a shape.
+type work struct {
+	gemm.Shape
+	// groupSizes has the size of every group in each of the typical routings.
+	groupSizes []int
+	// movedBytes is the size of the matrices, without their padding or the weights of idle groups.
+	movedBytes float64
+}
+
+func newWork(s gemm.Shape) work {
+	bytesOf := func(l gemm.Layout) float64 { return operand.Elements(l) * float64(l.Type.Size()) }
+	w, weightsInUse := work{Shape: s}, 1.0
+	if groupsDivideM(s) {
+		weightsInUse = routing.ShareInUse(s)
+		for _, ends := range routing.Typical(s) {
+			w.groupSizes = append(w.groupSizes, ends.Sizes()...)
+		}
+	}
+	w.movedBytes = bytesOf(s.A()) + weightsInUse*bytesOf(s.B()) + bytesOf(s.C())
+	return w
+}
+
+// typicalJobs returns how many jobs a choice has, and how many slices a block multiplies in each.
+func (c choice) typicalJobs(w work) (jobs, slices int) {
+	_, alongN, jobs := c.jobs(w.Shape)
+	slices = ceilDiv(slicesOf(w.Shape), c.splits)
+	switch {
+	case w.GroupsDivideK():
+		slices = ceilDiv(slices, w.Groups)
+	case w.Groups > 0:
+		_, ofWeights := c.sharers()
+		rowsOfJobs := 0
+		for _, size := range w.groupSizes {
+			rowsOfJobs += ceilDiv(size, c.tile.tokens*ofWeights)
+		}
+		jobs = ceilDiv(rowsOfJobs*alongN, routing.TypicalCount)
+	}
+	return jobs, slices
+}
+
+// cycles returns the modelled time of some work.
+func (c choice) cycles(w work, multiprocessors int) float64 {
 	if c.clusterSize() > 2 {
 		multiprocessors = max(int(largeClusterShare*float64(multiprocessors)), 1)
 	}
-	_, _, jobs := c.jobs(s)
+	jobs, slicesEach := c.typicalJobs(w)
 	// The busiest SM computes this many tiles, and takes them in this many rounds.
 	tileCount := float64(ceilDiv(jobs*c.clusterSize(), multiprocessors))
 	rounds := math.Ceil(tileCount / float64(c.blocksPerSM))
-	slices := float64(ceilDiv(slicesOf(s), c.splits))
+	slices := float64(slicesEach)
 	sums := float64(c.tile.tokens * c.tile.weights)
 
 	computing := tileCount*(slices*c.tile.sliceCycles()+sums/storedSumsPerCycle) + rounds*slices*sliceLatency
-	moving := movedBytes(s) / memoryBytesPerCycle
+	moving := w.movedBytes / memoryBytesPerCycle
 	// The two overlap, but not fully when they take about as long.
 	cycles := math.Hypot(computing, moving)
 	if c.splits == 1 {
@@ -56,14 +97,6 @@ func (c choice) cycles(s gemm.Shape, multiprocessors int) float64 {
 	}
 	sentShare := float64(c.splits-1) / float64(c.splits)
 	return cycles + rounds*blockLatency + exchangeLatency + tileCount*sums*sentShare/exchangedSumsPerCycle
-}
-
-// movedBytes returns the size of a shape's matrices, without their padding.
-func movedBytes(s gemm.Shape) (total float64) {
-	for _, l := range []gemm.Layout{s.A(), s.B(), s.C()} {
-		total += float64(operand.Elements(l)) * float64(l.Type.Size())
-	}
-	return total
 }
 
 // sliceCycles returns the time for which one slice occupies the slowest of an SM's resources.

@@ -19,10 +19,14 @@ func newJobOrder(s gemm.Shape, c choice) jobOrder {
 	alongM, alongN, jobs := c.jobs(s)
 	_, ofWeights := c.sharers()
 	height := min(panelTokens/(c.tile.tokens*ofWeights), alongM)
+	matrixJobs := alongM * alongN
+	if groupsDivideM(s) {
+		matrixJobs = alongN
+	}
 	return jobOrder{
 		jobs:            uint32(jobs),
 		fullPanels:      uint32(alongM / height),
-		matrixJobs:      newDivisor(alongM * alongN),
+		matrixJobs:      newDivisor(matrixJobs),
 		panelJobs:       newDivisor(height * alongN),
 		panelHeight:     newDivisor(height),
 		lastPanelHeight: newDivisor(max(alongM%height, 1)),

@@ -15,33 +15,45 @@ import (
 //go:embed src
 var sources embed.FS
 
-func recipes() []kernels.Recipe {
+const groupedFatbin = name + "_grouped"
+
+// recipes returns two fatbins of the same source. So the version of the first serves for both.
+func recipes() []kernels.Recipe { return []kernels.Recipe{recipe(name), recipe(groupedFatbin)} }
+
+func recipe(fatbinName string) kernels.Recipe {
 	var instances strings.Builder
 	instances.WriteString(layoutAssertions())
 	count := 0
 	for _, t := range tiles {
-		for _, types := range t.types {
-			fmt.Fprintf(&instances, "HOPPER_KERNEL(%s, %s, %s, %d, %d, %d, %d, %t, %d)\n",
-				t.symbol(types), enumerator(types.a), enumerator(types.b),
-				t.tokens, t.weights, t.threads(), t.blocksPerSM, t.doubleBuffered, t.maxSplits())
-			count++
+		for _, f := range t.forms {
+			for _, types := range t.types {
+				if f.fatbin() != fatbinName || !t.has(f, types) {
+					continue
+				}
+				fmt.Fprintf(&instances, "HOPPER_KERNEL(%s, Form::%s, %s, %s, %d, %d, %d, %d, %t, %d)\n",
+					t.symbol(f, types), f.enumerator, enumerator(types.a), enumerator(types.b),
+					t.tokens, t.weights, t.threads(), t.blocksPerSM, t.doubleBuffered, t.maxSplits())
+				count++
+			}
 		}
 	}
 
-	headers := kernels.Sources("fp8.cuh")
+	headers := kernels.Sources("fp8.cuh", "groups.cuh")
 	headers["wgmma.cuh"] = wgmmaHeader()
-	for _, header := range []string{"ptx.cuh", "params.cuh", "tiling.cuh", "producer.cuh", "scales.cuh", "mainloop.cuh", "splitk.cuh", "epilogue.cuh"} {
+	for _, header := range []string{
+		"ptx.cuh", "params.cuh", "tiling.cuh", "jobs.cuh", "producer.cuh", "scales.cuh", "mainloop.cuh", "splitk.cuh", "epilogue.cuh",
+	} {
 		headers[header] = readSource(header)
 	}
 	fatbin := kernels.Fatbin{
-		Name:      name,
+		Name:      fatbinName,
 		Source:    readSource("hopper.cu"),
 		Headers:   headers,
 		Instances: instances.String(),
 		Archs:     []string{"sm_90a"},
 		Expect:    kernels.Expectation{Kernels: count, Symbol: "hopper_", Instruction: `[HQ]GMMA\.64x`, PDL: true},
 	}
-	return []kernels.Recipe{fatbin.Recipe()}
+	return fatbin.Recipe()
 }
 
 var wordStart = regexp.MustCompile(`([a-z0-9])([A-Z])`)

@@ -33,8 +33,9 @@ type param struct {
 	bias                               uintptr
 	activation                         int64
 	alpha, beta                        float32
+	groups                             kernels.Groups
 
-	_ [48]byte // the tensor maps align the struct to 64 bytes
+	_ [32]byte // the tensor maps align the struct to 64 bytes
 }
 
 // arguments is a launch's parameter, and the tensors from which its maps must still be encoded.
@@ -56,8 +57,8 @@ func newArguments(s gemm.Shape, c choice) arguments {
 		order:              newJobOrder(s, c),
 		log2Splits:         uint8(bits.TrailingZeros(uint(c.splits))),
 		multicast:          c.multicast,
-		tokensBatched:      s.StrideA != gemm.Broadcast,
-		weightsBatched:     s.StrideB != gemm.Broadcast,
+		tokensBatched:      s.StrideA != gemm.Broadcast && s.Groups == 0,
+		weightsBatched:     s.StrideB != gemm.Broadcast && !s.GroupsDivideK(),
 		weightsReadOnce:    jobsAlongM == 1 && s.StrideB != gemm.Broadcast,
 		weightsScaledByRow: s.ScaleB == gemm.PerRow,
 		scalesChangeAlongK: s.ScaleA == gemm.Block1x128 || s.ScaleB == gemm.Block128x128,
@@ -70,12 +71,17 @@ func newArguments(s gemm.Shape, c choice) arguments {
 		weightScales:       g.ScalesB,
 		c:                  g.C,
 		activation:         g.Activation,
+		groups:             kernels.NewGroups(s, device.Operands{}),
+	}
+	if s.Groups > 0 {
+		p.tokenScales.BatchStep = 0 // the kernel numbers the groups as it does a batch, but they share A
 	}
 
+	f := formOf(s)
 	ofTokens, ofWeights := c.sharers()
 	return arguments{param: p, tensors: [...]cuda.Tensor{
-		inputTensor(s.A(), c.tile.tokens/ofTokens),
-		inputTensor(b, c.tile.weights/ofWeights),
+		inputTensor(s.A(), c.tile.tokens/ofTokens, f.tokensTransposed),
+		inputTensor(b, c.tile.weights/ofWeights, f.weightsTransposed),
 		outputTensor(s.C(), c.tile),
 	}}
 }
@@ -87,6 +93,7 @@ func (a *arguments) bind(o *device.Operands) []cuda.Tensor {
 	a.cPlain = a.cPlain && a.beta == 0
 	a.weightsData, a.weightsConstant = o.B.Addr(), o.ConstantB
 	a.tokenScales.Data, a.weightScales.Data = o.ScaleA.Addr(), o.ScaleB.Addr()
+	a.groups.Ends = o.GroupEnds.Addr()
 	a.c.Data, a.bias = o.C.Addr(), kernels.AddrOrNull(o.Bias)
 
 	a.tensors[0].Addr, a.tensors[1].Addr, a.tensors[2].Addr = o.A.Addr(), o.B.Addr(), o.C.Addr()
@@ -103,8 +110,12 @@ func hasPlainC(s gemm.Shape) bool {
 	return c.Type.Bits() == 16 && s.Epilogue.Activation() == gemm.None && fitsTMA(c) && rowsEndAligned
 }
 
-// inputTensor returns A or B as a tensor of bytes, whose box is one slice of some rows.
-func inputTensor(l gemm.Layout, boxRows int) cuda.Tensor {
+// inputTensor returns A or B as a tensor of bytes, whose box is one slice of some rows. If the operand is transposed,
+// a slice takes several square boxes.
+func inputTensor(l gemm.Layout, boxRows int, transposed bool) cuda.Tensor {
+	if transposed {
+		boxRows = sliceRows
+	}
 	size := l.Type.Size()
 	t := cuda.Tensor{
 		ElementBytes: 1, Batch: l.Batch, Rows: l.Rows, Cols: l.Cols * size,

@@ -18,6 +18,31 @@ import (
 // slower than the fastest the model's first choice is, and logs the fastest ones. Use it to judge a change to the
 // kernel, the table of tiles or the model, with -benchtime 1x.
 func BenchmarkSweep(b *testing.B) {
+	var keys []string
+	for _, layer := range []string{"5120x8192", "2560x5120", "25600x5120", "5120x2048"} {
+		for _, tokens := range []int{4, 16, 32, 64, 128, 512, 4096} {
+			keys = append(keys, fmt.Sprintf("%dx%s:%s", tokens, layer, blockScaled))
+		}
+	}
+	sweep(b, keys)
+}
+
+// BenchmarkGroupedSweep is like [BenchmarkSweep], for the layers of many small experts and of a few large ones.
+func BenchmarkGroupedSweep(b *testing.B) {
+	var keys []string
+	for _, elements := range []string{"bf16:nt", blockScaled} {
+		for _, layer := range []string{"1536x2048:groups=128", "2048x768:groups=128", "4096x14336:groups=8"} {
+			for _, rows := range []int{8, 128, 1024, 8192, 32768} {
+				keys = append(keys, fmt.Sprintf("%dx%s:%s", rows, layer, elements))
+			}
+		}
+	}
+	sweep(b, keys)
+}
+
+const blockScaled = "e4m3:nt:scale_a=1x128:scale_b=128x128"
+
+func sweep(b *testing.B, keys []string) {
 	const swept, logged = 48, 8
 	p, _ := openProvider(b)
 	p.multiprocessors = p.gpu.Properties().Multiprocessors
@@ -25,24 +50,22 @@ func BenchmarkSweep(b *testing.B) {
 	testkit.OK(b, err)
 	defer func() { testkit.OK(b, r.Close()) }()
 
-	for _, layer := range []string{"5120x8192", "2560x5120", "25600x5120", "5120x2048"} {
-		for _, tokens := range []int{4, 16, 32, 64, 128, 512, 4096} {
-			shape := parse(b, fmt.Sprintf("%dx%s:e4m3:nt:scale_a=1x128:scale_b=128x128", tokens, layer))
-			b.Run(fmt.Sprintf("%dx%s", tokens, layer), func(b *testing.B) {
-				ranked := rankedChoices(shape, p.multiprocessors)
-				ranked = ranked[:min(len(ranked), swept)]
-				times := timeEach(b, p, r, shape, ranked)
-				fastest := slices.SortedFunc(slices.Values(ranked), func(x, y choice) int { return cmp.Compare(times[x], times[y]) })
-				b.ReportMetric(float64(times[fastest[0]]), "ns/op")
-				b.ReportMetric(float64(times[ranked[0]])/float64(times[fastest[0]]), "first/fastest")
+	for _, key := range keys {
+		b.Run(key, func(b *testing.B) {
+			shape := parse(b, key)
+			ranked := rankedChoices(shape, p.multiprocessors)
+			ranked = ranked[:min(len(ranked), swept)]
+			times := timeEach(b, p, r, shape, ranked)
+			fastest := slices.SortedFunc(slices.Values(ranked), func(x, y choice) int { return cmp.Compare(times[x], times[y]) })
+			b.ReportMetric(float64(times[fastest[0]]), "ns/op")
+			b.ReportMetric(float64(times[ranked[0]])/float64(times[fastest[0]]), "first/fastest")
 
-				var log strings.Builder
-				for _, c := range fastest[:logged] {
-					fmt.Fprintf(&log, "\n%-28v %10v  the model's number %d", c, times[c], 1+slices.Index(ranked, c))
-				}
-				b.Log(log.String())
-			})
-		}
+			var log strings.Builder
+			for _, c := range fastest[:logged] {
+				fmt.Fprintf(&log, "\n%-28v %10v  the model's number %d", c, times[c], 1+slices.Index(ranked, c))
+			}
+			b.Log(log.String())
+		})
 	}
 }
 

@@ -31,39 +31,41 @@ type tile struct {
 	// next is multiplied.
 	doubleBuffered bool
 	types          []typePair
+	forms          []form
 }
 
-// tiles is the table of kernels.
+// tiles is the table of kernels. A grouped GEMM has many more tiles of C than SMs, so it needs no odd widths to fill
+// its last wave, and only the forward pass needs every height.
 var tiles = []*tile{
 	// Few tokens are bound by reading the weights, which several small blocks on each SM do best.
-	{8, 64, 4, true, usualTypes},
-	{16, 64, 4, true, allTypes},
-	{32, 64, 3, true, usualTypes},
-	{48, 64, 2, true, usualTypes},
+	{8, 64, 4, true, usualTypes, forward},
+	{16, 64, 4, true, allTypes, forwardAndInputs},
+	{32, 64, 3, true, usualTypes, forward},
+	{48, 64, 2, true, usualTypes, forward},
 
 	// Up to a few hundred tokens, the width decides how many SMs have work.
-	{64, 32, 3, true, usualTypes},
-	{64, 48, 2, true, usualTypes},
-	{64, 64, 2, true, allTypes},
-	{64, 96, 1, true, usualTypes},
-	{64, 112, 1, true, usualTypes},
-	{64, 128, 1, false, sixteenBit},
-	{128, 32, 2, true, usualTypes},
-	{128, 48, 1, true, usualTypes},
-	{128, 64, 1, true, usualTypes},
-	{128, 80, 1, true, usualTypes},
-	{128, 96, 1, true, usualTypes},
+	{64, 32, 3, true, usualTypes, batchOnly},
+	{64, 48, 2, true, usualTypes, batchOnly},
+	{64, 64, 2, true, allTypes, forward},
+	{64, 96, 1, true, usualTypes, batchOnly},
+	{64, 112, 1, true, usualTypes, batchOnly},
+	{64, 128, 1, false, sixteenBit, forwardAndInputs},
+	{128, 32, 2, true, usualTypes, batchOnly},
+	{128, 48, 1, true, usualTypes, batchOnly},
+	{128, 64, 1, true, usualTypes, forward},
+	{128, 80, 1, true, usualTypes, batchOnly},
+	{128, 96, 1, true, usualTypes, batchOnly},
 
 	// Many tokens are bound by the tensor cores. Larger tiles load less, and odd widths fill the last wave.
-	{128, 112, 1, true, usualTypes},
-	{128, 128, 1, true, allTypes},
-	{128, 160, 1, false, e4m3},
-	{128, 192, 1, false, usualTypes},
-	{128, 256, 1, false, sixteenBit},
+	{128, 112, 1, true, usualTypes, batchOnly},
+	{128, 128, 1, true, allTypes, everyForm},
+	{128, 160, 1, false, e4m3, batchOnly},
+	{128, 192, 1, false, usualTypes, forward},
+	{128, 256, 1, false, sixteenBit, everyForm},
 	// FP8 needs a second set of sums, and has no registers for 256 columns. So its largest tiles have more tokens.
-	{256, 64, 1, false, e4m3},
-	{256, 112, 1, false, e4m3},
-	{256, 128, 1, false, e4m3},
+	{256, 64, 1, false, e4m3, batchOnly},
+	{256, 112, 1, false, e4m3, batchOnly},
+	{256, 128, 1, false, e4m3, forward},
 }
 
 // These constants must agree with src/tiling.cuh.
@@ -72,6 +74,7 @@ const (
 	warpgroupThreads = 128
 	wgmmaRows        = 64
 	warpRows         = 16
+	sliceRows        = 64
 	sliceBytes       = 128
 	maxSmallTileSums = 8192
 	// maxClusterSize is the largest cluster that every Hopper GPU can schedule.
@@ -80,9 +83,14 @@ const (
 
 func (t *tile) String() string { return fmt.Sprintf("%dx%d", t.tokens, t.weights) }
 
-// symbol returns the name of one of the tile's kernels in the fatbin.
-func (t *tile) symbol(types typePair) string {
-	return fmt.Sprintf("hopper_%v_%v_%v", types.a, types.b, t)
+// has reports whether the tile has a kernel for a form and types.
+func (t *tile) has(f form, types typePair) bool {
+	return slices.Contains(t.forms, f) && slices.Contains(t.types, types) && f.takes(types.a)
+}
+
+// symbol returns the name of one of the tile's kernels in its fatbin.
+func (t *tile) symbol(f form, types typePair) string {
+	return fmt.Sprintf("hopper_%s%v_%v_%v", f.prefix, types.a, types.b, t)
 }
 
 // swapped reports whether the weights are WGMMA's rows, and the tokens its columns.

@@ -10,15 +10,17 @@ import (
 const wgmmaDeclaration = `#pragma once
 #include "matrix.cuh"
 
-// Starts to add rows·colsᵀ to the sums, or to replace them. Both matrices are given by their descriptors.
-template <Element kRowType, Element kColType, int kSums>
-__device__ void wgmma(float (&sums)[kSums], uint64_t rows, uint64_t cols, bool accumulate);
+template <Element kRowType, Element kColType>
+struct InputTypes {};
+
+// Each overload of wgmma starts to add rows·colsᵀ to the sums, or to replace them. Both matrices are given by their
+// descriptors. Only one of 16 bits may be transposed.
 `
 
-const wgmmaSpecialization = `template <>
-__device__ inline void wgmma<%s, %s>(float (&sums)[%d], uint64_t rows, uint64_t cols, bool accumulate) {
+const wgmmaOverload = `template <int kRowsTransposed, int kColsTransposed>
+__device__ void wgmma(InputTypes<%s, %s>, float (&sums)[%d], uint64_t rows, uint64_t cols, bool accumulate) {
   asm volatile("{\n.reg .pred accumulate;\nsetp.ne.b32 accumulate, %%%d, 0;\n%s;\n}"
-               : %s : "l"(rows), "l"(cols), "r"(int(accumulate)));
+               : %s : "l"(rows), "l"(cols), "r"(int(accumulate)), "n"(kRowsTransposed), "n"(kColsTransposed));
 }
 `
 
@@ -48,9 +50,9 @@ func wgmmaFunction(rowType, colType gemm.Type, width int) string {
 		width, bytesOfK/rowType.Size(), rowType, colType, strings.Join(registers, ", "), sums, sums+1)
 	instruction += ", 1, 1" // neither matrix is negated
 	if rowType.Bits() == 16 {
-		instruction += ", 0, 0" // nor transposed
+		instruction += fmt.Sprintf(", %%%d, %%%d", sums+3, sums+4) // but either may be transposed
 	}
-	return fmt.Sprintf(wgmmaSpecialization,
+	return fmt.Sprintf(wgmmaOverload,
 		enumerator(rowType), enumerator(colType), sums, sums+2, instruction, strings.Join(constraints, ", "))
 }
 

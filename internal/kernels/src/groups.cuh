@@ -48,6 +48,8 @@ class GroupTable {
   __device__ int first_row(int group) const { return first_row_[group]; }
   __device__ int first_tile(int group) const { return first_tile_[group]; }
 
+  __device__ int tiles_in(int group) const { return first_tile_[group + 1] - first_tile_[group]; }
+
   // Returns the group that has a tile, which must be less than the total. That group is not empty.
   __device__ int group_of(int tile, int group_count) const {
     int low = 0, high = group_count;

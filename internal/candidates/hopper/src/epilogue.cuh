@@ -2,7 +2,7 @@
 // own sums in its own staging area, so that C is written in long runs, and waits for no other warp.
 #pragma once
 
-#include "tiling.cuh"
+#include "jobs.cuh"
 
 // Returns two values as 16-bit elements, with the first in the low half.
 __device__ inline uint32_t pack_pair(Element element, float x, float y) {
@@ -34,9 +34,10 @@ struct Patch {
   static constexpr int kWeights = T::kSwapped ? kWarpRows : T::kWeights;
 
   __device__ Patch(const Job& job, const Fragment<T>& fragment, int band)
-      : batch(job.batch),
+      : batch(T::kGroupsDivideTokens ? 0 : job.batch),
         first_token(job.first_token + (T::kSwapped ? 0 : fragment.warp_top(band))),
         first_weight(job.first_weight + (T::kSwapped ? fragment.warp_top(band) : 0)),
+        end_of_group(job.end_row),
         sums(fragment.sums[band]) {}
 
   // Returns the offset in C of a place in the patch.
@@ -44,7 +45,13 @@ struct Patch {
     return batch * c.batch_step + (first_token + token) * c.row_step + (first_weight + weight);
   }
 
-  const int batch, first_token, first_weight;
+  // Returns the first token that the job must not write. Those from there on are outside C, or
+  // belong to other groups.
+  __device__ int end_token(const Params& p) const {
+    return T::kGroupsDivideTokens ? end_of_group : p.tokens;
+  }
+
+  const int batch, first_token, first_weight, end_of_group;
   const float (&sums)[T::kSums];
 };
 
@@ -59,7 +66,13 @@ class PlainEpilogue {
 
   __device__ void run() const {
     p_.c.element == Element::kBF16 ? stage<Element::kBF16>() : stage<Element::kF16>();
-    store();
+    // TMA stops at the end of C, but knows nothing of the end of a group.
+    const int tokens = patch_.end_token(p_) - patch_.first_token;
+    if (T::kGroupsDivideTokens && tokens < Patch<T>::kTokens) {
+      store_first(tokens);
+    } else {
+      store();
+    }
   }
 
  private:
@@ -101,6 +114,19 @@ class PlainEpilogue {
         ptx::store_box(p_.c_map, {patch_.first_weight + weight, patch_.first_token, patch_.batch},
                        place(0, weight));
       }
+    }
+  }
+
+  // Stores only the first tokens, with ordinary stores.
+  __device__ void store_first(int tokens) const {
+    constexpr int kVectorWeights = 8, kRowVectors = Patch<T>::kWeights / kVectorWeights;
+    __syncwarp();
+#pragma unroll 1
+    for (int i = lane(); i < tokens * kRowVectors; i += kWarp) {
+      const int token = i / kRowVectors, weight = i % kRowVectors * kVectorWeights;
+      if (patch_.first_weight + weight >= p_.weights) continue;
+      uint16_t* const to = static_cast<uint16_t*>(p_.c.data) + patch_.offset(p_.c, token, weight);
+      *reinterpret_cast<uint4*>(to) = *reinterpret_cast<const uint4*>(place(token, weight));
     }
   }
 
@@ -160,7 +186,7 @@ class GeneralEpilogue {
     const Matrix& c = p_.c;
     const int64_t offset = patch_.offset(c, token, weight);
     const int inside = p_.weights - patch_.first_weight - weight;
-    if (patch_.first_token + token >= p_.tokens) return;
+    if (patch_.first_token + token >= patch_.end_token(p_)) return;
 
     float x[kRun] = {run.x, run.y, run.z, run.w};
 #pragma unroll

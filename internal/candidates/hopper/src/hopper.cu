@@ -13,6 +13,10 @@
 // A cluster does one of two things. With few tiles, its blocks split K, and add their sums through
 // each other's shared memory. With many, its two blocks compute neighbouring tiles, and share the
 // operand that those have in common.
+//
+// In a grouped GEMM, each block first reads the groups' ends into a table, and jobs.cuh finds its
+// tiles there. The gradients of such a GEMM have transposed operands, which WGMMA can read if they
+// have 16 bits.
 #include "epilogue.cuh"
 #include "mainloop.cuh"
 #include "producer.cuh"
@@ -23,9 +27,6 @@ namespace {
 
 // With three warpgroups, every thread starts with 168 registers. These add up to the same total.
 constexpr int kLoaderRegisters = 56, kConsumerRegisters = 224;
-
-// The block's named barriers, by who takes part.
-constexpr int kEveryWarp = 1, kLoadingWarps = 2;
 
 // The instruction that initializes a barrier is uniform, so a warp's lanes cannot do several at
 // once. The loading warps take turns instead.
@@ -59,9 +60,12 @@ __device__ inline bool is_clustered(const Params& p) { return p.log2_cluster_siz
 
 template <class T>
 __device__ void run_consumer(const Params& p, Shared<T>& shared, unsigned warp) {
-  prefetch_first_weights<T>(p, warp);
+  if constexpr (!T::kGrouped) prefetch_first_weights(p, shared, warp);
   __syncwarp();
   if (is_clustered(p)) ptx::cluster_arrive();
+  if constexpr (T::kGrouped) {
+    if (warp == 0) read_groups(p, shared);
+  }
   ptx::sync<kEveryWarp, T::kThreads>();
   if constexpr (T::kMovesRegisters) ptx::grow_registers<kConsumerRegisters>();
   if (is_clustered(p)) ptx::cluster_wait();
@@ -69,7 +73,10 @@ __device__ void run_consumer(const Params& p, Shared<T>& shared, unsigned warp) 
 
   StageReader<T> reader(p, shared);
   int job_parity = 0;
-  for_each_job<T>(p, [&](const Job& job) {
+  for_each_job(p, shared, [&](const Job& job) {
+    if constexpr (T::kGroupsDivideK) {
+      if (job.foreign_rows() > 0) clear_first_rows(shared, reader, job.foreign_rows());
+    }
     Fragment<T> fragment{warp};
     MainLoop<T>(p, shared, reader, fragment).run(job.slices);
     if constexpr (T::kMaxSplits > 1) {
@@ -85,7 +92,7 @@ __device__ void run_consumer(const Params& p, Shared<T>& shared, unsigned warp) 
   ptx::flush_stored_boxes();
 }
 
-// The loading warps wait only for each other before they start.
+// The loading warps wait only for each other before they start, and for any table of groups.
 template <class T>
 __device__ void run_loader(const Params& p, Shared<T>& shared, int warp) {
   constexpr int kProducerWarp = 0, kScaleWarp = 1;
@@ -97,8 +104,9 @@ __device__ void run_loader(const Params& p, Shared<T>& shared, int warp) {
   init_barriers(p, shared, warp);
   __syncwarp();
   ptx::sync<kLoadingWarps, T::kLoadingWarps * kWarp>();
-  ptx::arrive<kEveryWarp, T::kThreads>();
+  if constexpr (!T::kGrouped) ptx::arrive<kEveryWarp, T::kThreads>();
   if (is_clustered(p)) ptx::cluster_arrive();
+  if constexpr (T::kGrouped) ptx::sync<kEveryWarp, T::kThreads>();
   if constexpr (T::kMovesRegisters) ptx::shrink_registers<kLoaderRegisters>();
 
   if (warp == kProducerWarp) {
@@ -126,11 +134,12 @@ __device__ void multiply(const Params& p) {
 
 }  // namespace
 
-#define HOPPER_KERNEL(name, token_type, weight_type, tokens, weights, threads, per_sm,          \
+#define HOPPER_KERNEL(name, form, token_type, weight_type, tokens, weights, threads, per_sm,    \
                       double_buffered, max_splits)                                              \
   extern "C" __global__ void __launch_bounds__(threads, per_sm)                                 \
       name(const __grid_constant__ Params p) {                                                  \
-    using T = Tile<token_type, weight_type, tokens, weights, threads, per_sm, double_buffered>; \
+    using T =                                                                                   \
+        Tile<form, token_type, weight_type, tokens, weights, threads, per_sm, double_buffered>; \
     static_assert(T::kMaxSplits == max_splits, "tiles.go must agree");                          \
     multiply<T>(p);                                                                             \
   }

@@ -49,6 +49,21 @@ class StageReader {
   const uint32_t empty_;
 };
 
+// Zeroes the first rows of K in the next slice, in both operands, because either could hold a NaN.
+// All the consumers must call it. The swizzle moves nothing from one row to another.
+template <class T>
+__device__ void clear_first_rows(Shared<T>& shared, const StageReader<T>& reader, int rows) {
+  constexpr int kRowVectors = kSliceBytes / sizeof(uint4);
+  reader.wait_for_next();
+  uint4* const vectors = reinterpret_cast<uint4*>(&shared.stage(reader.next_stage()));
+#pragma unroll 1
+  for (int i = threadIdx.x; i < sizeof(Stage<T>) / sizeof(uint4); i += T::kConsumers) {
+    if (i / kRowVectors % kSliceRows < rows) vectors[i] = {};
+  }
+  ptx::fence_for_tma();
+  ptx::sync<kEveryConsumer, T::kConsumers>();
+}
+
 // The scales of a thread's sums, for one slice.
 template <class T>
 class SliceScales {
@@ -64,20 +79,20 @@ class SliceScales {
       }
     }
 #pragma unroll
-    for (int group = 0; group < T::kGroups; ++group) {
-      groups_[group] = scales.groups[group];
+    for (int strip = 0; strip < T::kStrips; ++strip) {
+      strips_[strip] = scales.strips[strip];
     }
   }
 
   // Returns the scale of sum i of a band.
   __device__ float of(int band, int i) const {
-    return tokens_[band][token_of(i)] * groups_[T::kSwapped ? 0 : i / 4 * 8 / T::kGroupWeights];
+    return tokens_[band][token_of(i)] * strips_[T::kSwapped ? 0 : i / 4 * 8 / T::kStripWeights];
   }
 
  private:
   static __device__ int token_of(int i) { return T::kSwapped ? i / 4 * 2 + i % 2 : i / 2 % 2; }
 
-  float tokens_[T::kBands][T::kSwapped ? T::kSums / 2 : 2], groups_[T::kGroups];
+  float tokens_[T::kBands][T::kSwapped ? T::kSums / 2 : 2], strips_[T::kStrips];
 };
 
 // Tensor cores add FP8 products with fewer bits than FP32 has. So each slice's product starts from
@@ -107,6 +122,14 @@ class MainLoop {
   // A small tile often has few slices, and those that are left over are not double-buffered.
   static constexpr int kUnrolled = T::kIsSmall ? 4 : 8;
 
+  // Returns the descriptor of an operand's part that starts k bytes into the slice.
+  template <bool kTransposed>
+  static __device__ uint64_t descriptor_at(ptx::MatrixDescriptor operand, int k) {
+    if constexpr (!kTransposed) return operand.plus(k).bits();
+    constexpr int kElementBytes = 2, kBoxBytes = kSliceRows * kSliceBytes;
+    return operand.plus(k / kElementBytes * kSliceBytes).transposed_bits(kBoxBytes);
+  }
+
   // Starts to multiply one band of a slice.
   __device__ void start(Slice slice, int band, Sums& sums, bool accumulate) const {
     constexpr int kWgmmaBytes = 32;  // of K, in one instruction
@@ -118,8 +141,9 @@ class MainLoop {
     ptx::begin_wgmma_group();
 #pragma unroll
     for (int k = 0; k < kSliceBytes; k += kWgmmaBytes) {
-      wgmma<T::kRowType, T::kColType>(sums, rows.plus(k).bits(), cols.plus(k).bits(),
-                                      accumulate || k > 0);
+      wgmma<T::kRowsTransposed, T::kColsTransposed>(
+          InputTypes<T::kRowType, T::kColType>(), sums, descriptor_at<T::kRowsTransposed>(rows, k),
+          descriptor_at<T::kColsTransposed>(cols, k), accumulate || k > 0);
     }
     ptx::end_wgmma_group();
   }

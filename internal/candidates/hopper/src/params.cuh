@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fp8.cuh"
+#include "groups.cuh"
 #include "ptx.cuh"
 
 // The operand whose tile the two blocks of a cluster share, by multicast.
@@ -25,6 +26,8 @@ struct Divisor {
 // each other's operands in the L2 cache. The last panel of a matrix may be shorter than the others.
 struct JobOrder {
   uint32_t jobs, full_panels;  // in the whole batch, and in one matrix
+  // If groups divide the tokens, only the device knows the matrices' heights. Then matrix_jobs
+  // counts the jobs in one row of tiles, and jobs, full_panels and last_panel_height are not used.
   Divisor matrix_jobs, panel_jobs, panel_height, last_panel_height;
 
   // Returns the place of a job: along N (x), along M (y), and in the batch (z).
@@ -33,6 +36,17 @@ struct JobOrder {
     const uint32_t panel = panel_jobs.divide(number);
     const int column = (panel < full_panels ? panel_height : last_panel_height).divide(number);
     return {column, int(panel * panel_height.value + number), batch};
+  }
+
+  // Returns the place of a job if groups divide the tokens: along N (x), among its group's tokens
+  // (y), and among the groups (z).
+  __device__ int3 place_of(uint32_t number, const GroupTable& table, int groups) const {
+    uint32_t unused = number;
+    const int group = table.group_of(matrix_jobs.divide(unused), groups);
+    number -= table.first_tile(group) * matrix_jobs.value;
+    const uint32_t top = panel_jobs.divide(number) * panel_height.value;
+    const uint32_t height = min(panel_height.value, table.tiles_in(group) - top);
+    return {int(number / height), int(top + number % height), group};
   }
 };
 
@@ -64,6 +78,7 @@ struct Params {
   const void* bias;
   Activation activation;
   float alpha, beta;
+  Groups groups;
 
   __device__ int splits() const { return 1 << log2_splits; }
   __device__ int split() const { return ptx::block_rank() & (splits() - 1); }
@@ -71,36 +86,3 @@ struct Params {
   __device__ int sharers() const { return multicast == Multicast::kNone ? 1 : 2; }
   __device__ int log2_cluster_size() const { return log2_splits + sharers() - 1; }
 };
-
-// One block's part of a job. Under multicast, the tile may lie wholly outside C.
-struct Job {
-  int batch, first_token, first_weight, first_slice, slices;
-};
-
-// Returns a job by its number.
-template <class T>
-__device__ Job job_at(const Params& p, uint32_t number) {
-  auto [weight_tile, token_tile, batch] = p.order.place_of(number);
-  if (p.multicast == Multicast::kTokens) weight_tile = 2 * weight_tile + ptx::block_rank();
-  if (p.multicast == Multicast::kWeights) token_tile = 2 * token_tile + ptx::block_rank();
-
-  const int first_slice = (p.slices * p.split()) >> p.log2_splits;
-  const int end_slice = (p.slices * (p.split() + 1)) >> p.log2_splits;
-  return {batch, token_tile * T::kTokens, weight_tile * T::kWeights, first_slice,
-          end_slice - first_slice};
-}
-
-__device__ inline uint32_t first_job_number(const Params& p) {
-  return blockIdx.x >> p.log2_cluster_size();
-}
-
-// Calls run for each of the block's jobs. A block has at least one, and exactly one under split-K.
-template <class T, class Run>
-__device__ void for_each_job(const Params& p, Run run) {
-  uint32_t number = first_job_number(p);
-#pragma unroll 1
-  do {
-    run(job_at<T>(p, number));
-    number += gridDim.x >> p.log2_cluster_size();
-  } while (number < p.order.jobs);
-}

@@ -226,7 +226,7 @@ __device__ inline void multicast_box(void* to, const TensorMap& map, int3 at, Ba
                : "memory");
 }
 
-// Makes this thread's writes to shared memory visible to TMA.
+// Makes this thread's writes to shared memory visible to TMA and WGMMA.
 __device__ inline void fence_for_tma() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
@@ -280,6 +280,12 @@ struct MatrixDescriptor {
   __device__ uint64_t bits() const {
     constexpr uint64_t kEightRowStride = (8 * 128ull / kUnit) << 32, kSwizzle128 = 1ull << 62;
     return start | kEightRowStride | kSwizzle128;
+  }
+
+  // Describes a transposed matrix, whose rows are each one step of K. It lies in boxes that are 128
+  // bytes wide, and box_bytes apart.
+  __device__ uint64_t transposed_bits(uint32_t box_bytes) const {
+    return bits() | box_bytes / kUnit << 16;
   }
 };
 

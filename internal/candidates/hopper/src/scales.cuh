@@ -1,7 +1,7 @@
 // The warp that loads the scales and the bias. They bypass TMA, which would need them aligned.
 #pragma once
 
-#include "tiling.cuh"
+#include "jobs.cuh"
 
 // The main loop's scale for weights whose own scales wait for the epilogue.
 __device__ const float kOne = 1;
@@ -13,14 +13,14 @@ class SliceScaleLoader {
  public:
   // A position outside the operand takes the last scale, and its sums are never stored.
   __device__ SliceScaleLoader(const Params& p, const Job& job)
-      : token_step_(step_of(p.token_scales)), group_step_(step_of(p.weight_scales)) {
+      : token_step_(step_of(p.token_scales)), strip_step_(step_of(p.weight_scales)) {
     const int k = job.first_slice * kSliceBytes;
     const int token = min(job.first_token, p.tokens - 1);
     tokens_ = p.token_scales.of(job.batch, token, k);
     last_token_ = int64_t(p.tokens - 1 - token) >> p.token_scales.outer_shift;
 
-    const int weight = min(job.first_weight + int(lane()) * T::kGroupWeights, p.weights - 1);
-    group_ = p.weights_scaled_by_row ? &kOne : p.weight_scales.of(job.batch, weight, k);
+    const int weight = min(job.first_weight + int(lane()) * T::kStripWeights, p.weights - 1);
+    strip_ = p.weights_scaled_by_row ? &kOne : p.weight_scales.of(job.batch, weight, k);
   }
 
   __device__ void load_next(Shared<T>& shared, int stage) {
@@ -30,10 +30,10 @@ class SliceScaleLoader {
       const int i = first + lane();
       if (i < T::kTokens) ptx::copy_async(&scales.tokens[i], tokens_ + min(i, last_token_));
     }
-    if (lane() < T::kGroups) ptx::copy_async(&scales.groups[lane()], group_);
+    if (lane() < T::kStrips) ptx::copy_async(&scales.strips[lane()], strip_);
 
     tokens_ += token_step_;
-    group_ += group_step_;
+    strip_ += strip_step_;
   }
 
  private:
@@ -43,8 +43,8 @@ class SliceScaleLoader {
     return (int64_t(kSliceBytes) >> scales.k_shift) * scales.k_step;
   }
 
-  const float *tokens_, *group_;
-  const int token_step_, group_step_;
+  const float *tokens_, *strip_;
+  const int token_step_, strip_step_;
   int last_token_;  // zero if the tokens share a scale; otherwise their scales are adjacent
 };
 
@@ -61,8 +61,10 @@ class WeightTermLoader {
       scales_[i] = has_scale ? *p.weight_scales.of(job.batch, weight, 0) : 1;
       bias_bits_[i] = 0;
       if (!p.bias) continue;
-      bias_bits_[i] = p.c.element == Element::kF32 ? static_cast<const uint32_t*>(p.bias)[weight]
-                                                   : static_cast<const uint16_t*>(p.bias)[weight];
+      // A batch shares one bias, but each group has its own.
+      const int at = T::kGrouped ? job.batch * p.weights + weight : weight;
+      bias_bits_[i] = p.c.element == Element::kF32 ? static_cast<const uint32_t*>(p.bias)[at]
+                                                   : static_cast<const uint16_t*>(p.bias)[at];
     }
   }
 
@@ -93,7 +95,7 @@ __device__ void load_scales_and_biases(const Params& p, Shared<T>& shared) {
   ptx::follow_previous_kernel();
   Ring ring{Shared<T>::stages()};
   int job_parity = 0;
-  for_each_job<T>(p, [&](const Job& job) {
+  for_each_job(p, shared, [&](const Job& job) {
     const WeightTermLoader<T> terms(p, job);
     if constexpr (T::kScaled) {
       SliceScaleLoader<T> scales(p, job);

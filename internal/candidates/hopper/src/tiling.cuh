@@ -8,7 +8,13 @@ constexpr int kWarp = 32, kWarpgroup = 4 * kWarp;
 constexpr int kWgmmaRows = 64, kWarpRows = 16;
 // A slice is 128 bytes of K: the width of TMA's widest swizzle, and one block of FP8's scales.
 constexpr int kSliceBytes = 128;
+// An operand of 16 bits may instead be transposed, so that K numbers its rows in memory. A slice of
+// it is then some square boxes, each of this many rows of K by as many tokens or weights.
+constexpr int kSliceRows = 64;
 constexpr int kMaxSmallTileSums = 8192, kMaxClusterSize = 8;
+
+// The block's named barriers, by who takes part.
+constexpr int kEveryWarp = 1, kLoadingWarps = 2, kEveryConsumer = 3;
 
 __device__ inline unsigned lane() { return threadIdx.x % kWarp; }
 
@@ -22,10 +28,19 @@ __device__ inline uint32_t kept(uint32_t value) { return __shfl_sync(~0u, value,
 
 __host__ __device__ constexpr int gcd(int a, int b) { return b == 0 ? a : gcd(b, a % b); }
 
+// The kind of GEMM that a kernel computes. A grouped one has the layout nt, nn or tn.
+enum class Form { kBatch, kGroupedNT, kGroupedNN, kGroupedTN };
+
 // The compile-time description of one kernel. tiles.go has the table of them.
-template <Element TokenType, Element WeightType, int Tokens, int Weights, int Threads,
-          int BlocksPerSM, bool DoubleBuffered>
+template <Form GemmForm, Element TokenType, Element WeightType, int Tokens, int Weights,
+          int Threads, int BlocksPerSM, bool DoubleBuffered>
 struct Tile {
+  static constexpr bool kGrouped = GemmForm != Form::kBatch;
+  static constexpr bool kGroupsDivideK = GemmForm == Form::kGroupedTN;
+  static constexpr bool kGroupsDivideTokens = kGrouped && !kGroupsDivideK;
+  static constexpr bool kTokensTransposed = kGroupsDivideK;
+  static constexpr bool kWeightsTransposed = kGroupsDivideK || GemmForm == Form::kGroupedNN;
+
   static constexpr int kTokens = Tokens, kWeights = Weights, kBlocksPerSM = BlocksPerSM;
   static constexpr bool kScaled = TokenType == Element::kE4M3 || TokenType == Element::kE5M2;
   // Whether a warpgroup promotes one slice's sums while the tensor cores work on the next.
@@ -37,6 +52,8 @@ struct Tile {
   static constexpr int kCols = kSwapped ? kTokens : kWeights;
   static constexpr Element kRowType = kSwapped ? WeightType : TokenType;
   static constexpr Element kColType = kSwapped ? TokenType : WeightType;
+  static constexpr bool kRowsTransposed = kSwapped ? kWeightsTransposed : kTokensTransposed;
+  static constexpr bool kColsTransposed = kSwapped ? kTokensTransposed : kWeightsTransposed;
 
   // The consumers are one or two warpgroups, and each computes kBands bands of 64 rows. A thread
   // holds kSums sums of each band.
@@ -49,8 +66,8 @@ struct Tile {
   static constexpr int kLoadingWarps = Threads / kWarp - kConsumerWarps;
   static constexpr bool kMovesRegisters = Threads == kConsumers + kWarpgroup;
 
-  // A tile's weights may straddle blocks of 128 that have different scales, but a group never does.
-  static constexpr int kGroupWeights = gcd(kWeights, 128), kGroups = kWeights / kGroupWeights;
+  // A tile's weights may straddle blocks of 128 that have different scales, but a strip never does.
+  static constexpr int kStripWeights = gcd(kWeights, 128), kStrips = kWeights / kStripWeights;
 
   // Each consumer warp has a staging area. A small tile's hold FP32 sums, and so can serve split-K,
   // which needs one for each split. A large tile's hold 16 bits, to leave more room for the ring.
@@ -59,8 +76,10 @@ struct Tile {
   static constexpr int kStagingBytes = kBands * kWarpRows * kCols * (kIsSmall ? 4 : 2);
   static constexpr int kMaxSplits = kIsSmall ? kStagingAreas : 1;
 
-  static_assert(kSwapped ? kGroups == 1 : kWeights % 16 == 0);
+  static_assert(kSwapped ? kStrips == 1 : kWeights % 16 == 0);
   static_assert(kBands == 1 || !(kDoubleBuffered || kIsSmall));
+  static_assert(!kTokensTransposed || kTokens % kSliceRows == 0);
+  static_assert(!kWeightsTransposed || (kWeights % kSliceRows == 0 && !kScaled));
 };
 
 // One slice of a tile's operands.
@@ -95,16 +114,21 @@ struct alignas(1024) Shared {
   // A stage is full when its slice has arrived, and empty when every consumer has read it.
   ptx::Barrier full[kMaxStages], empty[kMaxStages];
   struct alignas(8) {
-    float tokens[T::kTokens], groups[T::kGroups];
+    float tokens[T::kTokens], strips[T::kStrips];
   } scales[T::kScaled ? kMaxStages : 1];
 
-  __device__ Stage<T>& stage(int i) { return reinterpret_cast<Stage<T>*>(this + 1)[i]; }
+  // A grouped GEMM's table of groups comes next, and then the stages.
+  static constexpr int kTableBytes = T::kGrouped ? (sizeof(GroupTable) + 1023) / 1024 * 1024 : 0;
+  __device__ GroupTable& groups() { return *reinterpret_cast<GroupTable*>(this + 1); }
+  __device__ Stage<T>& stage(int i) {
+    return reinterpret_cast<Stage<T>*>(reinterpret_cast<uint8_t*>(this + 1) + kTableBytes)[i];
+  }
 
   static __device__ int stages() {
     // The driver keeps 1 KiB of the SM's 228 for each block.
     constexpr int kLeastBytes = (228 / T::kBlocksPerSM - 1) << 10;
-    static_assert(sizeof(Shared) + 3 * sizeof(Stage<T>) <= kLeastBytes, "three stages must fit");
-    constexpr uint32_t kFixedBytes = sizeof(Shared), kStageBytes = sizeof(Stage<T>);
+    constexpr uint32_t kFixedBytes = sizeof(Shared) + kTableBytes, kStageBytes = sizeof(Stage<T>);
+    static_assert(kFixedBytes + 3 * kStageBytes <= kLeastBytes, "three stages must fit");
     return min(int((ptx::dynamic_shared_bytes() - kFixedBytes) / kStageBytes), kMaxStages);
   }
 };

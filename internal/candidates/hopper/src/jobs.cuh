@@ -1,0 +1,74 @@
+// Which tiles a block computes. All of its warps work that out alike, so they need not tell each
+// other.
+#pragma once
+
+#include "tiling.cuh"
+
+// One block's part of a job. Under multicast, the tile may lie wholly outside C.
+struct Job {
+  int batch;  // or the group
+  int first_token, first_weight, first_slice, slices;
+  // In a grouped GEMM, these are the group's rows: its tokens, or its part of K.
+  int first_row, end_row;
+
+  // If groups divide K, a job's slices end where its group does. So its first slice starts this
+  // many rows too early, and those rows must be cleared.
+  __device__ int foreign_rows() const { return slices * kSliceRows - (end_row - first_row); }
+};
+
+// One warp reads the groups' ends. The previous kernel may have written them.
+template <class T>
+__device__ void read_groups(const Params& p, Shared<T>& shared) {
+  ptx::follow_previous_kernel();
+  shared.groups().template fill<T::kTokens>(p.groups, p.multicast == Multicast::kWeights);
+}
+
+// Returns a job by its number.
+template <class T>
+__device__ Job job_at(const Params& p, Shared<T>& shared, uint32_t number) {
+  int3 place;
+  if constexpr (T::kGroupsDivideTokens) {
+    place = p.order.place_of(number, shared.groups(), p.groups.count);
+  } else {
+    place = p.order.place_of(number);
+  }
+  auto [weight_tile, token_tile, batch] = place;
+  if (p.multicast == Multicast::kTokens) weight_tile = 2 * weight_tile + ptx::block_rank();
+  if (p.multicast == Multicast::kWeights) token_tile = 2 * token_tile + ptx::block_rank();
+
+  const int first_slice = (p.slices * p.split()) >> p.log2_splits;
+  const int end_slice = (p.slices * (p.split() + 1)) >> p.log2_splits;
+  Job job = {batch, token_tile * T::kTokens, weight_tile * T::kWeights, first_slice,
+             end_slice - first_slice};
+
+  if constexpr (T::kGrouped) {
+    job.first_row = shared.groups().first_row(batch);
+    job.end_row = shared.groups().first_row(batch + 1);
+  }
+  if constexpr (T::kGroupsDivideTokens) job.first_token += job.first_row;
+  if constexpr (T::kGroupsDivideK) {
+    // An empty group has one slice too, which is all cleared, so that its C is written.
+    job.slices = max((job.end_row - job.first_row + kSliceRows - 1) / kSliceRows, 1);
+  }
+  return job;
+}
+
+__device__ inline uint32_t first_job_number(const Params& p) {
+  return blockIdx.x >> p.log2_cluster_size();
+}
+
+// Calls run for each of the block's jobs. Under split-K it has at most one. It has at least one,
+// unless groups divide the tokens: the grid is then large enough for any routing.
+template <class T, class Run>
+__device__ void for_each_job(const Params& p, Shared<T>& shared, Run run) {
+  uint32_t number = first_job_number(p), jobs = p.order.jobs;
+  if constexpr (T::kGroupsDivideTokens) {
+    jobs = shared.groups().first_tile(p.groups.count) * p.order.matrix_jobs.value;
+    if (number >= jobs) return;
+  }
+#pragma unroll 1
+  do {
+    run(job_at(p, shared, number));
+    number += gridDim.x >> p.log2_cluster_size();
+  } while (number < jobs);
+}
