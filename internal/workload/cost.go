@@ -11,5 +11,9 @@ const (
 
 // EstimatedCost returns a rough time for one GEMM, in the same unit.
 func EstimatedCost(s gemm.Shape) float64 {
-	return launchCost + max(s.FLOPs(), byteCost*MinTrafficBytes(s))
+	return launchCost + max(s.FLOPs(), byteCost*trafficBytes(s, mostGroupsInUse))
 }
+
+// mostGroupsInUse returns the largest share of a shape's groups that can have rows. The exact share for typical
+// routings takes milliseconds to find, and a dispatch that misses waits for the estimate.
+func mostGroupsInUse(s gemm.Shape) float64 { return float64(min(s.M, s.Groups)) / float64(s.Groups) }

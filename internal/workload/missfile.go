@@ -8,17 +8,16 @@ import (
 	"strings"
 )
 
-const (
-	// MissHeader is the first line of a miss file, which is what [Append] writes.
-	MissHeader = shapeColumns + "\n"
-	// FP8MissHeader comes before each run of FP8 rows in a miss file, and MissHeader comes again after it.
-	// A process of the first release may share the file. It appends only to a file that starts with MissHeader, and
-	// its rows have only those columns, so the file must both start and end under that header.
-	FP8MissHeader = shapeColumns + fp8Columns + "\n"
-	// TornMark ends a line of a miss file that a failed write left unfinished. Without it, a row that was cut inside
-	// its count would look whole. On a line of its own it is a comment.
-	TornMark = "#torn"
-)
+// MissHeader is the first line of a miss file, which is what [Append] writes.
+//
+// A run of rows that need more [Columns] has their own header before it, and MissHeader comes again after the last.
+// A process of the first release may share the file. It appends only to a file that starts with MissHeader, and its
+// rows have only those columns, so the file must both start and end under that header.
+var MissHeader = DenseColumns.MissHeader()
+
+// TornMark ends a line of a miss file that a failed write left unfinished. Without it, a row that was cut inside
+// its count would look whole. On a line of its own it is a comment.
+const TornMark = "#torn"
 
 // Append adds the items' shapes and counts to the miss file at path, and creates the file if it does not exist.
 // It refuses a file that has other contents. Several processes can share the file.
@@ -86,32 +85,27 @@ func StartsMissFile(text string) bool {
 	return found && strings.HasPrefix(MissHeader, torn)
 }
 
-// missHeaderFor returns the header that names the cells of an item's [MissRow].
-func missHeaderFor(it Item) string {
-	if isFP8(it) {
-		return FP8MissHeader
-	}
-	return MissHeader
-}
+// MissRow returns an item's row in a miss file, which has the smallest set of [Columns] that describes its shape.
+func MissRow(it Item) string { return strings.Join(columnsFor(it).cells(it), ",") }
 
 // writeRows writes lead and the items' rows. It makes a single write, so that rows stay whole even where files cannot
 // be locked. After a failure, it changes the items as [Append] describes.
 func writeRows(w io.Writer, lead string, items []Item) error {
 	text := []byte(lead)
 	rowEnds := make([]int, len(items))
-	header := MissHeader
-	useHeader := func(next string) {
-		if next != header {
-			header = next
-			text = append(text, header...)
+	columns := DenseColumns
+	useColumns := func(next Columns) {
+		if next != columns {
+			columns = next
+			text = append(text, columns.MissHeader()...)
 		}
 	}
 	for i, it := range items {
-		useHeader(missHeaderFor(it))
+		useColumns(columnsFor(it))
 		text = fmt.Appendln(text, MissRow(it))
 		rowEnds[i] = len(text)
 	}
-	useHeader(MissHeader)
+	useColumns(DenseColumns)
 
 	written, err := w.Write(text)
 	for i, end := range rowEnds {

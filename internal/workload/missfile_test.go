@@ -40,7 +40,7 @@ func TestAFailedWriteLeavesOnlyTheUnfinishedRowsToRetry(t *testing.T) {
 
 func TestAFailedWriteCountsAnFP8RowAsFinishedWithoutTheHeaderAfterIt(t *testing.T) {
 	fp8 := Item{Shape: gemm.Shape{M: 1, N: 8, K: 8, Type: gemm.E4M3}, Count: 10}
-	rowEnd := len(FP8MissHeader) + len(MissRow(fp8)) + 1
+	rowEnd := len(FP8Columns.MissHeader()) + len(MissRow(fp8)) + 1
 	for room, want := range map[int][]int{rowEnd - 1: {10, 20}, rowEnd: {0, 20}, rowEnd + len(MissHeader): {0, 20}} {
 		items := []Item{fp8, missed(2, 20)}
 		err := writeRows(fullDisk{room}, "", items)
@@ -51,7 +51,7 @@ func TestAFailedWriteCountsAnFP8RowAsFinishedWithoutTheHeaderAfterIt(t *testing.
 }
 
 func TestAppendLeavesAnyOtherFileAlone(t *testing.T) {
-	for _, text := range []string{"m,n,k\n1,2,3\n", "notes", "x" + MissHeader, Header} {
+	for _, text := range []string{"m,n,k\n1,2,3\n", "notes", "x" + MissHeader, DenseColumns.Header()} {
 		path := filepath.Join(t.TempDir(), "other.csv")
 		if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
 			t.Fatal(err)

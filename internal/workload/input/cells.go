@@ -81,6 +81,15 @@ func setStride(field *int, cell string) error {
 	return nil
 }
 
+// setGroups stores a number of groups in field. Zero means that the shape is not grouped.
+func setGroups(field *int, cell string) error {
+	err := setNumber(field, cell, 0)
+	if err != nil && strings.ContainsFunc(cell, unicode.IsLetter) {
+		return fmt.Errorf("%w (this column counts a grouped GEMM's groups, and a label belongs in the column group)", err)
+	}
+	return err
+}
+
 // setTranspose stores a transpose flag in field. It accepts the T and N of BLAS, and the usual spellings of a boolean.
 func setTranspose(field *bool, cell string) error {
 	switch strings.ToLower(cell) {

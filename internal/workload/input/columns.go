@@ -42,6 +42,7 @@ var columns = []column{
 	{"type_b", func(it *workload.Item, cell string) error { return setType(&it.Shape.TypeB, cell) }},
 	{"scale_a", func(it *workload.Item, cell string) error { return setScaling(&it.Shape.ScaleA, cell) }},
 	{"scale_b", func(it *workload.Item, cell string) error { return setScaling(&it.Shape.ScaleB, cell) }},
+	{"groups", func(it *workload.Item, cell string) error { return setGroups(&it.Shape.Groups, cell) }},
 	{"notes", func(*workload.Item, string) error { return nil }},
 }
 
@@ -83,7 +84,8 @@ func parseHeader(names []string) (header, error) {
 		case strings.TrimSpace(name) == "":
 			h = append(h, nil)
 		case c == nil: // the name may be misspelt, and ignoring its column would tune the wrong shapes
-			return nil, fmt.Errorf("the column %.40q is unknown: the columns are %s,notes", name, strings.TrimSpace(workload.FP8Header))
+			known := strings.TrimSpace(workload.AllColumns.Header())
+			return nil, fmt.Errorf("the column %.40q is unknown: the columns are %s,notes", name, known)
 		case slices.Contains(h, c):
 			return nil, fmt.Errorf("the column %s is given twice", c.name)
 		default:
@@ -127,6 +129,9 @@ func (h header) parseRow(cells []string) (workload.Item, error) {
 		if item.Shape.Batch > 1 && !item.Shape.Empty() {
 			return item, errors.New("stride_c is 0, so every GEMM of the batch would write the same C")
 		}
+		if item.Shape.GroupsDivideK() && item.Shape.Groups > 1 && !item.Shape.Empty() {
+			return item, errors.New("stride_c is 0, so every group would write the same C")
+		}
 	}
 	return item, nil
 }
@@ -137,8 +142,14 @@ func (r *reader) addRow(h header, cells []string) error {
 	if err != nil {
 		return err
 	}
+	r.noteNumericLabel(h, item)
 	if !r.ColumnMajor {
 		return r.set.Add(item)
+	}
+
+	// Swapping M with N would make the groups divide the wrong size.
+	if item.Shape.Groups > 0 {
+		return errors.New("a grouped shape has no column-major form: put it in a row-major list of its own")
 	}
 
 	item.Shape = blas.ToRowMajor(item.Shape)
@@ -146,4 +157,20 @@ func (r *reader) addRow(h header, cells []string) error {
 		return fmt.Errorf("%w (in row-major terms, with A and B swapped)", err)
 	}
 	return nil
+}
+
+// noteNumericLabel warns, once for each input, of a number in the column group where there is no column groups.
+// One missing letter would otherwise turn a grouped shape into a dense one. It is not an error, because a number is
+// a valid label.
+func (r *reader) noteNumericLabel(h header, item workload.Item) {
+	if r.notedNumericLabel || item.Group == "" || slices.Contains(h, columnsByName["groups"]) {
+		return
+	}
+	var groups int
+	if setNumber(&groups, item.Group, 1) != nil || groups > gemm.MaxGroups {
+		return
+	}
+	r.notedNumericLabel = true
+	r.notes = append(r.notes, fmt.Sprintf("the column group is only a label, so %.40q there does not make a shape grouped: "+
+		"for a number of experts, name the column groups", item.Group))
 }

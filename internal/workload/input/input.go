@@ -44,6 +44,7 @@ type reader struct {
 	set               workload.Set
 	notes             []string
 	skipped           skipCounts
+	notedNumericLabel bool // whether the notes already say that the column group is not groups
 	fastAccumulations int  // the GEMMs of a log that asked for FP8's fast accumulation
 	torn              bool // whether the input is a miss file that a failed write has damaged, and so may have no shapes
 }
@@ -85,10 +86,10 @@ func (r *reader) read(input io.Reader) error {
 	switch {
 	case first == "":
 		return errors.New("the input is empty: a list of shapes starts with a header such as m,n,k")
-	case bytes.HasPrefix([]byte(workload.MissHeader+workload.FP8MissHeader), head):
+	case isOnlyMissHeaders(head):
 		r.noteTornHeader()
 		return nil
-	case bytes.HasPrefix(head, []byte(workload.Header)), bytes.HasPrefix(head, []byte(workload.FP8Header)):
+	case startsWithWrittenHeader(head):
 		// This is the output of WriteCSV, even if an item's name looks like a line of another format.
 		return r.readTable(text)
 	case anyLineMatches(head, cublasLtLine):
@@ -101,4 +102,14 @@ func (r *reader) read(input io.Reader) error {
 		return r.readTunableOp(text)
 	}
 	return r.readTable(text)
+}
+
+// startsWithWrittenHeader reports whether text starts with one of the headers of [workload.WriteCSV].
+func startsWithWrittenHeader(text []byte) bool {
+	for columns := range workload.AllColumns + 1 {
+		if bytes.HasPrefix(text, []byte(columns.Header())) {
+			return true
+		}
+	}
+	return false
 }

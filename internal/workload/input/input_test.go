@@ -144,8 +144,8 @@ func fuzz(f *testing.F, seeds ...string) {
 func FuzzTable(f *testing.F) {
 	seeds := slices.Collect(maps.Values(equivalentLists))
 	seeds = slices.AppendSeq(seeds, maps.Keys(listMistakes))
-	seeds = append(seeds, workload.Header+"'=a,b;'-c,1,2,0,4,f16,f32,true,true,5,6,7,0,30,40,bias_relu,8\n")
-	fuzz(f, append(seeds, mixedList, workload.MissHeader+workload.FP8MissHeader+missRows(blockMiss, plainMiss))...)
+	seeds = append(seeds, workload.DenseColumns.Header()+"'=a,b;'-c,1,2,0,4,f16,f32,true,true,5,6,7,0,30,40,bias_relu,8\n")
+	fuzz(f, append(seeds, mixedList, groupedList, workload.MissHeader+workload.FP8Columns.MissHeader()+missRows(blockMiss, plainMiss))...)
 }
 
 func FuzzJSON(f *testing.F) {

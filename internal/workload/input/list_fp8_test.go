@@ -30,8 +30,8 @@ func TestTheFP8ColumnsAreWrittenOnlyIfAShapeNeedsThem(t *testing.T) {
 	const dense = ",,1,2,3,1,bf16,bf16,false,false,3,2,2,3,6,2,none,1"
 	items := read(t, mixedList).Items
 	for count, want := range map[int]string{
-		1: workload.Header + dense + "\n",
-		2: workload.FP8Header + dense + ",,,\n,,1,2,3,1,e4m3,bf16,false,false,3,2,2,3,6,2,none,2,e4m3,tensor,tensor\n",
+		1: workload.DenseColumns.Header() + dense + "\n",
+		2: workload.FP8Columns.Header() + dense + ",,,\n,,1,2,3,1,e4m3,bf16,false,false,3,2,2,3,6,2,none,2,e4m3,tensor,tensor\n",
 	} {
 		if diff := cmp.Diff(want, written(t, items[:count])); diff != "" {
 			t.Error(diff)

@@ -15,7 +15,7 @@ import (
 )
 
 func TestEveryColumnReachesTheShape(t *testing.T) {
-	got := read(t, workload.Header+"a,b,1,2,3,4,f16,f32,true,true,5,6,7,0,30,40,bias_relu,8\n,,1,2,3,,,,,,,,,,,,,\n")
+	got := read(t, workload.DenseColumns.Header()+"a,b,1,2,3,4,f16,f32,true,true,5,6,7,0,30,40,bias_relu,8\n,,1,2,3,,,,,,,,,,,,,\n")
 	want := []workload.Item{
 		{Name: "a", Group: "b", Count: 8, Shape: gemm.Shape{
 			M: 1, N: 2, K: 3, Batch: 4, Type: gemm.F16, Out: gemm.F32, TransA: true, TransB: true,
@@ -155,7 +155,7 @@ func TestNamesStayTextInASpreadsheetAndReadBack(t *testing.T) {
 	} {
 		items := []workload.Item{{Name: name, Group: name, Shape: gemm.Shape{M: 1, N: 2, K: 3, Type: gemm.F16}.Canonical(), Count: 1}}
 		text := written(t, items)
-		if !strings.HasPrefix(text, workload.Header+cell+","+cell+",1,") {
+		if !strings.HasPrefix(text, workload.DenseColumns.Header()+cell+","+cell+",1,") {
 			t.Errorf("%s is written as %s", name, text)
 		}
 		if diff := cmp.Diff(items, read(t, text).Items); diff != "" {

@@ -1,6 +1,7 @@
 package input
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"regexp"
@@ -18,22 +19,40 @@ import (
 //   - [workload.TornMark], which the next writer added;
 //   - the next writer's first line, if that writer was an earlier release or could not lock the file.
 //
-// A write that is torn among FP8 rows also lacks the header that should follow them. So a later writer's rows of
-// other shapes may lie under the FP8 header, without its last cells.
+// A write that is torn among FP8 or grouped rows also lacks the header that should follow them. So a later writer's
+// dense rows may lie under a longer header, without its last cells.
 //
 // Any other line is left to the strict rules of a list, because a person may have edited the file.
 
-var (
-	missHeaderLine = strings.TrimSpace(workload.MissHeader)
-	missColumns, _ = parseHeader(strings.Split(missHeaderLine, ","))
+// missHeader is one of the headers of a miss file.
+type missHeader struct {
+	line    string // without its line ending
+	columns header
+}
 
-	fp8HeaderLine = strings.TrimSpace(workload.FP8MissHeader)
-	fp8Columns, _ = parseHeader(strings.Split(fp8HeaderLine, ","))
+// missHeaders has the header of each set of [workload.Columns].
+var missHeaders = func() (all [workload.AllColumns + 1]missHeader) {
+	for set := range workload.AllColumns + 1 {
+		all[set].line = strings.TrimSpace(set.MissHeader())
+		all[set].columns, _ = parseHeader(set.Names()) // every column that is written can be read
+	}
+	return all
+}()
+
+var (
+	denseHeader = missHeaders[workload.DenseColumns]
 
 	// tornText matches the characters that writers put in a miss file. It captures the text before the first row or
-	// mark, which can only be a part of the header.
+	// mark, which can only be a part of a header.
 	tornText = regexp.MustCompile(`^([a-z_,]*)(?:[0-9#][0-9a-z_,#]*)?$`)
 )
+
+// isOnlyMissHeaders reports whether text is some start of the headers that come before a miss file's first row.
+func isOnlyMissHeaders(text []byte) bool {
+	return slices.ContainsFunc(missHeaders[:], func(second missHeader) bool {
+		return bytes.HasPrefix([]byte(workload.MissHeader+second.line+"\n"), text)
+	})
+}
 
 // noteTornHeader records that the input holds nothing but a miss file's headers, or the start of them.
 func (r *reader) noteTornHeader() {
@@ -44,23 +63,24 @@ func (r *reader) noteTornHeader() {
 
 // missFileMender removes what torn writes left in the lines of a miss file, and keeps track of the damage.
 type missFileMender struct {
-	active         bool // whether the table's current header is that of a miss file
-	underFP8Header bool // whether that header has the FP8 columns
-	tornLines      int
-	firstTornLine  int
-	unendedLine    int // the number of a last row that has no line ending, or 0
+	active        bool             // whether the table's current header is that of a miss file
+	columns       workload.Columns // which of those headers it is
+	tornLines     int
+	firstTornLine int
+	unendedLine   int // the number of a last row that has no line ending, or 0
 }
 
 // followHeader records that a header has replaced the table's first.
 func (m *missFileMender) followHeader(h header) {
-	m.underFP8Header = slices.Equal(h, fp8Columns)
-	m.active = m.active && (m.underFP8Header || slices.Equal(h, missColumns))
+	set := slices.IndexFunc(missHeaders[:], func(known missHeader) bool { return slices.Equal(h, known.columns) })
+	m.active = m.active && set >= 0
+	m.columns = max(workload.Columns(set), workload.DenseColumns)
 }
 
 // mend returns a table's line without anything torn. hasEnd says whether the line had a line ending.
 func (m *missFileMender) mend(lineNumber int, line string, hasEnd bool) string {
 	m.active = m.active || workload.StartsMissFile(line+"\n")
-	if !m.active || line == missHeaderLine || isBlankOrComment(line) {
+	if !m.active || line == denseHeader.line || isBlankOrComment(line) {
 		return line
 	}
 
@@ -69,13 +89,13 @@ func (m *missFileMender) mend(lineNumber int, line string, hasEnd bool) string {
 		m.tornLines++
 		m.firstTornLine = cmp.Or(m.firstTornLine, lineNumber)
 	}
-	endsWithCount := strings.Count(whole, ",") < len(missColumns)
+	endsWithCount := strings.Count(whole, ",") < len(denseHeader.columns)
 	if !hasEnd && whole != "" && endsWithCount {
 		m.unendedLine = lineNumber
 	}
-	if m.underFP8Header && endsWithCount {
+	if lacking := len(missHeaders[m.columns].columns) - len(denseHeader.columns); lacking > 0 && endsWithCount {
 		if _, isWritten := parseWrittenRow(whole); isWritten {
-			return whole + workload.EmptyFP8Cells
+			return whole + strings.Repeat(",", lacking)
 		}
 	}
 	return whole
@@ -96,22 +116,26 @@ func (m *missFileMender) notes() (notes []string) {
 // splitTorn returns the whole row or header that a line ends with, or "" if there is none. It also reports whether
 // anything was dropped. It returns a line that torn writes cannot explain as it is.
 func (m *missFileMender) splitTorn(line string, hasEnd bool) (whole string, torn bool) {
-	if _, isWritten := parseWrittenRow(line); isWritten {
-		return line, false
-	}
-	for _, header := range []string{missHeaderLine, fp8HeaderLine} {
-		if lead, isHeader := strings.CutSuffix(line, header); isHeader && couldBeTorn(lead) {
-			return header, lead != ""
+	for _, header := range missHeaders {
+		if lead, isHeader := strings.CutSuffix(line, header.line); isHeader && couldBeTorn(lead) {
+			return header.line, lead != ""
 		}
 	}
 	if !couldBeTorn(line) {
 		return line, false
 	}
 
+	// A grouped row that is cut short can be exactly the row of a dense shape, or of one with fewer groups.
+	if !hasEnd && m.columns >= workload.GroupedColumns {
+		return "", true
+	}
+	if _, isWritten := parseWrittenRow(line); isWritten {
+		return line, false
+	}
 	if row, found := rowAtEnd(line); found {
 		return row, true
 	}
-	isRestOfHeader := strings.HasSuffix(missHeaderLine, line) // two writers finished the same torn header
+	isRestOfHeader := strings.HasSuffix(denseHeader.line, line) // two writers finished the same torn header
 	if strings.HasSuffix(line, workload.TornMark) || isRestOfHeader {
 		return "", true
 	}
@@ -125,8 +149,8 @@ func (m *missFileMender) splitTorn(line string, hasEnd bool) (whole string, torn
 // An FP8 row that is cut before its scales would otherwise be read with the default ones.
 func (m *missFileMender) hasWholeShape(line string) bool {
 	_, isRow := parseMissRow(line)
-	if m.underFP8Header {
-		return isRow && strings.Count(line, ",") >= len(missColumns) && !strings.HasSuffix(line, ",")
+	if m.columns > workload.DenseColumns {
+		return isRow && strings.Count(line, ",") >= len(denseHeader.columns) && !strings.HasSuffix(line, ",")
 	}
 	return isRow
 }
@@ -134,15 +158,15 @@ func (m *missFileMender) hasWholeShape(line string) bool {
 // couldBeTorn reports whether text could be made of the pieces that torn writes leave.
 func couldBeTorn(text string) bool {
 	match := tornText.FindStringSubmatch(text)
-	return match != nil && strings.Contains(fp8HeaderLine, match[1])
+	return match != nil && strings.Contains(missHeaders[workload.AllColumns].line, match[1])
 }
 
-// parseMissRow parses a row that has the columns of either header of a miss file, without quotes.
+// parseMissRow parses a row that has the columns of any header of a miss file, without quotes.
 func parseMissRow(row string) (workload.Item, bool) {
 	cells := strings.Split(row, ",")
-	for _, columns := range []header{missColumns, fp8Columns} {
-		if len(cells) == len(columns) {
-			item, err := columns.parseRow(cells)
+	for _, header := range missHeaders {
+		if len(cells) == len(header.columns) {
+			item, err := header.columns.parseRow(cells)
 			return item, err == nil
 		}
 	}
@@ -161,11 +185,11 @@ func parseWrittenRow(row string) (_ gemm.Shape, isWritten bool) {
 
 // withoutCount returns a row without its count, which is the last of the columns that every row has.
 func withoutCount(row string) string {
-	return strings.Join(slices.Delete(strings.Split(row, ","), len(missColumns)-1, len(missColumns)), ",")
+	return strings.Join(slices.Delete(strings.Split(row, ","), len(denseHeader.columns)-1, len(denseHeader.columns)), ",")
 }
 
 // rowAtEnd returns the written row that follows torn text on a line, and reports whether there is one.
-// That is never an FP8 row, because a write puts a header before those.
+// That is always a dense row, because a write puts a header before any other.
 //
 // Commas mark all of that row's cells but its M, which has joined the last digits of the torn text. So each ending of
 // that cell is tried as M. The right one is the one that C's stride confirms, or else the only one that the strides
@@ -173,7 +197,7 @@ func withoutCount(row string) string {
 func rowAtEnd(line string) (row string, found bool) {
 	const maxDigits = 20
 	cells := strings.Split(line, ",")
-	first := len(cells) - len(missColumns)
+	first := len(cells) - len(denseHeader.columns)
 	if first < 0 {
 		return "", false
 	}

@@ -17,7 +17,7 @@ var (
 func TestTheFirstReleaseCanShareAFileThatHasFP8Misses(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "misses.csv")
 	text := appended(t, path, "", blockMiss)
-	if want := workload.MissHeader + workload.FP8MissHeader + missRows(blockMiss) + workload.MissHeader; text != want {
+	if want := workload.MissHeader + workload.FP8Columns.MissHeader() + missRows(blockMiss) + workload.MissHeader; text != want {
 		t.Errorf("got %q, want %q", text, want)
 	}
 
@@ -34,7 +34,7 @@ func TestTheFirstReleaseCanShareAFileThatHasFP8Misses(t *testing.T) {
 // whole, and whether it ends inside a line.
 func eachFP8Cut(test func(start string, whole []workload.Item, insideLine bool)) {
 	before := workload.MissHeader + missRows(firstMiss)
-	text := before + workload.FP8MissHeader + missRows(blockMiss, rowMiss) + workload.MissHeader
+	text := before + workload.FP8Columns.MissHeader() + missRows(blockMiss, rowMiss) + workload.MissHeader
 	for cut := len(before); cut <= len(text); cut++ {
 		start := text[:cut]
 		isLost := func(it workload.Item) bool { return !strings.Contains(start, missRows(it)) }
@@ -52,7 +52,7 @@ func TestEveryWholeRowIsReadAfterAWriteOfFP8MissesIsTorn(t *testing.T) {
 
 		// The first release, and a writer that could not lock the file, add no mark.
 		expectMisses(t, start+missRows(plainMiss, batchedMiss), append(whole, plainMiss, batchedMiss), insideLine)
-		expectMisses(t, start+workload.FP8MissHeader+missRows(later), append(whole, later), insideLine)
+		expectMisses(t, start+workload.FP8Columns.MissHeader()+missRows(later), append(whole, later), insideLine)
 	})
 }
 
@@ -64,20 +64,20 @@ func TestATornFP8RowIsNeverReadWithOtherScales(t *testing.T) {
 			}
 		}
 		lastLine := start[strings.LastIndexByte(start, '\n')+1:]
-		isWhole := []string{"", missHeaderLine, fp8HeaderLine, workload.MissRow(blockMiss), workload.MissRow(rowMiss)}
+		isWhole := []string{"", denseHeader.line, missHeaders[workload.FP8Columns].line, workload.MissRow(blockMiss), workload.MissRow(rowMiss)}
 		expectMisses(t, start, whole, !slices.Contains(isWhole, lastLine))
 	})
 }
 
 func TestAFileThatIsTornBeforeItsFirstFP8ShapeIsEmpty(t *testing.T) {
-	text := workload.MissHeader + workload.FP8MissHeader + workload.MissRow(blockMiss)
+	text := workload.MissHeader + workload.FP8Columns.MissHeader() + workload.MissRow(blockMiss)
 	for cut := 1; cut < len(text); cut++ {
 		expectMisses(t, text[:cut], nil, true)
 	}
 }
 
 func TestEditedFP8RowsOfAMissFileFollowTheRulesOfAList(t *testing.T) {
-	const start = workload.MissHeader + workload.FP8MissHeader
+	start := workload.MissHeader + workload.FP8Columns.MissHeader()
 	expect(t, read(t, start+"2,3,4,,fp8,,,,,,,,,,,5,,row,\n"), "2x3x4:e4m3:nn:scale_a=row ×5")
 	expectErrors(t, map[string]string{
 		start + "2,3,4,,fp8,,,,,,,,,,,5\n":        "line 3: the row has 16 cells, and the header has 19",

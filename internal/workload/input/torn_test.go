@@ -152,10 +152,10 @@ func TestMistakesThatAreNotTearsStayErrors(t *testing.T) {
 		workload.MissHeader + "qkv," + missRows(plainMiss):                           "line 2: the row has 17 cells",
 		workload.MissHeader + strings.Replace(missRows(plainMiss), "bf16", "bf8", 1): "line 2: dtype",
 		workload.MissHeader + "m,n,k\n1,2":                                           "line 3: the row has 2 cells",
-		workload.Header + "a,b,16,4096":                                              "line 2: the row has 4 cells",
-		"m,n,k\n":                                                                    "no shapes that can be run",
-		"m,n,k,ba\n":                                                                 "ba",
-		"m,n,k\n1,2":                                                                 "line 2: the row has 2 cells",
-		"m,n,k\n1,2,3" + workload.TornMark + "\n":                                    "line 2: k",
+		workload.DenseColumns.Header() + "a,b,16,4096":                               "line 2: the row has 4 cells",
+		"m,n,k\n":    "no shapes that can be run",
+		"m,n,k,ba\n": "ba",
+		"m,n,k\n1,2": "line 2: the row has 2 cells",
+		"m,n,k\n1,2,3" + workload.TornMark + "\n": "line 2: k",
 	})
 }
