@@ -50,10 +50,10 @@ func Lends(tuned, shape gemm.Shape) bool {
 
 // hasUnalignedScales reports whether A has a row of scales for each block of K, and those rows are unaligned, as they
 // are unless M is a multiple of 4. cuBLASLt cannot take such scales. Our own kernels can, so a shape that has them
-// may still borrow from one that does not.
+// may still borrow from one that does not. A group may start at any row, so M says nothing about a grouped shape's.
 func hasUnalignedScales(s gemm.Shape) bool {
 	_, depth := s.ScaleA.Block()
-	if depth == gemm.Whole {
+	if depth == gemm.Whole || s.Groups > 0 {
 		return false
 	}
 	scales := s.ScalesOfA()
@@ -140,7 +140,8 @@ func CommonLender(a, b gemm.Shape) gemm.Shape {
 }
 
 // resize returns a shape with other sizes. A padded matrix keeps the alignment of its rows, and a broadcast
-// matrix stays one.
+// matrix stays one. If a grouped shape's matrices keep their size, as the weights do when only M changes, they also
+// keep their stride.
 func resize(shape gemm.Shape, to sizes) gemm.Shape {
 	resized := store.Kind(shape)
 	resized.M, resized.N, resized.K, resized.Batch = to[operand.M], to[operand.N], to[operand.K], to[batchIndex]
@@ -155,7 +156,10 @@ func resize(shape gemm.Shape, to sizes) gemm.Shape {
 			extraVectors := max(after.Cols-before.LD+vector-1, 0) / vector
 			*ld = before.LD + extraVectors*vector
 		}
-		if before.Stride == 0 {
+		switch {
+		case shape.Groups > 0 && before.Rows == after.Rows && before.Cols == after.Cols:
+			*stride = before.Stride
+		case shape.Groups == 0 && before.Stride == 0:
 			*stride = gemm.Broadcast
 		}
 	}

@@ -64,7 +64,10 @@ func TestOnlyWhatTheFirstReleaseParsesIsDense(t *testing.T) {
 			"1x2x3:f16:nn:epilogue=gelu",
 			"1x2x3:bf16:nn:out=f32:batch=2:lda=4:ldb=4:ldc=4:stride_a=broadcast:stride_b=99:stride_c=99:epilogue=bias_gelu",
 		},
-		knownShape: {"1x2x3:e4m3:nt", "1x2x3:e5m2:nn:out=f32", "1x2x3:e4m3:nt:type_b=e5m2:scale_a=1x128:scale_b=128x128"},
+		knownShape: {
+			"1x2x3:e4m3:nt", "1x2x3:e5m2:nn:out=f32", "1x2x3:e4m3:nt:type_b=e5m2:scale_a=1x128:scale_b=128x128",
+			"1x2x3:bf16:nt:groups=1", "1x2x3:f16:tn:groups=128:stride_c=99",
+		},
 		// A later release may also allow a combination of known words that this one refuses.
 		laterShape: {laterKey, "1x2x3:i3:nt", "1x2x3:bf16:nt:epilogue=unheard_of", "1x2x3:f16:nn:out=bf16", "1x2x3:bf16:nn:lda=1"},
 	} {
@@ -76,7 +79,19 @@ func TestOnlyWhatTheFirstReleaseParsesIsDense(t *testing.T) {
 	}
 }
 
+func groupedDecision(m int) cache.Decision {
+	d := decision(m)
+	d.Shape = gemm.Shape{M: m, N: 2, K: 3, Type: gemm.BF16, Groups: 4}.Canonical()
+	return d
+}
+
 func TestAFileIsFormat2OnlyWhileItHoldsANewKindOfShape(t *testing.T) {
+	t.Run("FP8", func(t *testing.T) { checkFormatFollows(t, fp8Decision(1)) })
+	t.Run("grouped", func(t *testing.T) { checkFormatFollows(t, groupedDecision(1)) })
+}
+
+// checkFormatFollows adds a decision that needs format 2 to a file of format 1, and then removes it.
+func checkFormatFollows(t *testing.T, added cache.Decision) {
 	eachForm(t, func(t *testing.T, name string) {
 		path := filled(t, name, 2)
 		wantFormat := func(want, when string) {
@@ -88,19 +103,19 @@ func TestAFileIsFormat2OnlyWhileItHoldsANewKindOfShape(t *testing.T) {
 		wantFormat(format1, "with dense shapes")
 
 		openedBefore := open(t, path)
-		ok(t, open(t, path).Put(t.Context(), fp8Decision(1)))
-		wantFormat(format2, "with an FP8 shape")
+		ok(t, open(t, path).Put(t.Context(), added))
+		wantFormat(format2, "with the new shape")
 
 		ok(t, openedBefore.Put(t.Context(), decision(3)))
 		wantFormat(format2, "after a write by a process that opened it as format 1")
-		if found, err := openedBefore.Get(fp8Decision(1).Key); !cmp.Equal(found, []cache.Decision{fp8Decision(1)}) {
+		if found, err := openedBefore.Get(added.Key); !cmp.Equal(found, []cache.Decision{added}) {
 			t.Errorf("that process found %+v, %v", found, err)
 		}
 
 		ok(t, Rewrite(t.Context(), path, func(old *DB) (*DB, error) {
-			return old.Select(func(d cache.Decision) bool { return !d.Shape.Type.HasScales() })
+			return old.Select(func(d cache.Decision) bool { return d.Shape != added.Shape })
 		}))
-		wantFormat(format1, "without the FP8 shape")
+		wantFormat(format1, "without the new shape")
 		if got := all(t, open(t, path)); len(got) != 3 {
 			t.Errorf("got %+v", got)
 		}
@@ -238,6 +253,9 @@ func TestTheGoldenFilesOfFormat2OpenWhole(t *testing.T) {
 			"16x32x64:e4m3:nt",
 			"16x32x64:e5m2:nn:type_b=e4m3:scale_a=row:scale_b=row:out=f16:epilogue=bias",
 			"16x192x256:e4m3:nt:scale_a=1x128:scale_b=128x128",
+			"16x32x64:bf16:nt:groups=8",
+			"32x64x16:f16:tn:out=f32:groups=4",
+			"16x32x64:e4m3:nt:scale_a=row:scale_b=row:groups=4:stride_b=4096:epilogue=bias",
 		}
 		slices.Sort(keys)
 		slices.Sort(wantKeys)
