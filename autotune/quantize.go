@@ -20,12 +20,16 @@ import (
 // Like Run, QuantizeA checks its buffers, may be captured in a graph, and keeps any error for the stream's next Sync.
 // It never waits for the device, and needs no workspace. If each matrix of a batch has scales of its own, the matrices
 // must not share elements.
+//
+// For a grouped shape, QuantizeA converts all M rows, and does not read the groups' ends. So with [gemm.PerTensor],
+// finite values in rows that belong to no group count towards the scale: set those rows to zero.
 func (p *Plan) QuantizeA(stream *device.Stream, o device.Operands, source device.Buffer, sourceType gemm.Type) error {
 	return p.inner.Quantize(stream, operand.A, &o, source, sourceType)
 }
 
 // QuantizeB is like [Plan.QuantizeA], but writes o.B and o.ScaleB from a source with the layout [gemm.Shape.B].
 // The result does not depend on M, so weights that one plan has quantized serve the plans for any number of tokens.
+// Each group's matrix gets scales of its own, even with [gemm.PerTensor].
 //
 // Sync the stream before the first Run that sets [device.Operands.ConstantB].
 func (p *Plan) QuantizeB(stream *device.Stream, o device.Operands, source device.Buffer, sourceType gemm.Type) error {

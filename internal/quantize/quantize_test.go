@@ -58,13 +58,39 @@ func randomShape(random *rand.Rand) gemm.Shape {
 	s.N = s.M
 	s.LDA, s.LDB = s.A().Cols+pick(0, 0, 3, 8), s.B().Cols+pick(0, 0, 3, 8)
 	s.StrideA, s.StrideB = pick(0, gemm.Broadcast, s.A().Stride+5), pick(0, gemm.Broadcast, s.B().Stride+8)
+	if s.Batch == 1 && !s.TransA && s.StrideB != gemm.Broadcast {
+		s.Groups = pick(0, 1, 3, 3)
+	}
 	return s
+}
+
+func TestEachGroupsWeightsHaveScalesOfTheirOwn(t *testing.T) {
+	for _, scaling := range []gemm.Scaling{gemm.PerTensor, gemm.PerRow, gemm.Block128x128} {
+		// The smaller matrices take one pass on a GPU, and the larger take two if they are scaled per tensor.
+		for _, k := range []int{8, 264} {
+			s := gemm.Shape{M: 1, N: 130, K: k, Type: gemm.E4M3, TransB: true, ScaleB: scaling, Groups: 3}
+			j, visits := jobAtZero(s, operand.B), 0
+			check := func(offset, scale int) {
+				visits++
+				if offset/j.values.layout.Stride != scale/j.scales.layout.Stride {
+					t.Fatalf("element %d of %v has the scale %d, which is another group's", offset, s, scale)
+				}
+			}
+			j.view.forEach(check)
+			for _, p := range j.launches(chooseTiling(j.view, h100SMs), maxLaunchThreads) {
+				forEachElement(p, check)
+			}
+			if want := 2 * j.values.layout.Span(); visits != want {
+				t.Errorf("%v: the host and the GPU visit %d elements in all, want %d", s, visits, want)
+			}
+		}
+	}
 }
 
 // A small limit on the threads of a launch stands for an operand that is too large to allocate here.
 func TestTheLaunchesGiveEachElementToOneThreadWithItsScale(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
-	for range 300 {
+	for range 400 {
 		s := randomShape(random)
 		j := jobAtZero(s, operand.A+random.IntN(2))
 		tiles := chooseTiling(j.view, []int{1, h100SMs}[random.IntN(2)])

@@ -37,9 +37,12 @@ func newView(l gemm.Layout, scales operand.Steps, contiguousK bool) view {
 
 	perTensor := v.rows.block == gemm.Whole
 	if perTensor {
-		v.batch.block = gemm.Whole
 		// A packed tensor is one long row, which fills whole tiles and is aligned whatever its sizes are.
 		v.cols.absorb(&v.rows)
+	}
+	// The matrices of a batch share their one scale, but those of a grouped shape do not.
+	if perTensor && scales.Batch == 0 {
+		v.batch.block = gemm.Whole
 		v.cols.absorb(&v.batch)
 	}
 	return v
