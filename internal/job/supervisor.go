@@ -8,6 +8,8 @@ import (
 
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/operand"
+	"github.com/gemmtune/gemmtune/internal/routing"
 )
 
 const (
@@ -131,6 +133,21 @@ func (s *supervisor) hangTimeout(shape gemm.Shape) time.Duration {
 	if s.address == device.Host {
 		rate = slowestHostRate
 	}
-	checkSeconds := min(shape.FLOPs()/rate, maxTimeoutTerm.Seconds())
+	checkSeconds := min(checkedFLOPs(shape)/rate, maxTimeoutTerm.Seconds())
 	return min(s.job.HangTimeout, maxTimeoutTerm) + time.Duration(checkSeconds*float64(time.Second))
+}
+
+// checkedFLOPs returns the work to which the time of a check is proportional.
+//
+// A grouped shape is checked on several routings. Its check also fills, reads or compares every group's matrix,
+// even if few groups have rows, so each element of those counts as one multiply-add.
+func checkedFLOPs(shape gemm.Shape) float64 {
+	if shape.Groups == 0 {
+		return shape.FLOPs()
+	}
+	perGroup := shape.B()
+	if shape.GroupsDivideK() {
+		perGroup = shape.C()
+	}
+	return float64(len(routing.Awkward(shape))) * (shape.FLOPs() + 2*operand.Elements(perGroup))
 }

@@ -15,7 +15,7 @@ import (
 type entry struct {
 	Entrant
 	kernel   candidates.Kernel
-	launches int     // the number of launches in each sample
+	launches int     // the launches that each sample asks for: see [Rules.sampleLaunches]
 	samples  samples // empty if the entrant has not been timed, or has been eliminated
 
 	eager, replay rig.Series

@@ -119,7 +119,7 @@ func (r *race) runRounds(
 func (r *race) countRounds(finalists []*entry) int {
 	var roundTime time.Duration
 	for _, e := range finalists {
-		roundTime += e.samples.median() * time.Duration(e.launches)
+		roundTime += e.samples.median() * time.Duration(r.rules.sampleLaunches(e.launches))
 	}
 	roundsThatFit := int(r.rules.FinalTime / roundTime)
 	return min(r.rules.MaxRounds, max(minRounds, roundsThatFit))

@@ -76,6 +76,9 @@ type Rules struct {
 	MaxPerFamily int
 	// SampleTime is how long a sample should last. A faster kernel is launched repeatedly to fill that time.
 	SampleTime time.Duration
+	// Routings is the number of routings on which the harness times a grouped shape, and zero for any other shape.
+	// A sample has the same number of launches for each of them, and at least one.
+	Routings int
 
 	// MaxNeighbours is the most neighbours that the search tries for one entrant. Zero turns the search off.
 	MaxNeighbours int
@@ -96,6 +99,12 @@ type Rules struct {
 	NoiseLimits rig.NoiseLimits
 	// OnlyIfIdle ends the race at once if other work is on the device, because only a trusted result is of use.
 	OnlyIfIdle bool
+}
+
+// sampleLaunches returns how many launches the harness makes for a sample that asks for at most the given number.
+func (r Rules) sampleLaunches(most int) int {
+	routings := max(r.Routings, 1)
+	return max(most/routings, 1) * routings
 }
 
 // Harness checks and times kernels on a device. Outside tests it is a [rig.Scratch], whose methods document the

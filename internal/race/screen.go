@@ -76,7 +76,7 @@ func (r *race) screenEntry(ctx context.Context, e *entry, leaderTime time.Durati
 
 // screenChecked times an entrant that has been built and has run.
 func (r *race) screenChecked(ctx context.Context, e *entry, leaderTime time.Duration) error {
-	// Time a single launch.
+	// Time a single launch, or one for each routing.
 	if err := r.takeSample(ctx, e, &e.samples); err != nil {
 		return err
 	}
@@ -96,8 +96,8 @@ func (r *race) screenChecked(ctx context.Context, e *entry, leaderTime time.Dura
 	// Replace the rough time with samples of full length.
 	e.launches = int(min(max(r.rules.SampleTime/roughTime, 1), maxLaunches))
 	var full samples
-	if e.launches == 1 {
-		full = samples{roughTime} // the single launch was a sample of full length
+	if r.rules.sampleLaunches(e.launches) == r.rules.sampleLaunches(1) {
+		full = samples{roughTime} // the rough sample was of full length
 	}
 	for len(full) < screenSamples {
 		if len(full) >= slowSamples && tooSlowForFinal(slices.Min(full), leaderTime) {

@@ -1,5 +1,7 @@
 package report
 
+import "slices"
+
 // SpeedUpPlot plots each shape's speed-up against its baseline's time, with a guide line at a speed-up of 1.
 // It returns nil if no shape has a timed baseline.
 func (p page) SpeedUpPlot() *plot {
@@ -27,6 +29,11 @@ func (p page) WinnersPlot() *plot {
 		marks = append(marks, mark{pageRow: row, X: float64(row.Shape.M), Y: elementsOfB})
 	}
 	return scatter("M (rows of C)", "N × K (elements of B)", marks)
+}
+
+// HasGroupedShapes reports whether the plots need to say how they count a grouped shape's experts.
+func (p page) HasGroupedShapes() bool {
+	return slices.ContainsFunc(p.Rows, func(r Row) bool { return r.Shape.Groups > 0 })
 }
 
 // roofline is a roof, with the plot of the shapes under it.

@@ -165,3 +165,9 @@ func TestFiguresHaveThreeDigitsAndAUnit(t *testing.T) {
 	expectEqual(t, []string{duration(0), duration(0.5), duration(14.23), duration(999.6), duration(8400), duration(7.2e9), rate(3.067e12, "B")},
 		[]string{"–", "0.500\u00a0µs", "14.2\u00a0µs", "1.00\u00a0ms", "8.40\u00a0ms", "7200\u00a0s", "3.07\u00a0TB/s"})
 }
+
+func TestIdleExpertsDoNotRaiseTheRoof(t *testing.T) {
+	oneRow := gemm.Shape{M: 1, N: 8, K: 8, Type: gemm.BF16, Groups: 128}.Canonical()
+	const bytes, micros = 2*(8+8*8+8) + 4*128, 2
+	expectEqual(t, roofs(reportOf(nil, decision(oneRow, "simt", 4, micros)).Rows)[0].BytesPerSecond, bytes*1e6/micros)
+}

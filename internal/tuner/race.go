@@ -14,6 +14,7 @@ import (
 	"github.com/gemmtune/gemmtune/internal/plan"
 	"github.com/gemmtune/gemmtune/internal/race"
 	"github.com/gemmtune/gemmtune/internal/rig"
+	"github.com/gemmtune/gemmtune/internal/routing"
 	"github.com/gemmtune/gemmtune/internal/store"
 )
 
@@ -106,6 +107,9 @@ func (t *Tuner) runRace(ctx context.Context, shape gemm.Shape, l lineup, earlier
 		rules := l.rules
 		rules.Graphs = t.Databases.Graphs
 		rules.NoiseLimits = t.rig.NoiseLimits()
+		if shape.Groups > 0 {
+			rules.Routings = routing.TypicalCount
+		}
 		if j.background {
 			rules.OnlyIfIdle = true
 			rules.MaxRounds *= backgroundFinalFactor
