@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"iter"
-	"slices"
-	"strconv"
 	"time"
 
 	"github.com/gemmtune/gemmtune/autotune"
@@ -27,6 +25,7 @@ type timing struct {
 	DefaultInexact  string  `json:"default_inexact,omitempty"`
 	DefaultPadding  string  `json:"default_padding,omitempty"`
 	DefaultMissing  string  `json:"default_missing,omitempty"`
+	OwnDefault      string  `json:"own_default,omitempty"`
 
 	result bench.Result // for the summary of the row's group
 }
@@ -39,9 +38,11 @@ type replayed struct {
 	// These count the shapes that were padded for the baseline, and those that were left out for lack of one.
 	PaddedShapes  int `json:"padded_shapes,omitempty"`
 	SkippedShapes int `json:"skipped_shapes,omitempty"`
+	// OwnDefaultShapes counts the shapes for which the default workload ran gemmtune's own default.
+	OwnDefaultShapes int `json:"own_default_shapes,omitempty"`
 }
 
-// comparison holds the fields that compare the tuned kernels with cuBLASLt's first choice, in both kinds of row.
+// comparison holds the fields that compare the tuned kernels with the default, in both kinds of row.
 type comparison struct {
 	Micros    float64 `json:"us"`
 	DefaultUS float64 `json:"default_us"`
@@ -65,6 +66,7 @@ func newTiming(item workload.Item, plan *autotune.Plan, r bench.Result) timing {
 		FloorUS:         micros(r.Floor),
 		TuneSeconds:     plan.Decision().Seconds,
 		DefaultPadding:  r.Baseline.Padding,
+		OwnDefault:      r.Baseline.OwnDefault,
 		result:          r,
 	}
 	if r.DefaultInexact != nil {
@@ -83,7 +85,9 @@ func newReplays(group string, r bench.ReplayResult) []replayed {
 		if notes.Padding != "" {
 			row.PaddedShapes++
 		}
-		if notes.Missing != nil {
+		if notes.OwnDefault != "" {
+			row.OwnDefaultShapes++
+		} else if notes.Missing != nil {
 			row.SkippedShapes++
 		}
 	}
@@ -100,9 +104,12 @@ func newReplays(group string, r bench.ReplayResult) []replayed {
 	return rows
 }
 
-// baselineNote says how the baseline was padded or why there is none. It returns "" if it ran the shape as it is.
+// baselineNote says how the baseline was padded, what took its place, or why there is none. It returns "" if the
+// baseline ran the shape as it is.
 func baselineNote(notes bench.BaselineNotes) string {
 	switch {
+	case notes.OwnDefault != "":
+		return "DEFAULT is gemmtune's own, " + notes.OwnDefault
 	case notes.Missing != nil:
 		return notes.Missing.Error()
 	case notes.Padding != "":
@@ -123,7 +130,7 @@ func printTimings(c console, timings []timing, asJSON bool) error {
 	rows := [][]string{{"SHAPE", "µs", "DEFAULT", "BEST LISTED", "FLOOR", "SPEED-UP", "NOISE", "WINNER"}}
 	for _, t := range timings {
 		speedUp, noise := formatRatio(t.SpeedUp), formatPercent(t.Noise)
-		if t.DefaultMissing != "" {
+		if t.DefaultUS == 0 {
 			speedUp, noise = "-", "-"
 		}
 		winner := t.Winner
@@ -142,42 +149,7 @@ func printTimings(c console, timings []timing, asJSON bool) error {
 		})
 	}
 
-	rows = append(rows, nil) // a blank line between the two tables
-	rows = append(rows, []string{"GROUP", "SHAPES", "OVER DEFAULT", "OVER BEST LISTED", "WORST", "MOST NOISE"})
-	for group, members := range groupsThenAll(timings, func(t timing) string { return t.Group }) {
-		rows = append(rows, groupSummary(group, members))
-	}
-	return printTable(c.out, rows)
-}
-
-// groupSummary returns the table row that sums up those shapes of a group that have a baseline.
-func groupSummary(group string, all []timing) []string {
-	members := slices.DeleteFunc(slices.Clone(all), func(t timing) bool { return t.DefaultMissing != "" })
-	count := strconv.Itoa(len(members))
-	if len(members) < len(all) {
-		count += fmt.Sprintf(" of %d", len(all))
-	}
-	if len(members) == 0 {
-		return []string{group, count, "-", "-", "-", "-"}
-	}
-
-	var results []bench.Result
-	worstSpeedUp := members[0].SpeedUp
-	mostNoise := 0.0
-	for _, t := range members {
-		results = append(results, t.result)
-		worstSpeedUp = min(worstSpeedUp, t.SpeedUp)
-		mostNoise = max(mostNoise, t.Noise)
-	}
-
-	return []string{
-		group,
-		count,
-		formatRatio(bench.GeometricMean(results, bench.Result.SpeedUp)),
-		formatRatio(bench.GeometricMean(results, bench.Result.SpeedUpOverBest)),
-		formatRatio(worstSpeedUp),
-		formatPercent(mostNoise),
-	}
+	return printTable(c.out, append(rows, summaries(timings)...))
 }
 
 func printReplays(c console, replays []replayed, asJSON bool) error {

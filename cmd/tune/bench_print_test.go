@@ -20,10 +20,14 @@ var (
 		Plan: time.Microsecond, Default: 2 * time.Microsecond, DefaultAgain: 2 * time.Microsecond, HeuristicBest: 2 * time.Microsecond,
 		Baseline: bench.BaselineNotes{Padding: "M is padded"},
 	}
-	loneResult = bench.Result{Plan: time.Microsecond, Baseline: bench.BaselineNotes{Missing: errors.New("no kernel")}}
+	loneResult    = bench.Result{Plan: time.Microsecond, Baseline: bench.BaselineNotes{Missing: errors.New("no kernel")}}
+	groupedResult = bench.Result{
+		Plan: 4 * time.Microsecond, Default: 40 * time.Microsecond, DefaultAgain: 44 * time.Microsecond, Floor: 3 * time.Microsecond,
+		Baseline: bench.BaselineNotes{Missing: errors.New("no groups"), OwnDefault: "simt/32x32"},
+	}
 )
 
-func TestBenchSaysWhereTheBaselineIsPaddedOrMissing(t *testing.T) {
+func TestBenchSaysWhereTheBaselineIsPaddedMissingOrReplaced(t *testing.T) {
 	engine, err := autotune.Open(withoutDatabases(autotune.Options{Device: device.Host}))
 	testkit.OK(t, err)
 	defer engine.Close()
@@ -32,6 +36,7 @@ func TestBenchSaysWhereTheBaselineIsPaddedOrMissing(t *testing.T) {
 	rows := []timing{
 		newTiming(workload.Item{Name: "padded", Group: "first", Shape: plan.Shape()}, plan, paddedResult),
 		newTiming(workload.Item{Name: "lone", Group: "second", Shape: plan.Shape()}, plan, loneResult),
+		newTiming(workload.Item{Name: "experts", Group: "first", Shape: plan.Shape()}, plan, groupedResult),
 	}
 
 	var out strings.Builder
@@ -41,7 +46,11 @@ func TestBenchSaysWhereTheBaselineIsPaddedOrMissing(t *testing.T) {
 		`^padded .* 2\.000× .*\(for cuBLASLt, M is padded\)$`,
 		`^lone +1\.0( +-){5} .*\(no kernel\)$`,
 		`^second +0 of 1( +-){4}$`,
-		`^all +1 of 2( +2\.000×){3} `,
+		`^all +1 of 3( +2\.000×){3} `,
+		`^experts +4\.0 +40\.0 +- +3\.0 +10\.000× +10\.0% .*\(DEFAULT is gemmtune's own, simt/32x32\)$`,
+		`^first +1 of 2( +2\.000×){3} +0\.0%$`,
+		`^first +1 +10\.000× +75\.0% +10\.000× +10\.0%$`,
+		`"speedup":10,.*"default_missing":"no groups","own_default":"simt/32x32"}$`,
 		`"speedup":2,.*"default_padding":"M is padded"}$`,
 		`"speedup":0,"noise":0,.*"default_missing":"no kernel"}$`,
 	} {
@@ -52,9 +61,9 @@ func TestBenchSaysWhereTheBaselineIsPaddedOrMissing(t *testing.T) {
 }
 
 func TestAReplayCountsItsPaddedAndSkippedShapes(t *testing.T) {
-	notes := []bench.BaselineNotes{loneResult.Baseline, paddedResult.Baseline, {}, loneResult.Baseline}
+	notes := []bench.BaselineNotes{loneResult.Baseline, paddedResult.Baseline, {}, loneResult.Baseline, groupedResult.Baseline}
 	rows := newReplays("layer", bench.ReplayResult{Eager: paddedResult, Baselines: notes})
-	if len(rows) != 1 || rows[0].Mode != "eager" || rows[0].PaddedShapes != 1 || rows[0].SkippedShapes != 2 {
+	if len(rows) != 1 || rows[0].Mode != "eager" || rows[0].PaddedShapes != 1 || rows[0].SkippedShapes != 2 || rows[0].OwnDefaultShapes != 1 {
 		t.Errorf("got %+v", rows)
 	}
 	if rows := newReplays("layer", bench.ReplayResult{Baselines: notes[:1]}); len(rows) != 0 {

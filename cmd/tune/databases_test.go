@@ -23,7 +23,7 @@ func readDecisions(flag string) ([]cache.Decision, error) {
 func TestEveryToolKeepsLaterKindsOfShape(t *testing.T) {
 	const (
 		dense = "../../internal/store/testdata/format1.db"
-		mixed = "../../internal/store/testdata/format2.db" // four decisions and two of later kinds, all for the host
+		mixed = "../../internal/store/testdata/format2.db" // seven decisions and two of later kinds, all for the host
 		note  = "2 decisions for shapes that need a later gemmtune"
 	)
 	dir := t.TempDir()
@@ -48,15 +48,15 @@ func TestEveryToolKeepsLaterKindsOfShape(t *testing.T) {
 
 	tune(exitDone, note, "merge", dense, mixed, "-o", db)
 	tune(exitDone, note, "verify", "--db", db)
-	if listed := tune(exitDone, note, "list", "--db", db, "--json"); strings.Count(listed, "\n") != 9 {
+	if listed := tune(exitDone, note, "list", "--db", db, "--json"); strings.Count(listed, "\n") != 12 {
 		t.Errorf("it lists:\n%s", listed)
 	}
 
 	tune(exitDone, note, "export", "--db", db, "--gpu=host", "--brief", "-o", export)
-	wantExport(`"format":2,"count":6`, 2)
+	wantExport(`"format":2,"count":9`, 2)
 
 	tune(exitDone, note, "prune", "--db", export, "--gpu=host", "--dry-run")
-	tune(exitDone, "Removed 4 decisions", "prune", "--db", export, "--gpu=host")
+	tune(exitDone, "Removed 7 decisions", "prune", "--db", export, "--gpu=host")
 	wantExport(`"format":2,"count":2`, 2)
 
 	tune(exitUsage, "has 2 decisions that the export would lose", "export", "--db", db, "--gpu=H200", "-o", export)

@@ -25,10 +25,10 @@ import (
 
 const doctorHelp = `Check this machine's driver, GPUs, libraries and databases, and suggest fixes.
 
-It also runs a few small GEMMs with every candidate kernel, as a trial, and says which types and
-which FP8 scales run on tensor cores. If decisions are stale, as they are under another version of
-cuBLASLt, it prints the command that tunes them again. A decision of less effort than --effort is
-stale too.
+It also runs a few small GEMMs with every candidate kernel, as a trial, and says which types, FP8
+scales and grouped GEMMs run on tensor cores. If decisions are stale, as they are under another
+version of cuBLASLt, it prints the command that tunes them again. A decision of less effort than
+--effort is stale too.
 
 Each item is reported as:
 
@@ -183,7 +183,7 @@ func examineCUTLASS(gpu *cuda.Device) finding {
 const trialAdvice = "'tune check' says more."
 
 // runTrial checks every candidate on one small shape, and reports which types use tensor cores. On a GPU, it then
-// reports on FP8.
+// reports on FP8 and on grouped shapes.
 func runTrial(ctx context.Context, o autotune.Options) []finding {
 	subject := o.Device + " trial"
 	engine, err := autotune.Open(withoutDatabases(o))
@@ -194,16 +194,20 @@ func runTrial(ctx context.Context, o autotune.Options) []finding {
 	features := engine.Features()
 	shape := gemm.Shape{M: 16, N: 256, K: 256, Type: gemm.BF16, TransB: true}
 	checked, err := checkCandidates(ctx, engine, shape)
-	var fp8 []finding
+	var kinds []finding
 	if err == nil && o.Device != device.Host {
-		fp8 = append(fp8, examineFP8(ctx, o.Device+" FP8", engine, features))
+		accelerates := func(kind gemm.Shape) bool { return registry.Accelerates(features.Capability, features.Families, kind) }
+		kinds = []finding{
+			examineFP8(ctx, o.Device+" FP8", engine, features),
+			examineGrouped(ctx, o.Device+" grouped", engine, accelerates),
+		}
 	}
 	if err := errors.Join(err, engine.Close()); err != nil {
-		return append([]finding{brokenFinding(subject, err, trialAdvice)}, fp8...)
+		return append([]finding{brokenFinding(subject, err, trialAdvice)}, kinds...)
 	}
 
 	detail := fmt.Sprintf("%s computed %v correctly; tensor cores: %s", plural(checked, "candidate"), shape, tensorCoreTypes(features))
-	return append([]finding{okFinding(subject, detail)}, fp8...)
+	return append([]finding{okFinding(subject, detail)}, kinds...)
 }
 
 // checkCandidates returns the number of a shape's candidates, and an error that names each one that fails its check.

@@ -70,6 +70,15 @@ func TestTheFP8WorkloadIsRead(t *testing.T) {
 	}
 }
 
+func TestTheMoEWorkloadIsRead(t *testing.T) {
+	list := outputOfTune(t, exitDone, "", "shapes", "../../testdata/moe.csv")
+	for ending, want := range map[string]int{",,,,128": 10, ",,,,8": 5, ",1x128,128x128,128": 10, ",1x128,128x128,8": 5} {
+		if got := strings.Count(list, ending+"\n"); got != want {
+			t.Errorf("got %d rows that end with %s, want %d", got, ending, want)
+		}
+	}
+}
+
 // watcher is a writer that calls seen whenever a write contains the text.
 type watcher struct {
 	text string

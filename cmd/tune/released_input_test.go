@@ -48,6 +48,9 @@ var releasedFP8Columns = []releasedColumn{
 	{[]string{"scale_b"}, "128x128"},
 }
 
+// releasedGroupedColumns are the further columns of a grouped shape.
+var releasedGroupedColumns = []releasedColumn{{[]string{"groups"}, 19}}
+
 // releasedIgnoredColumns are accepted, and have no effect.
 var releasedIgnoredColumns = []string{"notes", "note", "comment", "comments", "remarks"}
 
@@ -74,6 +77,7 @@ func TestReleasedColumnsAreRead(t *testing.T) {
 	base := map[string]any{"m": 2, "n": 3, "k": 4, "batch": 5}
 	checkColumnsAreRead(t, base, releasedColumns)
 	checkColumnsAreRead(t, map[string]any{"m": 2, "n": 3, "k": 4, "dtype": "e4m3"}, releasedFP8Columns)
+	checkColumnsAreRead(t, map[string]any{"m": 2, "n": 3, "k": 4}, releasedGroupedColumns)
 
 	want := firstShapeRead(t, marshalInput(t, base))
 	for _, name := range columnSpellings(releasedIgnoredColumns) {

@@ -172,9 +172,10 @@ func TestReleasedCSVColumnsAreWrittenInOrder(t *testing.T) {
 	// No two numbers or types are equal, so a cell under the wrong column would change the shape.
 	const key = "2x3x4:f16:nt:out=f32:batch=5:lda=6:ldb=7:ldc=8:stride_a=90:stride_b=91:stride_c=92:epilogue=bias"
 	const fp8Key = "2x3x4:e4m3:nt:type_b=e5m2:scale_a=1x128:scale_b=row:out=f32"
+	const groupedKey = fp8Key + ":groups=5"
 
 	var lines []string
-	for suffix, key := range map[string]string{"": key, "-fp8": fp8Key} {
+	for suffix, key := range map[string]string{"": key, "-fp8": fp8Key, "-grouped": groupedKey} {
 		shapes := outputOfTune(t, 0, "", "shapes", "--shape", key)
 		for output, text := range map[string]string{"shapes": shapes, "miss-file": missFileFor(t, key)} {
 			if readBack := outputOfTune(t, 0, text, "shapes", "-"); readBack != shapes {

@@ -9,7 +9,8 @@ import (
 const shapesHelp = `Print the GEMM shapes in the inputs as CSV. This needs no GPU.
 
 Each distinct shape appears once, with every column filled in. The columns type_b, scale_a and
-scale_b appear only if some shape is FP8. The output is itself a valid INPUT.` + inputHelp
+scale_b appear only if some shape is FP8 or grouped, and groups only if some shape is grouped. The
+output is itself a valid INPUT.` + inputHelp
 
 const shapesExample = `  # List one GPU's GEMMs for a Hugging Face model that is split over two GPUs.
   tune shapes config.json --tokens 1,8,64..4096 --tp 2

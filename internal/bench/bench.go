@@ -1,4 +1,4 @@
-// Package bench benchmarks an engine's plans against cuBLASLt.
+// Package bench benchmarks an engine's plans against cuBLASLt, or against the engine's own default for a grouped shape.
 //
 // It takes new samples, and never uses the times that a race stored. Those times are biased in the winner's
 // favour, because the winner was chosen for having the lowest.
@@ -12,6 +12,8 @@ import (
 
 	"github.com/gemmtune/gemmtune/autotune"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/bridge"
+	"github.com/gemmtune/gemmtune/internal/candidates/catalog"
 	"github.com/gemmtune/gemmtune/internal/rig"
 )
 
@@ -30,6 +32,7 @@ type Bench struct {
 	inGraph  bool
 	rig      *rig.Rig
 	baseline baseline
+	catalog  *catalog.Catalog // the engine's
 	peak     peakRates
 }
 
@@ -49,6 +52,7 @@ func New(engine *autotune.Engine, cublasltPath string, method rig.Method, inGrap
 		inGraph:  inGraph,
 		rig:      r,
 		baseline: baseline,
+		catalog:  bridge.ResolverOf(engine).Catalog,
 		peak:     peakRates{flopsPerSecond: map[gemm.Type]float64{}},
 	}, nil
 }
@@ -57,7 +61,8 @@ func New(engine *autotune.Engine, cublasltPath string, method rig.Method, inGrap
 func (b *Bench) Close() error { return errors.Join(b.rig.Close(), b.baseline.close()) }
 
 // Measure checks the output of a plan and of the baseline's kernels for its shape, and then times them.
-// If cuBLASLt has no kernel for an FP8 shape, Measure times the plan alone.
+// If cuBLASLt has no kernel for an FP8 shape, Measure times the plan alone. It compares the plan of a grouped
+// shape with the engine's own default.
 func (b *Bench) Measure(ctx context.Context, plan *autotune.Plan) (result Result, err error) {
 	result.Floor, err = b.rooflineTime(ctx, plan.Shape())
 	if err != nil {
@@ -118,6 +123,15 @@ func (b *Bench) measureTimes(ctx context.Context, c *contest, r *Result) error {
 			return err
 		}
 		r.Plan = times[0]
+		return c.checkIdle(ctx)
+	}
+
+	if c.notes.OwnDefault != "" {
+		times, err := b.timeKernels(ctx, reportedRounds, c.plan, c.baselines[0], c.baselines[0])
+		if err != nil {
+			return err
+		}
+		r.Plan, r.Default, r.DefaultAgain = times[0], times[1], times[2]
 		return c.checkIdle(ctx)
 	}
 

@@ -22,7 +22,7 @@ func (e entrant) check(ctx context.Context) error { return e.scratch.Check(ctx, 
 // contest is a plan and the baseline's kernels for its shape, ready to be launched.
 type contest struct {
 	plan entrant
-	// baselines has the default first. It is empty if the baseline has no kernel, and notes then says why.
+	// baselines has the default first. It is empty if there is nothing to compare with, and notes then says why.
 	baselines []entrant
 	notes     BaselineNotes
 
@@ -34,20 +34,11 @@ type contest struct {
 func (b *Bench) newContest(ctx context.Context, plan *autotune.Plan, method rig.Method) (*contest, error) {
 	c := &contest{}
 	shape := plan.Shape()
-	target, err := b.baseline.pad(shape)
-	var kernels []candidates.Kernel
-	if err == nil {
-		kernels, err = b.baseline.kernels(target.shape)
-		c.cleanUps = append(c.cleanUps, func() error { return releaseAll(kernels) })
-	}
-	// cuBLASLt lacks many kinds of FP8 GEMM. It has every other kind, so a missing kernel is then a failure.
-	if errors.Is(err, errNoBaseline) && shape.Type.HasScales() {
-		c.notes.Missing = err
-		target = unpadded(shape)
-	} else if err != nil {
+	target, kernels, err := b.buildBaselines(plan, &c.notes)
+	c.cleanUps = append(c.cleanUps, func() error { return releaseAll(kernels) })
+	if err != nil {
 		return c, err
 	}
-	c.notes.Padding = target.changes
 
 	scratch, err := b.rig.NewScratch(ctx, shape, method)
 	if err != nil {
@@ -68,6 +59,30 @@ func (b *Bench) newContest(ctx context.Context, plan *autotune.Plan, method rig.
 	}
 	c.padScales(b.rig.Stream(), target, method)
 	return c, nil
+}
+
+// buildBaselines returns the kernels with which a plan is compared and the GEMM that they run, and fills in the notes.
+// The caller must release the kernels, even if there is an error.
+func (b *Bench) buildBaselines(plan *autotune.Plan, notes *BaselineNotes) (padded, []candidates.Kernel, error) {
+	shape := plan.Shape()
+	if shape.Groups > 0 {
+		kernel, name, err := buildOwnDefault(b.catalog, plan)
+		notes.Missing, notes.OwnDefault = errGrouped, name
+		return unpadded(shape), []candidates.Kernel{kernel}, err
+	}
+
+	target, err := b.baseline.pad(shape)
+	var kernels []candidates.Kernel
+	if err == nil {
+		kernels, err = b.baseline.kernels(target.shape)
+	}
+	// cuBLASLt lacks many kinds of FP8 GEMM. It has every dense kind, so a missing kernel is then a failure.
+	if errors.Is(err, errNoBaseline) && shape.Type.HasScales() {
+		notes.Missing = err
+		return unpadded(shape), kernels, nil
+	}
+	notes.Padding = target.changes
+	return target, kernels, err
 }
 
 // padScales gives the baselines B's scales with padded rows, if that is how they read them.

@@ -28,15 +28,16 @@ type ReplayResult struct {
 	Eager Result
 	// Graph is for the same launches, captured in a CUDA graph. It is zero on the host device.
 	Graph Result
-	// Baselines has the notes of each step. A step that has no baseline is left out of both workloads, and if that is
-	// so for every step, Eager and Graph are zero.
+	// Baselines has the notes of each step. A step that has neither a baseline nor an own default is left out of both
+	// workloads, and if that is so for every step, Eager and Graph are zero.
 	Baselines []BaselineNotes
 }
 
 // replayStep is a kernel with its operands, and the number of times to launch it.
 type replayStep struct {
 	entrant
-	count int
+	count    int
+	routings layerRoutings
 }
 
 // Replay times a workload with the engine's plans and with the baseline's first choices. It runs the steps as a
@@ -62,14 +63,20 @@ func (b *Bench) Replay(ctx context.Context, steps []Step) (result ReplayResult, 
 			return result, contestErr
 		}
 		result.Baselines = append(result.Baselines, c.notes)
-		if c.notes.Missing != nil {
+		if len(c.baselines) == 0 {
 			continue
+		}
+		routings, uploadErr := c.uploadRoutings(stream, step.Plan.Shape())
+		if uploadErr != nil {
+			return result, uploadErr
 		}
 
 		first := c.baselines[0]
-		first.kernel = withWorkspace(first.kernel, workspace)
-		planSteps = append(planSteps, replayStep{c.plan, step.Count})
-		defaultSteps = append(defaultSteps, replayStep{first, step.Count})
+		if c.notes.OwnDefault == "" { // one of the engine's own kernels gets its workspace as the plan does
+			first.kernel = withWorkspace(first.kernel, workspace)
+		}
+		planSteps = append(planSteps, replayStep{c.plan, step.Count, routings})
+		defaultSteps = append(defaultSteps, replayStep{first, step.Count, routings})
 	}
 	if len(planSteps) == 0 {
 		return result, nil
@@ -108,7 +115,7 @@ func enqueueSteps(steps []replayStep) error {
 			if layer >= step.count {
 				continue
 			}
-			if err := step.scratch.Launch(step.kernel); err != nil {
+			if err := step.scratch.Launch(step.routings.wrap(step.kernel, layer)); err != nil {
 				return err
 			}
 		}

@@ -24,12 +24,16 @@ type Result struct {
 	Baseline BaselineNotes
 }
 
-// BaselineNotes says how the baseline fared with an FP8 shape that cuBLASLt does not take as it is.
+// BaselineNotes says how the baseline fared with a shape that cuBLASLt does not take as it is.
 type BaselineNotes struct {
 	// Padding, if not empty, says how the shape or its scales were changed for the baseline.
 	Padding string
-	// Missing, if not nil, says why the baseline has no kernel. Its times, the speed-ups and the noise are then zero.
+	// Missing, if not nil, says why the baseline has no kernel. Its times, the speed-ups and the noise are then zero,
+	// unless OwnDefault is set.
 	Missing error
+	// OwnDefault, if not empty, names the engine's own default kernel, which was timed in place of the missing
+	// baseline's first choice. A speed-up over it says nothing about any other library. There is no HeuristicBest.
+	OwnDefault string
 }
 
 // SpeedUp returns how many times as fast the plan is as the baseline's first choice.
@@ -38,9 +42,12 @@ func (r Result) SpeedUp() float64 { return float64(r.Default) / float64(r.Plan) 
 // SpeedUpOverBest returns how many times as fast the plan is as the fastest algorithm that the heuristic lists.
 func (r Result) SpeedUpOverBest() float64 { return float64(r.HeuristicBest) / float64(r.Plan) }
 
+// ShareOfFloor returns the roofline bound divided by the plan's time. It is 1 for a plan that reaches the bound.
+func (r Result) ShareOfFloor() float64 { return float64(r.Floor) / float64(r.Plan) }
+
 // Noise returns the relative difference between the two measurements of the baseline's first choice.
 func (r Result) Noise() float64 {
-	if r.Baseline.Missing != nil {
+	if r.Default == 0 {
 		return 0
 	}
 	return math.Abs(float64(r.DefaultAgain)/float64(r.Default) - 1)
