@@ -53,7 +53,7 @@ func TestEveryPassOfAReplayHasTheSameRoutings(t *testing.T) {
 		return nil
 	}}
 	typical := routing.Typical(plan.Shape())
-	want := append(typical, typical[0])
+	want := slices.Concat(typical, typical[:1])
 	for pass := range 2 {
 		seen = nil
 		testkit.OK(t, enqueueSteps([]replayStep{{entrant{spy, c.plan.scratch}, len(want), routings}}))
