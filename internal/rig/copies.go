@@ -4,6 +4,7 @@ import (
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/operand"
+	"github.com/gemmtune/gemmtune/internal/routing"
 )
 
 const (
@@ -62,8 +63,12 @@ func (c operandCopies) unchecked() device.Buffer {
 // countCopies returns how many copies of a shape's operands the launches must rotate through to find the cache cold.
 func countCopies(s gemm.Shape, cacheBytes int) int {
 	var accessedBytes, allocatedBytes int // for one copy of every operand
-	for _, layout := range operand.Layouts(s) {
-		accessedBytes += alignUp(int(operand.Elements(layout)) * layout.Type.Size())
+	for i, layout := range operand.Layouts(s) {
+		elements := operand.Elements(layout)
+		if i == operand.B {
+			elements *= routing.ShareInUse(s)
+		}
+		accessedBytes += alignUp(int(elements) * layout.Type.Size())
 		allocatedBytes += alignUp(layout.Bytes())
 	}
 	wanted := (rotationCacheMultiple*cacheBytes + accessedBytes - 1) / accessedBytes

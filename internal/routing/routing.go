@@ -109,8 +109,12 @@ func Awkward(s gemm.Shape) []Ends {
 	return []Ends{uneven(s.Groups, rows, TypicalCount), Hot(s, rows), FromSizes(sparse)}
 }
 
-// ShareInUse returns the mean share of a grouped shape's groups that have any rows, over its [Typical] routings.
+// ShareInUse returns the share of B's matrices that a GEMM reads. If its groups divide M, that is the mean share that
+// have any rows, over the [Typical] routings. Otherwise it is 1.
 func ShareInUse(s gemm.Shape) float64 {
+	if s.Groups == 0 || s.GroupsDivideK() {
+		return 1
+	}
 	inUse := 0
 	for _, ends := range Typical(s) {
 		for _, size := range ends.Sizes() {

@@ -47,14 +47,12 @@ type work struct {
 
 func newWork(s gemm.Shape) work {
 	bytesOf := func(l gemm.Layout) float64 { return operand.Elements(l) * float64(l.Type.Size()) }
-	w, weightsInUse := work{Shape: s}, 1.0
+	w := work{Shape: s, movedBytes: bytesOf(s.A()) + routing.ShareInUse(s)*bytesOf(s.B()) + bytesOf(s.C())}
 	if groupsDivideM(s) {
-		weightsInUse = routing.ShareInUse(s)
 		for _, ends := range routing.Typical(s) {
 			w.groupSizes = append(w.groupSizes, ends.Sizes()...)
 		}
 	}
-	w.movedBytes = bytesOf(s.A()) + weightsInUse*bytesOf(s.B()) + bytesOf(s.C())
 	return w
 }
 
