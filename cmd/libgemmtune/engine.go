@@ -55,11 +55,12 @@ func gemmtune_go_open(options *C.const_options, out *C.gemmtune_handle) C.gemmtu
 }
 
 // optionsOf converts C options, which may be null, to the engine's options.
-func optionsOf(c *C.const_options) (o autotune.Options, err error) {
-	if c == nil {
+func optionsOf(given *C.const_options) (o autotune.Options, err error) {
+	if given == nil {
 		return o, nil
 	}
-	if err := checkSized("options", unsafe.Pointer(c), C.sizeof_gemmtune_options); err != nil {
+	c, err := readSized("options", given, C.sizeof_gemmtune_options)
+	if err != nil {
 		return o, err
 	}
 

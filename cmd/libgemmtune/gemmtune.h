@@ -83,9 +83,9 @@ gemmtune_status gemmtune_borrow_stream(gemmtune_handle engine, uintptr_t cuda_st
                                        gemmtune_handle* stream);
 
 /* Looks up or tunes a shape, and stores a handle to its plan in *plan. The shape is a row-major
- * GEMM, written as in "16x4096x4096:bf16:nt:epilogue=bias" or
- * "16x4096x4096:e4m3:nt:scale_a=1x128:scale_b=128x128". Each call creates a new handle, so keep the
- * plan for reuse, or close it.
+ * GEMM, written as in "16x4096x4096:bf16:nt:epilogue=bias",
+ * "16x4096x4096:e4m3:nt:scale_a=1x128:scale_b=128x128" or "1024x1536x2048:bf16:nt:groups=128". Each
+ * call creates a new handle, so keep the plan for reuse, or close it.
  *
  * If on_miss is "background", an untuned shape gets a plan at once, whose source is "untuned" or
  * "stale", and is queued to be tuned when the GPU is idle. That plan keeps its kernel. Dispatch the
@@ -113,7 +113,7 @@ typedef struct {
 
 /* Checks the operands and enqueues the GEMM. It may be called during stream capture. It waits for
  * the GPU only if the workspace must grow and memory has run out. On the host device, the result is
- * complete when the call returns. An FP8 plan needs scales, and so needs gemmtune_run2. */
+ * complete when the call returns. An FP8 plan or a grouped plan needs gemmtune_run2. */
 gemmtune_status gemmtune_run(gemmtune_handle plan, gemmtune_handle stream,
                              const gemmtune_operands* operands);
 
@@ -128,6 +128,11 @@ typedef struct {
   /* If not zero, this promises that no kernel which may still be running writes B, as is so for a
    * model's weights. The GEMM may then read B before the stream's previous kernel has ended. */
   int64_t constant_b;
+  /* An int32_t for each group, which is the group's last row plus one. It is given exactly when the
+   * shape is grouped. It is in the same kind of memory as A and B, and only the device reads it, so
+   * one captured graph serves any routing. Rows past the last end belong to no group: their values
+   * do not matter, and C's are not written. */
+  gemmtune_buffer group_ends;
 } gemmtune_operands2;
 
 /* Does what gemmtune_run does, for any plan. */
@@ -141,9 +146,10 @@ typedef struct {
   size_t bytes;   /* the least size of the operand's buffer */
 } gemmtune_layout;
 
-/* Stores in *layout the layout of an operand: "a", "b", "c", "bias", "scale_a" or "scale_b". The
- * shape is written as for gemmtune_dispatch. An operand that the shape lacks has no rows and no
- * bytes. This needs no engine and no GPU.
+/* Stores in *layout the layout of an operand: "a", "b", "c", "bias", "scale_a", "scale_b" or
+ * "group_ends". The shape is written as for gemmtune_dispatch. An operand that the shape lacks has
+ * no rows and no bytes. If each group has its own part of an operand, batch is the number of
+ * groups. This needs no engine and no GPU.
  *
  * The scales of A have a row for each block of K and a column for each block of M. The rows and
  * columns of B's scales lie along the same axes as those of B itself. */

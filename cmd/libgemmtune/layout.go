@@ -18,12 +18,13 @@ import (
 
 // layouts maps each operand's field in gemmtune_operands2 to its layout.
 var layouts = map[string]func(gemm.Shape) gemm.Layout{
-	"a":       gemm.Shape.A,
-	"b":       gemm.Shape.B,
-	"c":       gemm.Shape.C,
-	"bias":    gemm.Shape.Bias,
-	"scale_a": gemm.Shape.ScalesOfA,
-	"scale_b": gemm.Shape.ScalesOfB,
+	"a":          gemm.Shape.A,
+	"b":          gemm.Shape.B,
+	"c":          gemm.Shape.C,
+	"bias":       gemm.Shape.Bias,
+	"scale_a":    gemm.Shape.ScalesOfA,
+	"scale_b":    gemm.Shape.ScalesOfB,
+	"group_ends": gemm.Shape.GroupEnds,
 }
 
 //export gemmtune_go_get_layout

@@ -16,6 +16,9 @@ import (
 	"github.com/gemmtune/gemmtune/device"
 )
 
+// firstOperands2Bytes is the size that gemmtune_operands2 had before it first grew.
+const firstOperands2Bytes = unsafe.Offsetof(C.gemmtune_operands2{}.group_ends)
+
 //export gemmtune_go_run
 func gemmtune_go_run(planHandle, streamHandle C.gemmtune_handle, o *C.const_operands) C.gemmtune_status {
 	return statusOf(func() error {
@@ -28,6 +31,9 @@ func gemmtune_go_run(planHandle, streamHandle C.gemmtune_handle, o *C.const_oper
 		}
 		if p.Shape().Type.HasScales() {
 			return fmt.Errorf("%w: %v needs scales, which gemmtune_run cannot pass: call gemmtune_run2", errInvalid, p.Shape())
+		}
+		if p.Shape().Groups > 0 {
+			return fmt.Errorf("%w: %v needs the groups' ends, which gemmtune_run cannot pass: call gemmtune_run2", errInvalid, p.Shape())
 		}
 		return p.run(s, &C.const_operands2{a: o.a, b: o.b, c: o.c, bias: o.bias, workspace: o.workspace, alpha: o.alpha, beta: o.beta})
 	})
@@ -43,10 +49,11 @@ func gemmtune_go_run2(planHandle, streamHandle C.gemmtune_handle, o *C.const_ope
 		if o == nil {
 			return errNull
 		}
-		if err := checkSized("operands", unsafe.Pointer(o), C.sizeof_gemmtune_operands2); err != nil {
+		operands, err := readSized("operands", o, firstOperands2Bytes)
+		if err != nil {
 			return err
 		}
-		return p.run(s, o)
+		return p.run(s, &operands)
 	})
 }
 
@@ -69,6 +76,7 @@ func (p *plan) run(s stream, o *C.const_operands2) error {
 		Workspace: s.borrow(&o.workspace),
 		ScaleA:    s.borrow(&o.scale_a),
 		ScaleB:    s.borrow(&o.scale_b),
+		GroupEnds: s.borrow(&o.group_ends),
 		ConstantB: o.constant_b != 0,
 	}
 	err := p.Run(s.Stream, operands.Scaled(float32(o.alpha), float32(o.beta)))

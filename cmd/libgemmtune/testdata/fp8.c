@@ -1,7 +1,6 @@
 // Uses gemmtune_run2 and gemmtune_get_layout on the host device, rightly and wrongly.
 // Every input is a small multiple of a power of two, so every result is exact.
-#include "check.h"
-#include "gemmtune.h"
+#include "host.h"
 
 // Programs are built with these layouts, so only the size of gemmtune_operands2 may change.
 _Static_assert(offsetof(gemmtune_operands2, a) == 8 && offsetof(gemmtune_operands2, b) == 24 &&
@@ -16,23 +15,7 @@ _Static_assert(offsetof(gemmtune_operands2, a) == 8 && offsetof(gemmtune_operand
                "a field of gemmtune_operands2 has moved");
 _Static_assert(sizeof(gemmtune_layout) == 48, "gemmtune_layout has no size field, so cannot grow");
 
-enum { kFirstOperands2Bytes = 136 };
-enum { kE4M3One = 0x38, kE4M3Two = 0x40, kE4M3Three = 0x44, kE4M3MinusOne = 0xB8 };
 enum { kE5M2One = 0x3C, kE5M2Two = 0x40, kE5M2MinusOne = 0xBC };
-
-static gemmtune_handle engine, stream;
-
-static gemmtune_handle dispatch(const char* shape) {
-  gemmtune_handle plan;
-  OK(gemmtune_dispatch(engine, shape, &plan));
-  return plan;
-}
-
-static int has_layout(const char* shape, const char* operand, gemmtune_layout want) {
-  gemmtune_layout got;
-  return gemmtune_get_layout(shape, operand, &got) == GEMMTUNE_OK &&
-         memcmp(&got, &want, sizeof got) == 0;
-}
 
 static void ask_for_layouts(void) {
   const char* blocks = "3x130x300:e4m3:nt:scale_a=1x128:scale_b=128x128:batch=2:lda=304";
@@ -177,10 +160,7 @@ int main(int argc, char** argv) {
   CHECK(argc == 2);
   ask_for_layouts();
 
-  gemmtune_options options = {
-      .size = sizeof options, .device = "host", .db = argv[1], .effort = "quick"};
-  OK(gemmtune_open(&options, &engine));
-  OK(gemmtune_borrow_stream(engine, 0, &stream));
+  open_host(argv[1]);
   multiply_with_row_scales();
   multiply_with_block_scales();
   multiply_dense();
