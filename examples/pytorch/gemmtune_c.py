@@ -64,6 +64,7 @@ class Operands2(ctypes.Structure):
         *Operands._fields_,
         *buffers("scale_a", "scale_b"),
         ("constant_b", c_int64),
+        *buffers("group_ends"),
     )
 
 
@@ -174,6 +175,13 @@ class Inputs(NamedTuple):
     bias: Tensor | None = None
     scale_a: Tensor | None = None
     scale_b: Tensor | None = None
+    group_ends: Tensor | None = None
+
+    def output_size(self) -> tuple[int, ...]:
+        size = (*self.a.shape[:-1], self.b.shape[-1])
+        if self.group_ends is not None and self.b.dim() == 2:  # the groups divide K
+            return (self.group_ends.shape[0], *size)
+        return size
 
 
 class Call(NamedTuple):
@@ -240,19 +248,21 @@ class Engine:
         if call is None:
             call = self._calls[signature] = Call(
                 key(),
-                size=(*inputs.a.shape[:-1], inputs.b.shape[-1]),
+                size=inputs.output_size(),
                 input_bytes=tuple(0 if t is None else extent(t) for t in inputs),
             )
         plan = self._plan(call.key)
 
         c = inputs.a.new_empty(call.size, dtype=out_dtype)
-        a, b, bias, scale_a, scale_b = [None if t is None else t.data_ptr() for t in inputs]
-        a_bytes, b_bytes, bias_bytes, scale_a_bytes, scale_b_bytes = call.input_bytes
+        a, b, bias, scale_a, scale_b, ends = [None if t is None else t.data_ptr() for t in inputs]
+        a_bytes, b_bytes, bias_bytes, scale_a_bytes, scale_b_bytes, ends_bytes = call.input_bytes
         operands = Operands2(
             ctypes.sizeof(Operands2),
             *(a, a_bytes, b, b_bytes, c.data_ptr(), c.nbytes, bias, bias_bytes),
             *(None, 0, 1, 0),  # the stream's own workspace, alpha and beta
             *(scale_a, scale_a_bytes, scale_b, scale_b_bytes),
+            0,  # constant_b, which only the owner of the weights could promise
+            *(ends, ends_bytes),
         )
         self._run(plan, self._stream(), operands)
         return c

@@ -5,6 +5,8 @@ import subprocess
 import sys
 
 import pytest
+import torch
+from operators import needs_gpu
 
 os.environ["GEMMTUNE_DB"] = ":memory:"
 os.environ["GEMMTUNE_NO_SHIPPED"] = "1"
@@ -23,3 +25,35 @@ def python():
         return done
 
     return run
+
+
+@pytest.fixture
+def fresh_engines():
+    from gemmtune.torch import _engines, fallbacks  # only after the environment has been set
+
+    torch.manual_seed(0)
+    torch.compiler.reset()
+    fallbacks.clear()
+    yield
+    while _engines._engines:
+        _engines._engines.popitem()[1].close()
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture
+def allclose_for_fp8(monkeypatch):
+    # opcheck looks for changed inputs with torch.allclose, which has no kernel for FP8.
+    allclose = torch.allclose
+    monkeypatch.setattr(torch, "allclose", lambda a, b, **k: allclose(a.double(), b.double(), **k))
+
+
+@pytest.fixture
+def nan_in_new_memory():
+    """Makes torch.empty fill its result with NaN, so that an element that is not written shows."""
+    torch.use_deterministic_algorithms(True, warn_only=True)
+    yield
+    torch.use_deterministic_algorithms(False)

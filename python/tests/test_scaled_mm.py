@@ -1,45 +1,24 @@
 """Runs on the host device, and again on the GPU if there is one."""
 
-import math
-
 import pytest
 import torch
+from operators import (
+    BF16,
+    E4M3,
+    E5M2,
+    SCALINGS,
+    assert_near,
+    each_scaling,
+    needs_gpu,
+    random_operand,
+)
 from torch.testing import assert_close
 
 import gemmtune.torch
 from gemmtune import _c
 from gemmtune.torch import _engines, fallbacks, scaled_mm
 
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-E4M3, E5M2, BF16 = torch.float8_e4m3fn, torch.float8_e5m2, torch.bfloat16
-SCALINGS = [("tensor", "tensor"), ("row", "row"), ("1x128", "128x128")]
-each_scaling = pytest.mark.parametrize("scalings", SCALINGS, ids="-".join)
-
-
-@pytest.fixture(autouse=True)
-def fresh_engines():
-    torch.manual_seed(0)
-    torch.compiler.reset()
-    fallbacks.clear()
-    yield
-    while _engines._engines:
-        _engines._engines.popitem()[1].close()
-
-
-@pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
-def device(request):
-    return request.param
-
-
-def random_operand(rows, k, scaling, dtype, device):
-    """Returns FP8 values that fill their range, their scales, and the product of the two."""
-    blocks = {"tensor": (rows, k), "row": (1, k), "1x128": (1, 128), "128x128": (128, 128)}
-    height, width = blocks[scaling]
-    largest = torch.finfo(dtype).max
-    values = (torch.randn(rows, k) * largest / 4).clamp(-largest, largest).to(dtype)
-    scales = (torch.rand(math.ceil(rows / height), math.ceil(k / width)) + 0.5) / largest
-    spread = scales.repeat_interleave(height, 0).repeat_interleave(width, 1)[:rows, :k]
-    return values.to(device), scales.to(device), (values.double() * spread).to(device)
+pytestmark = pytest.mark.usefixtures("fresh_engines")
 
 
 def problem(device, scalings=SCALINGS[0], m=36, n=384, k=512, types=(E4M3, E4M3)):
@@ -47,10 +26,6 @@ def problem(device, scalings=SCALINGS[0], m=36, n=384, k=512, types=(E4M3, E4M3)
     a, scale_a, scaled_a = random_operand(m, k, scalings[0], types[0], device)
     b, scale_b, scaled_b = random_operand(n, k, scalings[1], types[1], device)
     return (a, b.t(), scale_a.t().contiguous().t(), scale_b.t()), scaled_a @ scaled_b.t()
-
-
-def assert_near(got, exact):
-    assert_close(got.double(), exact.double(), rtol=2**-7, atol=2**-7 * exact.std().item())
 
 
 @each_scaling
@@ -139,10 +114,8 @@ def test_a_bad_call_gets_pytorchs_error_and_gemmtunes_reason(device):
 
 
 @each_scaling
-def test_opcheck(device, scalings, monkeypatch):
-    # opcheck looks for changed inputs with torch.allclose, which has no kernel for FP8.
-    allclose = torch.allclose
-    monkeypatch.setattr(torch, "allclose", lambda a, b, **k: allclose(a.double(), b.double(), **k))
+@pytest.mark.usefixtures("allclose_for_fp8")
+def test_opcheck(device, scalings):
     arguments, _ = problem(device, scalings)
     bias = torch.randn(384, dtype=BF16, device=device)
     torch.library.opcheck(scaled_mm, arguments, {"bias": bias, "out_dtype": BF16})

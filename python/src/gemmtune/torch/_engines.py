@@ -3,14 +3,10 @@
 import math
 import threading
 import time
-from collections import Counter
 
 import torch
 
 from gemmtune import _binaries, _c
-
-fallbacks: Counter[str] = Counter()
-"""Counts the calls that went to PyTorch's own kernels, by reason."""
 
 _engines: dict[torch.device, _c.Engine] = {}
 _opening = threading.Lock()

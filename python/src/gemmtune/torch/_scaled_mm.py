@@ -3,10 +3,9 @@
 import torch
 from torch import Tensor
 
-from gemmtune._c import Inputs, Unsupported
-from gemmtune.torch._engines import engine_for, fallbacks
-from gemmtune.torch._fp8 import shape_key
+from gemmtune._c import Inputs
 from gemmtune.torch._library import operator
+from gemmtune.torch._multiply import multiply
 
 
 def _empty_output(
@@ -49,20 +48,12 @@ def scaled_mm(
     torch._scaled_mm, and is counted in gemmtune.torch.fallbacks. gemmtune's kernels always sum at
     full accuracy, so use_fast_accum affects only such calls.
     """
-    inputs, dtype = Inputs(input, mat2, bias, scale_a, scale_b), out_dtype or input.dtype
-    try:
-        if scale_result is not None:
-            raise Unsupported("scale_result")
-        return engine_for(inputs).multiply(inputs, dtype, lambda: shape_key(inputs, dtype))
-    except Unsupported as error:
-        reason = str(error)
-
-    fallbacks[reason] += 1
-    try:
-        return torch._scaled_mm(
+    return multiply(
+        Inputs(input, mat2, bias, scale_a, scale_b),
+        out_dtype or input.dtype,
+        refusal="" if scale_result is None else "scale_result",
+        fallback_name="torch._scaled_mm",
+        fallback=lambda: torch._scaled_mm(
             input, mat2, scale_a, scale_b, bias, scale_result, out_dtype, use_fast_accum
-        )
-    except (RuntimeError, ValueError) as error:
-        # PyTorch refuses some calls that gemmtune takes at other times, so give both reasons.
-        error.add_note(f"gemmtune left this call to torch._scaled_mm. Its reason: {reason}.")
-        raise
+        ),
+    )
