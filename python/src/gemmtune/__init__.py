@@ -5,7 +5,8 @@ Import this package before PyTorch or CuPy, and their cuBLAS calls use gemmtune'
     import gemmtune
     import torch
 
-GEMMTUNE_PRELOAD=0 turns that off. The module gemmtune.torch has operators for PyTorch.
+GEMMTUNE_PRELOAD=0 turns that off. The module gemmtune.torch has operators for PyTorch, and
+gemmtune.transformers runs the experts of Hugging Face's models on them.
 """
 
 from gemmtune import _preload
