@@ -17,6 +17,7 @@ func TestTheExamplesRun(t *testing.T) {
 	}{
 		{"./shortest", "[5 11 11 25]", false},
 		{"./fp8 -width 384", "step 2: the result differs from BF16's by 3.", false},
+		{"./experts -width 72", "step 2: the result agrees with a loop over the tokens", false},
 		{"./server -width 48 DB", "has not been tuned", true},
 		{"../cmd/tune run --shape 16x48x48:nt", "1 tuned", false},
 		{"./server -width 48 DB", "(shipped), after 0 races", false},

@@ -1,0 +1,57 @@
+package main
+
+import (
+	"math"
+	"math/rand/v2"
+)
+
+// This file has the arithmetic that is done on the host. A matrix is a slice of its rows.
+
+var random = rand.New(rand.NewPCG(1, 2))
+
+func zeroRows(count, width int) [][]float32 {
+	rows := make([][]float32, count)
+	for i := range rows {
+		rows[i] = make([]float32, width)
+	}
+	return rows
+}
+
+// randomRows returns normally distributed rows whose norms are near 1.
+func randomRows(count, width int) [][]float32 {
+	rows := zeroRows(count, width)
+	for _, row := range rows {
+		for i := range row {
+			row[i] = float32(random.NormFloat64() / math.Sqrt(float64(width)))
+		}
+	}
+	return rows
+}
+
+func multiply(matrix [][]float32, vector []float32) []float32 {
+	product := make([]float32, len(matrix))
+	for i, row := range matrix {
+		for j, value := range row {
+			product[i] += value * vector[j]
+		}
+	}
+	return product
+}
+
+func addScaled(sum []float32, factor float32, term []float32) {
+	for i := range sum {
+		sum[i] += factor * term[i]
+	}
+}
+
+// relativeError returns ‖got − want‖ / ‖want‖.
+func relativeError(got, want [][]float32) float64 {
+	var difference, norm float64
+	for i, row := range want {
+		for j, w := range row {
+			difference = math.Hypot(difference, float64(got[i][j]-w))
+			norm = math.Hypot(norm, float64(w))
+		}
+	}
+	return difference / norm
+}
