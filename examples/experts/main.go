@@ -22,11 +22,7 @@ import (
 	"github.com/gemmtune/gemmtune/gemm"
 )
 
-const (
-	tokens, experts, expertsPerToken, steps = 16, 32, 2, 3
-	// tolerance allows for rounding the inputs, the hidden values and the outputs to BF16.
-	tolerance = 0.01
-)
+const tokens, experts, expertsPerToken, steps = 16, 32, 2, 3
 
 func main() {
 	width := flag.Int("width", 512, "the number of a token's values, and of an expert's hidden values")
@@ -44,10 +40,7 @@ func main() {
 	for step := range steps {
 		x := randomRows(tokens, *width)
 		choices := route(w.router, x)
-		difference := relativeError(must(layer.forward(stream, x, choices)), w.reference(x, choices))
-		if difference > tolerance || math.IsNaN(difference) {
-			log.Fatalf("step %d: the result is wrong by %.1f%%", step, 100*difference)
-		}
+		difference := must(compare(must(layer.forward(stream, x, choices)), w.reference(x, choices)))
 		fmt.Printf("step %d: the result agrees with a loop over the tokens, to %.1f%%\n", step, 100*difference)
 	}
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"math"
 	"math/rand/v2"
 )
@@ -44,8 +45,11 @@ func addScaled(sum []float32, factor float32, term []float32) {
 	}
 }
 
-// relativeError returns ‖got − want‖ / ‖want‖.
-func relativeError(got, want [][]float32) float64 {
+// tolerance allows for rounding the inputs, the hidden values and the outputs to BF16.
+const tolerance = 0.01
+
+// compare returns ‖got − want‖ / ‖want‖, or an error if rounding cannot explain that much.
+func compare(got, want [][]float32) (float64, error) {
 	var difference, norm float64
 	for i, row := range want {
 		for j, w := range row {
@@ -53,5 +57,9 @@ func relativeError(got, want [][]float32) float64 {
 			norm = math.Hypot(norm, float64(w))
 		}
 	}
-	return difference / norm
+	relative := difference / norm
+	if relative > tolerance || math.IsNaN(relative) {
+		return 0, fmt.Errorf("the result is wrong by %.1f%%", 100*relative)
+	}
+	return relative, nil
 }
