@@ -77,6 +77,7 @@ typedef struct {
   uint32_t alignment, param_bytes, gap_count;
   const void* param;
   const gemmtune_gap* gaps;
+  uint64_t operand_bytes[GEMMTUNE_CALL_OPERANDS];
 } gemmtune_template;
 
 // A route never changes, and is never freed.

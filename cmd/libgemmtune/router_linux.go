@@ -160,6 +160,9 @@ func cTemplate(t *preload.Template) *C.gemmtune_template {
 		gaps:         gaps,
 		gap_count:    C.uint32_t(len(t.Gaps)),
 	}
+	for i, bytes := range t.Bytes {
+		c.operand_bytes[i] = C.uint64_t(bytes)
+	}
 	return c
 }
 

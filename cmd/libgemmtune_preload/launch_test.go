@@ -91,6 +91,12 @@ func TestTheShimLaunchesExactlyWhatGoWould(t *testing.T) {
 	}
 }
 
+func TestAnInputWithinTheOutputIsPassedOn(t *testing.T) {
+	// The output has 16,384 bytes, and the input 32,768.
+	o := onStandInGPU(t, 10).layers("untimed", "16,7,1,0,16384", "16,7,1,0,-32768", "16,7,1,0,16368", "16,7,1,0,-32752")
+	o.wantCounts(t, 2, map[string]int{"within the output's range": 2})
+}
+
 func TestAKernelThatPaysOnlyInAGraphIsNotLoadedUntilACapture(t *testing.T) {
 	b := onStandInGPU(t, 19.8)
 	eager := b.layers("untimed", "16,7,1,0", "13,7,1,0")

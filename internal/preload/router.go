@@ -150,6 +150,9 @@ func (r *Router) routeWithoutPlan(e *engine, shape gemm.Shape, fastAccumulation 
 	if site.Capturing || r.settings.mayRace() || e.target.Address == device.Host {
 		return Route{}, false
 	}
+	if e.breaksCaptures() { // a capture could not make the plan later
+		return Route{}, false
+	}
 	decision, entrant, exists := bridge.ResolverOf(e.Engine).Forecast(shape)
 	if !exists {
 		return Route{}, false

@@ -13,10 +13,13 @@ import (
 // Template is a kernel's launch with gaps for the operands' addresses. The shim fills them in and calls the driver
 // itself, which saves the several microseconds of a trip through Go.
 //
-// It holds for an eager call with an alpha of 1, a beta of 0, and addresses that are multiples of [TemplateAlignment].
+// It holds for an eager call with an alpha of 1, a beta of 0, addresses that are multiples of [TemplateAlignment], and
+// no input within the output's range.
 type Template struct {
 	dryrun.Launch
 	Gaps []Gap
+	// Bytes is the size of each of the call's operands.
+	Bytes [operand.Count]int
 }
 
 // Gap is the place of an address in the kernel's parameter.
@@ -48,12 +51,14 @@ var probes = func() (sets [2]addresses) {
 // newTemplate returns the template of a route whose calls are served, or nil if its plan cannot have one.
 func (route *Route) newTemplate() *Template {
 	gpu, isGPU := route.engine.streams.(*gpuStreams)
-	if !isGPU || route.call.halfScalars || !registry.IsSingleLaunch(route.plan.Entrant()) {
+	if !isGPU || route.call.halfScalars || route.plan.Workspace() > 0 || !registry.IsSingleLaunch(route.plan.Entrant()) {
 		return nil
 	}
 	var launches [len(probes)]dryrun.Launch
+	var sizes [operand.Count]int
 	for i, probe := range probes {
 		recorded, err := gpu.dryRun(route.plan, route.bind(func(index, bytes int) device.Buffer {
+			sizes[index] = bytes
 			return device.Borrow(probe[index], bytes)
 		}))
 		if err != nil || len(recorded) != 1 {
@@ -61,7 +66,11 @@ func (route *Route) newTemplate() *Template {
 		}
 		launches[i] = recorded[0]
 	}
-	return templateOf(launches)
+	t := templateOf(launches)
+	if t != nil {
+		t.Bytes = sizes
+	}
+	return t
 }
 
 // templateOf compares the launches on the two probes. It returns nil if they differ in anything but whole addresses,

@@ -7,17 +7,20 @@ import (
 	"github.com/gemmtune/gemmtune/gemm"
 )
 
-// randomEnds returns ends that leave some groups empty, and often some rows in no group. They are nil if the shape is
-// not grouped.
+// randomEnds returns ends that leave every fourth group empty, and the last eighth of the rows in no group. They are
+// nil if the shape is not grouped.
 func randomEnds(random *rand.Rand, s gemm.Shape) (ends []int32) {
-	for group := range s.Groups {
-		if group%4 == 1 {
-			ends = append(ends, ends[group-1])
-		} else {
-			ends = append(ends, int32(s.GroupedRows()-random.IntN(max(s.GroupedRows(), 1))))
-		}
+	routed := s.GroupedRows() - s.GroupedRows()/8
+	for range s.Groups - 1 {
+		ends = append(ends, int32(random.IntN(max(routed, 1))))
 	}
 	slices.Sort(ends)
+	for group := 2; group < len(ends); group += 4 {
+		ends[group] = ends[group-1]
+	}
+	if s.Groups > 0 {
+		ends = append(ends, int32(routed))
+	}
 	return ends
 }
 

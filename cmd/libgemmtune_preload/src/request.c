@@ -32,6 +32,13 @@ int pass_on(const char* obstacle) {
   return PASS_ON;
 }
 
+static bool overlaps_output(const gemmtune_template* t, const gemmtune_pointers* p, int operand) {
+  const uintptr_t start = (uintptr_t)p->operands[operand];
+  const uintptr_t output = (uintptr_t)p->operands[GEMMTUNE_CALL_D];
+  return operand != GEMMTUNE_CALL_D && start < output + t->operand_bytes[GEMMTUNE_CALL_D] &&
+         output < start + t->operand_bytes[operand];
+}
+
 // Serves an eager call without entering Go, if the template holds for it. Reports whether it did.
 static bool serve_from_template(const gemmtune_template* t, const gemmtune_pointers* p) {
   const float *alpha = p->alpha, *beta = p->beta;
@@ -42,6 +49,7 @@ static bool serve_from_template(const gemmtune_template* t, const gemmtune_point
   for (const gemmtune_gap* gap = t->gaps; gap < t->gaps + t->gap_count; gap++) {
     const uintptr_t address = (uintptr_t)p->operands[gap->operand];
     if (address == 0 || address % t->alignment != 0) return false;
+    if (overlaps_output(t, p, gap->operand)) return false;
     memcpy(param + gap->offset, &address, sizeof address);
   }
   return launch_kernel(t, param, p->stream);

@@ -60,6 +60,7 @@ func TestEveryChoiceMatchesFP64AndThoseThatSplitAlikeAgree(t *testing.T) {
 		{"700x264x272:e4m3:nt:scale_a=1x128:scale_b=128x128:groups=3:epilogue=bias", -1.5, 0},
 		{"150x135x144:e4m3:nt:scale_a=row:scale_b=row:groups=5:epilogue=bias_gelu", 0.5, 1.25},
 		{"90x72x144:e5m2:nt:type_b=e4m3:out=f32:groups=1024", 1, 0},
+		{"150x72x144:e5m2:nt:scale_a=1x128:groups=2", 1, 0},
 		{"2600x72x72:f16:nt:groups=2", 1, 0}, // a group has more than a panel of tokens
 		{"300x264x584:bf16:nt:groups=6:ldc=272:epilogue=bias", 1, 0},
 		{"300x328x200:bf16:nn:groups=5", 1, 0},

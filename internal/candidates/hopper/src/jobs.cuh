@@ -6,7 +6,8 @@
 
 // One block's part of a job. Under multicast, the tile may lie wholly outside C.
 struct Job {
-  int batch;  // or the group
+  // Groups are numbered as a batch is. An operand that they all share ignores this number.
+  int batch;
   int first_token, first_weight, first_slice, slices;
   // In a grouped GEMM, these are the group's rows: its tokens, or its part of K.
   int first_row, end_row;
@@ -20,7 +21,8 @@ struct Job {
 template <class T>
 __device__ void read_groups(const Params& p, Shared<T>& shared) {
   ptx::follow_previous_kernel();
-  shared.groups().template fill<T::kTokens>(p.groups, p.multicast == Multicast::kWeights);
+  // Blocks that share their weights take two tiles of tokens at a time.
+  shared.groups().template fill<T::kTokens>(p.groups, p.multicast == Multicast::kWeights ? 1 : 0);
 }
 
 // Returns a job by its number.
