@@ -6,8 +6,7 @@ import (
 	"github.com/gemmtune/gemmtune/cuda"
 )
 
-// LazyFatbin is a fatbin of the pack that is loaded when it is first needed, so that a program which never uses its
-// kernels pays nothing for them. It is safe for concurrent use.
+// LazyFatbin is a fatbin of the pack that is loaded when it is first needed. It is safe for concurrent use.
 type LazyFatbin struct {
 	gpu  *cuda.Device
 	name string
@@ -16,13 +15,13 @@ type LazyFatbin struct {
 	module *cuda.Module
 }
 
-// NewLazyFatbin returns a fatbin that is not loaded yet.
+// NewLazyFatbin returns a fatbin that has not been loaded yet.
 func NewLazyFatbin(gpu *cuda.Device, name string) *LazyFatbin {
 	return &LazyFatbin{gpu: gpu, name: name}
 }
 
-// Module returns the loaded fatbin. It does not remember a failure, whose cause may be a passing shortage of memory.
-func (f *LazyFatbin) Module() (module *cuda.Module, err error) {
+// Load returns the loaded module. It does not remember a failure, which may come from a passing lack of memory.
+func (f *LazyFatbin) Load() (_ *cuda.Module, err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.module == nil {
@@ -31,7 +30,7 @@ func (f *LazyFatbin) Module() (module *cuda.Module, err error) {
 	return f.module, err
 }
 
-// Close unloads the fatbin, if it was loaded. Call Close only once.
+// Close unloads the module, if it has been loaded. Call Close only once.
 func (f *LazyFatbin) Close() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -3,6 +3,7 @@
 package routing
 
 import (
+	"encoding/binary"
 	"math"
 	"math/rand/v2"
 	"slices"
@@ -20,6 +21,14 @@ func (e Ends) Sizes() []int {
 		sizes[group], previous = int(end-previous), end
 	}
 	return sizes
+}
+
+// Bytes returns the ends as the operand GroupEnds holds them.
+func (e Ends) Bytes() (data []byte) {
+	for _, end := range e {
+		data = binary.LittleEndian.AppendUint32(data, uint32(end))
+	}
+	return data
 }
 
 // FromSizes is the inverse of [Ends.Sizes].
@@ -100,8 +109,12 @@ func Awkward(s gemm.Shape) []Ends {
 	return []Ends{uneven(s.Groups, rows, TypicalCount), Hot(s, rows), FromSizes(sparse)}
 }
 
-// ShareInUse returns the mean share of a grouped shape's groups that have any rows, over its [Typical] routings.
+// ShareInUse returns the share of B's matrices that a GEMM reads. If its groups divide M, that is the mean share that
+// have any rows, over the [Typical] routings. Otherwise it is 1.
 func ShareInUse(s gemm.Shape) float64 {
+	if s.Groups == 0 || s.GroupsDivideK() {
+		return 1
+	}
 	inUse := 0
 	for _, ends := range Typical(s) {
 		for _, size := range ends.Sizes() {

@@ -88,7 +88,7 @@ func (p provider) build(shape gemm.Shape, candidate candidates.Candidate) (candi
 
 // load returns a kernel that is ready to launch with its shared memory.
 func (p provider) load(k instance) (kernel cuda.Kernel[kernels.GroupedGemm], err error) {
-	module, err := p.fatbin.Module()
+	module, err := p.fatbin.Load()
 	if err != nil {
 		return kernel, err
 	}

@@ -81,7 +81,7 @@ func (p provider) build(shape gemm.Shape, c candidates.Candidate) (candidates.Ke
 	}
 	switch {
 	case shape.Groups > 0:
-		module, err := p.grouped.Module()
+		module, err := p.grouped.Load()
 		if err != nil {
 			return candidates.Kernel{}, err
 		}

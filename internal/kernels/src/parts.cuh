@@ -44,7 +44,7 @@ struct GroupedGemm {
     } else {
       tile.group = table.group_of(row_tile, groups.count);
       first_row_tile = table.first_tile(tile.group);
-      row_tiles = table.first_tile(tile.group + 1) - first_row_tile;
+      row_tiles = table.tiles_in(tile.group);
     }
     tile.first_row = table.first_row(tile.group);
     tile.rows = table.first_row(tile.group + 1) - tile.first_row;
