@@ -26,7 +26,8 @@ struct GroupedGemm {
     return row_tiles * ceil_div(whole.c.cols, kCols);
   }
 
-  // Returns the tile that has an index, which must be less than count_tiles().
+  // Returns the tile that has an index, which must be less than count_tiles(). All the lanes of a
+  // warp must call it, with the same index.
   //
   // A group's tiles are numbered down the columns of one panel of rows after another. The blocks
   // that run together then share both their rows of A and their columns of B in the L2 cache.

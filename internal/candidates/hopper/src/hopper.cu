@@ -111,7 +111,7 @@ __device__ void run_loader(const Params& p, Shared<T>& shared, int warp) {
 
   if (warp == kProducerWarp) {
     if (p.sharers() > 1) ptx::cluster_wait();
-    if (ptx::elect_lane()) Producer<T>(p, shared).run();
+    if (Producer<T>::kNeedsWarp || ptx::elect_lane()) Producer<T>(p, shared).run();
   } else if (warp == kScaleWarp) {
     load_scales_and_biases(p, shared);
   }

@@ -25,7 +25,7 @@ __device__ void read_groups(const Params& p, Shared<T>& shared) {
   shared.groups().template fill<T::kTokens>(p.groups, p.multicast == Multicast::kWeights ? 1 : 0);
 }
 
-// Returns a job by its number.
+// Returns a job by its number. If groups divide the tokens, all the lanes of a warp must call it.
 template <class T>
 __device__ Job job_at(const Params& p, Shared<T>& shared, uint32_t number) {
   int3 place;

@@ -25,6 +25,9 @@ class Producer {
   __device__ Producer(const Params& p, Shared<T>& shared)
       : p_(p), shared_(shared), ring_{Shared<T>::stages()} {}
 
+  // It takes a whole warp to find a job's group. Without groups, one lane alone is faster.
+  static constexpr bool kNeedsWarp = T::kGroupsDivideTokens;
+
   __device__ void run() {
     // Constant weights are loaded while the previous kernel is still running. They fill only half
     // of the ring, because the first tokens must queue behind them. Their bytes may reach a barrier
@@ -44,6 +47,7 @@ class Producer {
 #pragma unroll 1
       for (int slice = 0; slice < job.slices; ++slice, ring_.advance()) {
         wait_until_empty();
+        if (kNeedsWarp && !ptx::elect_lane()) continue;
         shared_.full[ring_.index].arrive_and_expect(sizeof(Stage<T>));
         load_tokens(job, slice, ring_.index);
         if (slice >= loaded) load_weights(job, slice, ring_.index);

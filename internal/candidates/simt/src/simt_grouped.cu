@@ -32,8 +32,8 @@ __device__ void multiply_groups(const GroupedGemm& p) {
   __syncthreads();
 
   for (int64_t i = blockIdx.x; i < p.count_tiles<kTile, kTile>(table); i += gridDim.x) {
+    const GroupTile tile = p.find_tile<kTile, kTile>(table, i);
     if (threadIdx.x == 0) {
-      const GroupTile tile = p.find_tile<kTile, kTile>(table, i);
       part = p.part<T>(tile);
       in_part.index = tile.top / kTile * ceil_div(part.c.cols, kTile) + tile.left / kTile;
     }
