@@ -133,7 +133,8 @@ func TestTheConformanceShapesReachEveryKernel(t *testing.T) {
 				families[entrant.Family] = true
 			}
 		}
-		needsLibrary := shape.K > 0 && !shape.Type.HasScales() // cuBLASLt takes only some FP8 shapes
+		// cuBLASLt takes no grouped shape, and only some FP8 shapes.
+		needsLibrary := shape.K > 0 && shape.Groups == 0 && !shape.Type.HasScales()
 		if !families["simt"] || needsLibrary && !families["cublaslt"] {
 			t.Errorf("%v is offered only by %v", shape, families)
 		}
