@@ -196,7 +196,8 @@ func TestAGroupedShapeIsTunedAndRunsWithAnyAlpha(t *testing.T) {
 }
 
 // BenchmarkOtherRoutings tunes some layers of experts, and then times the winner and every other candidate of its race
-// on routings that the race never saw. It reports the winner's time over the fastest. Run it with -benchtime 1x.
+// on the even routing, and on one with a hot expert.
+// It reports the winner's time over the fastest. Run it with -benchtime 1x.
 func BenchmarkOtherRoutings(b *testing.B) {
 	routings := map[string]func(gemm.Shape) routing.Ends{
 		"even": routing.Even,

@@ -46,15 +46,23 @@ const (
 	TypicalCount = 4
 	// popularitySigma is the standard deviation of the logarithm of a group's popularity.
 	popularitySigma = 0.5
+	// largeGroupRows is the mean size from which the routing decides how many tiles a group has.
+	largeGroupRows = 32
 	// maxDraws bounds the time that a routing takes to make. Beyond it, each draw deals several rows.
 	maxDraws = 1 << 14
 )
 
-// Typical returns the uneven routings on which a shape is timed. Each group's popularity is log-normal.
+// Typical returns the routings on which a shape is timed. Each group's popularity is log-normal.
+//
+// If the groups are large, the last routing is even instead. A tile can suit uneven groups by a few percent, and yet
+// leave many SMs idle in the last wave of even ones.
 func Typical(s gemm.Shape) []Ends {
 	all := make([]Ends, TypicalCount)
 	for seed := range all {
 		all[seed] = uneven(s.Groups, s.GroupedRows(), uint64(seed))
+	}
+	if s.GroupedRows() >= largeGroupRows*s.Groups {
+		all[TypicalCount-1] = Even(s)
 	}
 	return all
 }

@@ -51,6 +51,15 @@ func TestTypicalRoutingsDifferAndAreLogNormal(t *testing.T) {
 	}
 }
 
+func TestOnlyLargeGroupsAreAlsoTimedOnTheEvenRouting(t *testing.T) {
+	for rows, want := range map[int]bool{128: false, 1024: true} {
+		s := gemm.Shape{M: rows, Groups: 8}
+		if got := slices.ContainsFunc(Typical(s), func(e Ends) bool { return slices.Equal(e, Even(s)) }); got != want {
+			t.Errorf("with %d rows, the even routing is typical: %t", rows, got)
+		}
+	}
+}
+
 func TestOnlyGroupsWithRowsAreInUse(t *testing.T) {
 	if one, all := ShareInUse(gemm.Shape{M: 1, Groups: 8}), ShareInUse(gemm.Shape{M: 4096, Groups: 8}); one != 0.125 || all != 1 {
 		t.Errorf("got %g and %g", one, all)
