@@ -100,6 +100,9 @@ func (o Options) variant() string {
 	if o.BackToBack {
 		parts = append(parts, "back-to-back")
 	}
+	if o.BatchInvariant {
+		parts = append(parts, "batch-invariant")
+	}
 	return strings.Join(parts, "/")
 }
 

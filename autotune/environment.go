@@ -35,9 +35,10 @@ func (o *Options) fillFromEnvironment() (err error) {
 		o.ReadOnly = slices.DeleteFunc(paths, func(path string) bool { return path == "" })
 	}
 	switches := map[string]*bool{
-		"GEMMTUNE_NO_SHIPPED": &o.NoShipped,
-		"GEMMTUNE_FROZEN":     &o.Frozen,
-		"GEMMTUNE_NO_BORROW":  &o.NoBorrow,
+		"GEMMTUNE_NO_SHIPPED":      &o.NoShipped,
+		"GEMMTUNE_FROZEN":          &o.Frozen,
+		"GEMMTUNE_NO_BORROW":       &o.NoBorrow,
+		"GEMMTUNE_BATCH_INVARIANT": &o.BatchInvariant,
 	}
 	for name, option := range switches {
 		set, err := strconv.ParseBool(cmp.Or(os.Getenv(name), "0"))

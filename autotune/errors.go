@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/gemmtune/gemmtune/internal/candidates/catalog"
 	"github.com/gemmtune/gemmtune/internal/cublaslt"
 	"github.com/gemmtune/gemmtune/internal/resolver"
 	"github.com/gemmtune/gemmtune/internal/tuner"
@@ -20,6 +21,9 @@ var (
 	ErrNoCandidate = resolver.ErrNoCandidate
 	// ErrMiss is returned under the policy [Fail], for a shape that no decision serves.
 	ErrMiss = resolver.ErrMiss
+	// ErrNotInvariant is returned under [Options.BatchInvariant], if no kernel that gives a shape's bits can take the
+	// shape or the operands.
+	ErrNotInvariant = catalog.ErrNotInvariant
 	// ErrNoisy is returned by [Plan.Unsettled] if other work on the device disturbed the race.
 	ErrNoisy = tuner.ErrNoisy
 	// ErrBudget is returned by [Plan.Unsettled] if the budget ended before anything was timed.

@@ -79,6 +79,14 @@ func multiply(t *testing.T, plan *Plan, skew int, alpha, beta float32) testkit.R
 	return result
 }
 
+// betaFor returns beta, or zero for a shape that takes none.
+func betaFor(shape gemm.Shape, beta float32) float32 {
+	if shape.Epilogue.Gated() {
+		return 0
+	}
+	return beta
+}
+
 // runFunc has the signature of [Plan.Run].
 type runFunc = func(*device.Stream, device.Operands) error
 

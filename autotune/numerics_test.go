@@ -57,7 +57,7 @@ func kernelsFor(t *testing.T, e *Engine, shape gemm.Shape) iter.Seq2[string, can
 				t.Fatalf("%+v", entrant.Entrant)
 			}
 			kernel, err := e.tuner.Catalog.Build(shape.Canonical(), entrant.Entrant)
-			if errors.Is(err, candidates.ErrUnsupported) && (entrant.Family == "realign" || e.options.MaxWorkspace != 0) {
+			if errors.Is(err, candidates.ErrUnsupported) && (slices.Contains(registry.Families(entrant.Entrant), "realign") || e.options.MaxWorkspace != 0) {
 				continue // only building finds what the last piece, or the limit, rules out
 			}
 			ok(t, err)
@@ -106,7 +106,11 @@ func TestEveryCandidateMatchesFP64AndRepeatsItsBits(t *testing.T) {
 		for _, shape := range conformance.Shapes() {
 			t.Run(shape.String(), func(t *testing.T) {
 				problem := testkit.NewProblem(shape)
-				everyCandidate(t, e, problem, -1.5, 0.5)
+				everyCandidate(t, e, problem, -1.5, betaFor(shape, 0.5))
+				if !shape.Epilogue.Gated() {
+					problem.ResidualApart = true
+					everyCandidate(t, e, problem, 1, -2)
+				}
 				first := everyCandidate(t, e, problem, 1, 0)
 				second := everyCandidate(t, e, problem, 1, 0)
 				for name := range first {
@@ -133,8 +137,8 @@ func TestTheConformanceShapesReachEveryKernel(t *testing.T) {
 				families[entrant.Family] = true
 			}
 		}
-		// cuBLASLt takes no grouped shape, and only some FP8 shapes.
-		needsLibrary := shape.K > 0 && shape.Groups == 0 && !shape.Type.HasScales()
+		// cuBLASLt takes no grouped shape, no SiLU or SwiGLU, and only some FP8 shapes.
+		needsLibrary := shape.K > 0 && family.Dense.Refusal(shape) == ""
 		if !families["simt"] || needsLibrary && !families["cublaslt"] {
 			t.Errorf("%v is offered only by %v", shape, families)
 		}

@@ -110,7 +110,7 @@ func openDevice(o Options) (device.Device, error) {
 // openCatalog opens the built-in families on a device, and adds the caller's.
 func openCatalog(dev device.Device, o Options) (*catalog.Catalog, error) {
 	config := family.Config{
-		Target:          family.Target{AllTiers: o.AllTiers, MaxWorkspace: o.maxWorkspace()},
+		Target:          family.Target{AllTiers: o.AllTiers, MaxWorkspace: o.maxWorkspace(), BatchInvariant: o.BatchInvariant},
 		CuBLASLt:        o.CuBLASLt,
 		RequireCuBLASLt: o.RequireCuBLASLt,
 	}

@@ -52,6 +52,10 @@ type Options struct {
 	Frozen bool
 	// NoBorrow gives each shape only a decision of its own. $GEMMTUNE_NO_BORROW=1 sets it too.
 	NoBorrow bool
+	// BatchInvariant makes the bits of a row of C independent of the other rows, of M and of what has been tuned.
+	// A run that cannot keep those bits returns [ErrNotInvariant]. The engine's decisions are stored apart from
+	// ordinary ones. $GEMMTUNE_BATCH_INVARIANT=1 sets it too.
+	BatchInvariant bool
 	// MissFile is a CSV file to which misses are added, for "tune run" to read, or [Off].
 	// It defaults to $GEMMTUNE_MISS_FILE, and then to none.
 	MissFile string
@@ -74,7 +78,7 @@ type Options struct {
 	// plans that exist already, but must not start a race.
 	Families []candidates.Family
 	// Exclude holds patterns, as for [path.Match]. A candidate is left out if a pattern matches its family, its
-	// name, or "family/name". A realign candidate that wraps such a candidate is left out too. The pattern
+	// name, or "family/name". A candidate that wraps such a candidate is left out too. The pattern
 	// "*_pdl" turns off programmatic dependent launch in our own kernels.
 	Exclude []string
 

@@ -119,7 +119,7 @@ func TestEveryLayoutRunsAtEveryOffsetWithNothingTimed(t *testing.T) {
 				plan := dispatch(t, e, shape)
 				races := e.Stats().Races
 				for _, skew := range []int{0, 2, 8, 16} {
-					multiply(t, plan, skew, 0.5, 2)
+					multiply(t, plan, skew, 0.5, betaFor(shape, 2))
 				}
 				if e.Stats().Races != races {
 					t.Fatalf("%v was raced again", shape)

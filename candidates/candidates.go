@@ -60,6 +60,9 @@ type Kernel struct {
 	Workspace int
 	// Alignment is the bytes to which the operands must be aligned, if more than an element.
 	Alignment int
+	// TakesResidual says that Launch reads the operands' Residual in C's place. A race then checks that too.
+	// Any other kernel is never given a residual: a plan first copies it to C.
+	TakesResidual bool
 	// Neighbours, if not nil, returns up to that many similar candidates of the family, the most promising
 	// first. A race tries them if this kernel is its family's best, so a family need not offer every
 	// configuration at the start.

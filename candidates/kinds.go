@@ -15,6 +15,12 @@ const FP8 Kind = "fp8"
 // GroupEnds on the device, and stay inside the other operands whatever values it finds there.
 const Grouped Kind = "grouped"
 
+// SiLU is the shapes whose epilogue is [gemm.SiLU] or [gemm.BiasSiLU].
+const SiLU Kind = "silu"
+
+// SwiGLU is the shapes whose epilogue is [gemm.SwiGLU] or [gemm.BiasSwiGLU]. Their C has only N/2 columns.
+const SwiGLU Kind = "swiglu"
+
 // Extended is a family that understands more than dense shapes. Any other family is neither asked about such a
 // shape, nor makes the shape's decision stale.
 type Extended interface {

@@ -19,6 +19,9 @@ type Operands struct {
 	// GroupEnds is given exactly when the shape is grouped. It holds each group's last row plus one, as int32 values:
 	// see [gemm.Shape.GroupEnds]. Only the device reads it, so a captured graph serves any routing.
 	GroupEnds Buffer
+	// Residual, if given, is what beta multiplies in C's place, so that C is only written. It has C's layout and type.
+	// It may be C itself, but must not overlap C in any other way. To add it as it is, call Scaled(1, 1).
+	Residual Buffer
 	// ConstantB promises that no kernel which may still be running writes B, as is so for a model's weights.
 	// A kernel that uses programmatic dependent launch may then read B before the previous kernel has ended.
 	ConstantB bool
@@ -28,7 +31,7 @@ type Operands struct {
 }
 
 // Scaled returns the operands for C = alpha·A·B + beta·C.
-// As in BLAS, C is not read if beta is zero, and A, B and their scales are not read if alpha is zero.
+// As in BLAS, neither C nor Residual is read if beta is zero, and A, B and their scales are not read if alpha is zero.
 func (o Operands) Scaled(alpha, beta float32) Operands {
 	o.scaled, o.alpha, o.beta = true, alpha, beta
 	return o
@@ -42,12 +45,20 @@ func (o Operands) Alpha() float32 {
 	return o.alpha
 }
 
-// Beta returns the factor of C's old value.
+// Beta returns the factor of [Operands.Addend].
 func (o Operands) Beta() float32 { return o.beta }
+
+// Addend returns the matrix that beta multiplies: Residual if it is given, and otherwise C.
+func (o Operands) Addend() Buffer {
+	if o.Residual.Len() != 0 {
+		return o.Residual
+	}
+	return o.C
+}
 
 // Alignment returns the largest power of two, up to [Alignment], that divides every matrix's address.
 // The scales and the groups' ends do not count: a kernel that needs them aligned beyond an element checks that for itself.
 func (o Operands) Alignment() int {
-	addresses := o.A.Addr() | o.B.Addr() | o.C.Addr() | o.Bias.Addr()
+	addresses := o.A.Addr() | o.B.Addr() | o.C.Addr() | o.Bias.Addr() | o.Residual.Addr()
 	return 1 << bits.TrailingZeros(uint(addresses|Alignment))
 }

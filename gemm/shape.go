@@ -5,6 +5,7 @@
 //	C = act(alpha·op(A)·op(B) + beta·C + bias)
 //
 // where op(A) is M×K and op(B) is K×N. Alpha and beta are given with the operands, not here.
+// The operands may also give a residual, which beta then multiplies in C's place.
 // If A and B are FP8, each of their elements is first multiplied by its scale: see [Scaling].
 // A grouped shape is several such products whose sizes only the device knows: see [Shape.Groups].
 package gemm
@@ -76,9 +77,13 @@ func (s Shape) B() Layout {
 	return newLayout(cmp.Or(s.TypeB, s.Type), s.matricesIn(!s.TransA), s.K, s.N, s.TransB, s.LDB, s.StrideB)
 }
 
-// C returns the layout of C.
+// C returns the layout of C. It has N columns, or N/2 if the epilogue is [Epilogue.Gated].
 func (s Shape) C() Layout {
-	return newLayout(cmp.Or(s.Out, s.defaultOut()), s.matricesIn(s.TransA), s.M, s.N, false, s.LDC, s.StrideC)
+	cols := s.N
+	if s.Epilogue.Gated() {
+		cols /= 2
+	}
+	return newLayout(cmp.Or(s.Out, s.defaultOut()), s.matricesIn(s.TransA), s.M, cols, false, s.LDC, s.StrideC)
 }
 
 func (s Shape) defaultOut() Type {

@@ -32,6 +32,9 @@ func (s Shape) Validate() error {
 	if !s.Epilogue.valid() {
 		return invalid("Epilogue is %v, which is no epilogue", s.Epilogue)
 	}
+	if s.Epilogue.Gated() && s.N%2 != 0 {
+		return invalid("N is %d, but %v needs as many columns for the gate as for the up projection", s.N, s.Epilogue)
+	}
 	if err := s.ScaleA.validate("A", s.Type); err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/candidates/cpu"
 	"github.com/gemmtune/gemmtune/internal/candidates/family"
+	"github.com/gemmtune/gemmtune/internal/candidates/unfused"
 	"github.com/gemmtune/gemmtune/internal/cublaslt"
 )
 
@@ -27,16 +28,49 @@ type baseline struct {
 	// kernels returns the kernels for a shape from pad, with the default first. The caller must pass them to
 	// releaseAll, even if there is an error.
 	kernels func(gemm.Shape) ([]candidates.Kernel, error)
-	close   func() error
+	// activator follows those kernels where the library lacks the epilogue.
+	activator    *unfused.Activator
+	closeLibrary func() error
+}
+
+func (b baseline) close() error { return errors.Join(b.activator.Close(), b.closeLibrary()) }
+
+// build returns the GEMM that runs in a canonical shape's place, and its kernels. The caller must release them, even
+// if there is an error.
+func (b baseline) build(shape gemm.Shape) (padded, []candidates.Kernel, error) {
+	if !unfused.Applies(shape) {
+		target, err := b.pad(shape)
+		if err != nil {
+			return target, nil, err
+		}
+		kernels, err := b.kernels(target.shape)
+		return target, kernels, err
+	}
+
+	target, kernels, err := b.build(unfused.InnerShape(shape))
+	if err != nil {
+		return target, kernels, err
+	}
+	target.shape.Epilogue, target.shape.LDC, target.shape.StrideC = shape.Epilogue, shape.LDC, shape.StrideC
+	target.shape = target.shape.Canonical()
+	follow, err := b.activator.For(target.shape)
+	if err != nil {
+		return target, kernels, err
+	}
+	for i := range kernels {
+		kernels[i] = follow(kernels[i])
+	}
+	return target, kernels, nil
 }
 
 func openBaseline(dev device.Device, cublasltPath string) (baseline, error) {
 	gpu, isGPU := dev.(*cuda.Device)
 	if !isGPU {
 		return baseline{
-			pad:     func(shape gemm.Shape) (padded, error) { return unpadded(shape), nil },
-			kernels: cpuKernels,
-			close:   func() error { return nil },
+			pad:          func(shape gemm.Shape) (padded, error) { return unpadded(shape), nil },
+			kernels:      cpuKernels,
+			activator:    unfused.NewActivator(nil),
+			closeLibrary: func() error { return nil },
 		}, nil
 	}
 
@@ -48,8 +82,9 @@ func openBaseline(dev device.Device, cublasltPath string) (baseline, error) {
 		pad: func(shape gemm.Shape) (padded, error) {
 			return padForCuBLASLt(handle.Version(), gpu.Properties().Capability, shape)
 		},
-		kernels: func(shape gemm.Shape) ([]candidates.Kernel, error) { return heuristicKernels(handle, shape) },
-		close:   handle.Close,
+		kernels:      func(shape gemm.Shape) ([]candidates.Kernel, error) { return heuristicKernels(handle, shape) },
+		activator:    unfused.NewActivator(gpu),
+		closeLibrary: handle.Close,
 	}, nil
 }
 

@@ -71,11 +71,7 @@ func (b *Bench) buildBaselines(plan *autotune.Plan, notes *BaselineNotes) (padde
 		return unpadded(shape), []candidates.Kernel{kernel}, err
 	}
 
-	target, err := b.baseline.pad(shape)
-	var kernels []candidates.Kernel
-	if err == nil {
-		kernels, err = b.baseline.kernels(target.shape)
-	}
+	target, kernels, err := b.baseline.build(shape)
 	// cuBLASLt lacks many kinds of FP8 GEMM. It has every dense kind, so a missing kernel is then a failure.
 	if errors.Is(err, errNoBaseline) && shape.Type.HasScales() {
 		notes.Missing = err

@@ -31,7 +31,7 @@ func Shapes() []gemm.Shape {
 	} {
 		all = append(all, linearLayers(base)...)
 	}
-	return slices.Concat(all, fp8Shapes(), groupedShapes())
+	return slices.Concat(all, fp8Shapes(), groupedShapes(), fusedShapes())
 }
 
 // basicCases returns the cases that are checked for every type and every pair of transposes.
@@ -82,7 +82,7 @@ func halfPrecisionCases(base gemm.Shape) []gemm.Shape {
 	return []gemm.Shape{outputF32, oddRowCount, oddRowLength, oddInputRowLength, outputF32SharedA}
 }
 
-// linearLayers returns extreme sizes and every epilogue. These cases need not be repeated for each pair of
+// linearLayers returns extreme sizes, and the epilogues with ReLU and GELU. These cases need not be repeated for each pair of
 // transposes, so they have only the layout of a linear layer, in which B is transposed.
 func linearLayers(base gemm.Shape) []gemm.Shape {
 	base.TransB = true
@@ -137,7 +137,7 @@ func LargeShapes() []gemm.Shape {
 		skinny := withSize(base, 8, 20488, 4104)
 		all = append(all, manyWaves, splitK, odd, skinny)
 	}
-	return slices.Concat(all, largeFP8Shapes(), largeGroupedShapes())
+	return slices.Concat(all, largeFP8Shapes(), largeGroupedShapes(), largeFusedShapes())
 }
 
 // everyTranspose returns a shape with no size for each type and each of the four pairs of transposes.

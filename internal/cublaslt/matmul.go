@@ -165,7 +165,7 @@ func (m *Matmul) Run(stream *device.Stream, algo *Algo, o device.Operands, works
 	scalars := &[2]float32{o.Alpha(), o.Beta()}
 	return m.h.call(m.h.matmul, m.h.handle, m.desc,
 		uintptr(unsafe.Pointer(&scalars[0])), o.B.Addr(), m.left, o.A.Addr(), m.right,
-		uintptr(unsafe.Pointer(&scalars[1])), o.C.Addr(), m.out, o.C.Addr(), m.out,
+		uintptr(unsafe.Pointer(&scalars[1])), o.Addend().Addr(), m.out, o.C.Addr(), m.out,
 		uintptr(unsafe.Pointer(algo)), workspace.Addr(), uintptr(workspace.Len()), stream.Handle())
 }
 

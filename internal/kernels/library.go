@@ -26,8 +26,8 @@ type Problem struct {
 
 // Operands mirrors the struct in pack.h.
 type Operands struct {
-	A, B, C, Bias, Workspace, Stream uintptr
-	Alpha, Beta                      float32
+	A, B, C, Residual, Bias, Workspace, Stream uintptr
+	Alpha, Beta                                float32
 }
 
 // Library is a tier's loaded shared library. Its functions are declared in pack.h.

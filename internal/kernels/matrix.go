@@ -17,12 +17,13 @@ type Matrix struct {
 // Gemm mirrors the struct in matrix.cuh.
 type Gemm struct {
 	A, B, C, Bias Matrix
+	Addend        uintptr
 	Activation    int64
 	Alpha, Beta   float32
 }
 
 // activationCodes are the values of the enum Activation in matrix.cuh.
-var activationCodes = [...]int64{gemm.None: 0, gemm.ReLU: 1, gemm.GELU: 2}
+var activationCodes = [...]int64{gemm.None: 0, gemm.ReLU: 1, gemm.GELU: 2, gemm.SiLU: 3, gemm.SwiGLU: 4}
 
 // NewMatrix returns an operand as it is stored. A matrix with no elements has a null address.
 func NewMatrix(b device.Buffer, l gemm.Layout) Matrix {
@@ -57,6 +58,7 @@ func NewGemm(s gemm.Shape, o device.Operands) Gemm {
 		B:          NewMatrix(o.B, s.B()),
 		C:          NewMatrix(o.C, s.C()),
 		Bias:       NewMatrix(o.Bias, s.Bias()),
+		Addend:     o.Addend().Addr(),
 		Activation: activationCodes[s.Epilogue.Activation()],
 		Alpha:      o.Alpha(),
 		Beta:       o.Beta(),
@@ -70,7 +72,7 @@ func NewGemm(s gemm.Shape, o device.Operands) Gemm {
 	return g
 }
 
-// Tiles returns how many square tiles with that side it takes to cover every C of a batch.
+// Tiles returns how many square tiles with that side it takes to cover every product of a batch.
 func Tiles(s gemm.Shape, side int) int {
 	return s.C().Batch * ((s.M + side - 1) / side) * ((s.N + side - 1) / side)
 }

@@ -14,14 +14,14 @@ import (
 // none slower, such as a renaming, so that users' decisions stay fresh. A row maps the digest of the edited
 // file to the version that databases hold. Any further edit gives another digest, and so a new version.
 var keptVersions = map[string]string{
-	"aaf597a6c133eb40": "e51f03681f1ba4e0", // sm80.cuh in the tier sm80
-	"e1839a6de733007c": "32a546bccbffcde0", // sm80.cuh in the tier sm86
-	"6748168ad699bea3": "1ff9ef536f063b37", // sm80.cuh in the tier sm89
-	"c0a42877b02e83d8": "1b7e96cc706d07b1", // sm80.cuh in the tier sm90
-	"06bfaa08086b32ab": "1b7e96cc706d07b1", // sm90.cuh in the tier sm90
-	"800ce29c235f071e": "090cd421f57d6a63", // skinny.cu
-	"c04c42469f6f0bb9": "1b018ddf7a34d346", // realign.cu
-	"07e2a64ab7c9dd49": "c32ab6ae107bc271", // simt.cu
+	"a0b998dce97f0698": "e51f03681f1ba4e0", // sm80.cuh in the tier sm80
+	"cc0fde552b33ac0e": "32a546bccbffcde0", // sm80.cuh in the tier sm86
+	"c19935b6c575e864": "1ff9ef536f063b37", // sm80.cuh in the tier sm89
+	"2421c23d23fe1a61": "1b7e96cc706d07b1", // sm80.cuh in the tier sm90
+	"31877668e350a3da": "1b7e96cc706d07b1", // sm90.cuh in the tier sm90
+	"9f9b3a59c5f9107a": "090cd421f57d6a63", // skinny.cu
+	"54e969a066beb172": "1b018ddf7a34d346", // realign.cu
+	"0efdd3e5e83fb2a2": "c32ab6ae107bc271", // simt.cu
 }
 
 // sourceVersion returns the version of the kernels that are compiled from some files, with some settings.

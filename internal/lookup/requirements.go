@@ -78,8 +78,7 @@ func (r Requirements) unchanged(d cache.Decision, family string) bool {
 // wasTimed reports whether a decision has a time for any kernel of a family, wrapped or not.
 func wasTimed(d cache.Decision, family string) bool {
 	return slices.ContainsFunc(d.Entrants, func(e cache.Entrant) bool {
-		inner, _ := registry.Inner(e)
-		return e.Timed() && (e.Family == family || inner.Family == family)
+		return e.Timed() && slices.Contains(registry.Families(e), family)
 	})
 }
 
@@ -101,7 +100,7 @@ func (r Requirements) MethodGap(d cache.Decision) string {
 
 // Valid reports whether what a decision records about an entrant still holds, and the entrant may run.
 func (r Requirements) Valid(d cache.Decision, e cache.Entrant) bool {
-	if inner, wraps := registry.Inner(e); wraps && !r.unchanged(d, inner.Family) {
+	if inner, wraps := registry.Inner(e); wraps && !r.Valid(d, inner) {
 		return false
 	}
 	return r.unchanged(d, e.Family) && !r.Excludes(e)

@@ -40,6 +40,9 @@ func NewChecker(shape gemm.Shape) *Checker {
 			continue
 		}
 		layout := o.Layout(shape)
+		if o.Optional {
+			layout = shape.C()
+		}
 		n := need{name: o.Name, operand: i, bytes: layout.Bytes(), alignment: layout.Type.Size()}
 		if o.Written {
 			written = append(written, n)
@@ -64,8 +67,8 @@ func (c *Checker) Check(dev device.Device, o *device.Operands) error {
 			return invalid("%s is given, but %s", Table[i].Name, c.unwanted[i])
 		}
 	}
-	if c.empty {
-		return nil
+	if err := c.checkBeta(o); err != nil || c.empty {
+		return err
 	}
 	var starts, ends [Count + 1]uintptr
 	for i := range c.needs {
@@ -74,8 +77,14 @@ func (c *Checker) Check(dev device.Device, o *device.Operands) error {
 		if n.operand != workspace {
 			buffer, bytes = buffers[n.operand], n.bytes
 		}
+		if n.operand == Residual && buffer.Len() == 0 {
+			continue
+		}
 		if err := buffer.Holds(dev, n.name, bytes); err != nil {
 			return err
+		}
+		if n.operand == Residual && buffer.Addr() == o.C.Addr() {
+			continue // it is added in place
 		}
 		starts[i], ends[i] = buffer.Addr(), buffer.Addr()+uintptr(bytes)
 		if bytes > 0 && starts[i]&uintptr(n.alignment-1) != 0 {
@@ -86,6 +95,17 @@ func (c *Checker) Check(dev device.Device, o *device.Operands) error {
 				return invalid("%s overlaps %s by %d bytes", c.needs[earlier].name, n.name, end-start)
 			}
 		}
+	}
+	return nil
+}
+
+// checkBeta refuses a beta that has nothing to multiply, and a residual whose beta has been forgotten.
+func (c *Checker) checkBeta(o *device.Operands) error {
+	if o.Beta() != 0 && c.unwanted[Residual] != "" {
+		return invalid("beta is %g, but %s", o.Beta(), c.unwanted[Residual])
+	}
+	if o.Residual.Len() != 0 && o.Beta() == 0 && *o != o.Scaled(o.Alpha(), 0) {
+		return invalid("Residual is given, but it would be ignored, because beta is zero until Scaled sets it")
 	}
 	return nil
 }

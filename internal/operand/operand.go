@@ -18,6 +18,7 @@ const (
 	ScaleA
 	ScaleB
 	GroupEnds
+	Residual
 	C
 	Count
 )
@@ -25,7 +26,7 @@ const (
 // Axis is one of a GEMM's three dimensions.
 type Axis int
 
-// The axes. NoAxis stands for the single row of a vector, and for both sides of the scales and the groups' ends.
+// The axes. NoAxis stands for the single row of a vector, and for both sides of what is never cut into pieces by itself.
 const (
 	M Axis = iota
 	N
@@ -39,7 +40,9 @@ type Operand struct {
 	Name string
 	// Written says that a GEMM writes the operand. It only reads the others.
 	Written bool
-	// Layout returns where the operand's elements lie. It has no rows if the shape does not use the operand.
+	// Optional says that a launch may give the operand or not, whatever its shape. If it is given, it has C's layout.
+	Optional bool
+	// Layout returns where the operand's elements lie. It has no rows if the shape does not need the operand.
 	Layout func(gemm.Shape) gemm.Layout
 	// Strides returns the shape's fields for the operand's leading dimension and batch stride.
 	// It is nil for the operands that are always packed.
@@ -76,6 +79,10 @@ var Table = [Count]Operand{
 	GroupEnds: {
 		Name: "GroupEnds", Layout: gemm.Shape.GroupEnds, rows: NoAxis, cols: NoAxis, unwanted: whyNoGroups,
 	},
+	Residual: {
+		Name: "Residual", Optional: true, rows: NoAxis, cols: NoAxis, unwanted: whyNoResidual,
+		Layout: func(s gemm.Shape) gemm.Layout { return gemm.Layout{Type: s.C().Type, Batch: 1} },
+	},
 	C: {
 		Name: "C", Layout: gemm.Shape.C, rows: M, cols: N, Written: true,
 		Strides: func(s *gemm.Shape) (ld, stride *int) { return &s.LDC, &s.StrideC },
@@ -103,11 +110,19 @@ func whyNoGroups(s gemm.Shape) string {
 	return "the shape is not grouped"
 }
 
+func whyNoResidual(s gemm.Shape) string {
+	if s.Epilogue.Gated() {
+		return "the epilogue " + s.Epilogue.String() + " adds nothing of C's size"
+	}
+	return ""
+}
+
 // Buffers returns the field that holds each operand. It would be a column of the table, but a call through a
 // function value would move the operands to the heap on every launch.
 func Buffers(o *device.Operands) [Count]*device.Buffer {
 	return [...]*device.Buffer{
-		A: &o.A, B: &o.B, Bias: &o.Bias, ScaleA: &o.ScaleA, ScaleB: &o.ScaleB, GroupEnds: &o.GroupEnds, C: &o.C,
+		A: &o.A, B: &o.B, Bias: &o.Bias, ScaleA: &o.ScaleA, ScaleB: &o.ScaleB, GroupEnds: &o.GroupEnds,
+		Residual: &o.Residual, C: &o.C,
 	}
 }
 

@@ -37,8 +37,9 @@ func TestEveryBufferOfTheOperandsHasARow(t *testing.T) {
 func TestAGEMMWritesOnlyCAndTheWorkspace(t *testing.T) {
 	at := func(address uintptr) device.Buffer { return device.Borrow(address, 1) }
 	o := device.Operands{A: at(1), B: at(2), Bias: at(3), C: at(4), Workspace: at(5), ScaleA: at(6), ScaleB: at(7), GroupEnds: at(8)}
+	o.Residual = at(9)
 	access := Access(&o, new(AccessBuffers))
-	if !slices.Equal(access.Reads, []device.Buffer{o.A, o.B, o.Bias, o.ScaleA, o.ScaleB, o.GroupEnds}) || !slices.Equal(access.Writes, []device.Buffer{o.C, o.Workspace}) {
+	if !slices.Equal(access.Reads, []device.Buffer{o.A, o.B, o.Bias, o.ScaleA, o.ScaleB, o.GroupEnds, o.Residual}) || !slices.Equal(access.Writes, []device.Buffer{o.C, o.Workspace}) {
 		t.Errorf("got %+v", access)
 	}
 }
@@ -51,8 +52,8 @@ func TestEachRowAgreesWithItsLayout(t *testing.T) {
 			t.Fatal(err)
 		}
 		for i, o := range Table {
-			if i == GroupEnds {
-				continue // a batch has none
+			if i == GroupEnds || o.Optional {
+				continue // a batch needs neither
 			}
 			if rows, cols := o.Axes(shape); o.Layout(shape).Rows != sizes[rows] || o.Layout(shape).Cols != sizes[cols] {
 				t.Errorf("%s of %s has the axes %d and %d, but the layout %+v", o.Name, key, rows, cols, o.Layout(shape))

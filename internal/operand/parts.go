@@ -16,8 +16,8 @@ type Part struct {
 	// ScalesOfA and ScalesOfB must be used in place of the shape's own layouts of scales. A group's scales of A are
 	// some columns of a wider matrix, which a shape cannot express.
 	ScalesOfA, ScalesOfB Steps
-	// FirstOfC is the index that the part's first element would have in the whole C, if that were packed.
-	FirstOfC int
+	// FirstOfProduct is the index of the part's first element in the whole product, if that is packed.
+	FirstOfProduct int
 }
 
 // Parts divides a GEMM at the groups' ends, which may have any values: see [gemm.Shape.GroupEnds].
@@ -49,13 +49,14 @@ func (p Part) group(group, first, rows int) Part {
 
 	starts := [Count]int{A: first * s.LDA, Bias: group * s.N} // in elements
 	if s.GroupsDivideK() {
-		p.Shape.K, p.FirstOfC = rows, group*s.M*s.N
+		p.Shape.K, p.FirstOfProduct = rows, group*s.M*s.N
 		starts[B], starts[C] = first*s.LDB, group*s.StrideC
 	} else {
-		p.Shape.M, p.FirstOfC = rows, first*s.N
+		p.Shape.M, p.FirstOfProduct = rows, first*s.N
 		starts[B], starts[C] = group*s.StrideB, first*s.LDC
 		starts[ScaleA], starts[ScaleB] = p.ScalesOfA.Offset(0, first, 0), p.ScalesOfB.Offset(group, 0, 0)
 	}
+	starts[Residual] = starts[C]
 
 	p.Operands.GroupEnds = device.Buffer{}
 	for i, buffer := range Buffers(&p.Operands) {

@@ -47,15 +47,24 @@ type Choice struct {
 //
 // The plan's kernels are released when the plan is garbage collected, or else by [Builder.Close].
 func (b *Builder) New(shape gemm.Shape, origin Origin, choice Choice) (*Plan, error) {
+	keepsOrder := b.Catalog.KeepsOrder(shape)
 	routeOf := func(e cache.Entrant) *route {
-		return &route{build: func() (candidates.Kernel, error) { return b.Catalog.Build(shape, e) }}
+		return &route{build: func() (candidates.Kernel, error) { return b.Catalog.Build(shape, e) }, onlyUnscaled: !keepsOrder(e)}
 	}
 	entrant := choice.Entrant
 	k := &kernels{routes: []*route{routeOf(entrant)}}
 	for _, e := range choice.Alternatives {
 		k.routes = append(k.routes, routeOf(e))
 	}
+	if b.Catalog.BatchInvariant() {
+		k.routes = append(k.routes, &route{build: func() (candidates.Kernel, error) { return b.Catalog.BuildReference(shape) }})
+	}
 	k.routes = append(k.routes, &route{build: func() (candidates.Kernel, error) { return b.Catalog.BuildAnyAlignment(shape) }})
+	k.copyResidual = &route{build: func() (candidates.Kernel, error) {
+		onlyBeta := shape
+		onlyBeta.K, onlyBeta.Epilogue = 0, gemm.None
+		return b.Catalog.BuildFallback(onlyBeta)
+	}}
 	if choice.Captured != entrant {
 		k.captured = routeOf(choice.Captured)
 	}
@@ -81,7 +90,7 @@ func (b *Builder) buildEssentials(k *kernels, shape gemm.Shape) (err error) {
 		}
 	}
 	k.fallback, err = b.Catalog.BuildFallback(shape)
-	if err != nil {
+	if err != nil && !errors.Is(err, catalog.ErrNotInvariant) {
 		return err
 	}
 	withoutProduct := shape

@@ -11,19 +11,21 @@ import (
 
 // kernels are all the ways in which one plan can run.
 type kernels struct {
-	// routes are tried in order: the plan's entrant, its alternatives, and then a kernel that copies every
-	// operand to aligned memory.
+	// routes are tried in order: the plan's entrant, its alternatives, under batch invariance the reference, and
+	// then a kernel that copies every operand to aligned memory.
 	routes []*route
 	// captured, if not nil, replaces the first route on a stream that is being captured.
 	captured *route
-	// fallback takes the operands that no route can.
+	// fallback takes the operands that no route can. It is zero if it would break batch invariance.
 	fallback candidates.Kernel
 	// epilogueOnly runs when alpha is zero, because A and B must not be read then.
 	epilogueOnly candidates.Kernel
+	// copyResidual sets C to the residual, for a kernel that cannot read one.
+	copyResidual *route
 }
 
 func (k *kernels) release() error {
-	err := errors.Join(k.fallback.Release(), k.epilogueOnly.Release())
+	err := errors.Join(k.fallback.Release(), k.epilogueOnly.Release(), k.copyResidual.release())
 	for _, r := range k.routes {
 		err = errors.Join(err, r.release())
 	}
@@ -37,6 +39,8 @@ func (k *kernels) release() error {
 type route struct {
 	build  func() (candidates.Kernel, error)
 	kernel atomic.Pointer[candidates.Kernel]
+	// onlyUnscaled says that the kernel keeps the bits of batch invariance only if alpha is 1 and beta is 0.
+	onlyUnscaled bool
 
 	building sync.Mutex
 	buildErr error
@@ -62,6 +66,11 @@ func (r *route) load() (*candidates.Kernel, error) {
 	}
 	r.kernel.Store(&kernel)
 	return &kernel, nil
+}
+
+// takes reports whether the route may run with the operands' alpha and beta.
+func (r *route) takes(o *device.Operands) bool {
+	return !r.onlyUnscaled || o.Alpha() == 1 && o.Beta() == 0
 }
 
 func (r *route) release() error {

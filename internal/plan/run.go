@@ -1,12 +1,14 @@
 package plan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"runtime"
 
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/internal/candidates/catalog"
 	"github.com/gemmtune/gemmtune/internal/operand"
 )
 
@@ -43,14 +45,16 @@ func (p *Plan) enqueue(stream *device.Stream, o *device.Operands, launch func() 
 
 // TryRun is like Run, but tries no other kernel if the entrant refuses the operands. Its error wraps
 // [candidates.ErrRefused] if C is certainly untouched, and is not kept for the stream's Sync.
+//
+// Under batch invariance it does try the others, because whatever the caller ran instead would give other bits.
 func (p *Plan) TryRun(stream *device.Stream, o *device.Operands) error {
 	launched := false
 	err := p.enqueue(stream, o, func() error {
 		launched = true
-		if o.Alpha() == 0 {
-			return launchKernel(&p.kernels.epilogueOnly, stream, *o)
+		if o.Alpha() == 0 || p.builder.Catalog.BatchInvariant() {
+			return p.launch(stream, o)
 		}
-		return p.firstRoute(stream).try(stream, o)
+		return p.try(p.firstRoute(stream), stream, o)
 	})
 	if err == nil {
 		return nil
@@ -107,19 +111,27 @@ func (p *Plan) launch(stream *device.Stream, o *device.Operands) error {
 	if o.Alpha() == 0 {
 		return launchKernel(&p.kernels.epilogueOnly, stream, *o)
 	}
+	var firstRefusal error
 	for i, r := range p.kernels.routes {
 		if i == 0 {
 			r = p.firstRoute(stream)
 		}
-		err := r.try(stream, o)
+		if !r.takes(o) {
+			continue
+		}
+		err := p.try(r, stream, o)
 		if !errors.Is(err, candidates.ErrRefused) {
 			return err
 		}
 		stream.Forget(err)
+		firstRefusal = cmp.Or(firstRefusal, err)
 		if !p.warnedOfDetour.Swap(true) {
 			p.builder.Logger.Warn().Err(err).Stringer("shape", p.Shape).Str("winner", p.Entrant.FullName()).
 				Msg("a slower kernel runs in the winner's place")
 		}
+	}
+	if p.kernels.fallback.Launch == nil {
+		return fmt.Errorf("%w: %w", catalog.ErrNotInvariant, firstRefusal)
 	}
 	return launchKernel(&p.kernels.fallback, stream, *o)
 }
@@ -137,8 +149,8 @@ var (
 	errShortWorkspace = fmt.Errorf("%w: the workspace is too small for it", candidates.ErrRefused)
 )
 
-// try launches the route's kernel, or returns a [candidates.ErrRefused] if it cannot take the operands.
-func (r *route) try(stream *device.Stream, o *device.Operands) error {
+// try launches a route's kernel, or returns a [candidates.ErrRefused] if it cannot take the operands.
+func (p *Plan) try(r *route, stream *device.Stream, o *device.Operands) error {
 	switch kernel, err := r.load(); {
 	case err != nil:
 		return fmt.Errorf("%w: %w", candidates.ErrRefused, err)
@@ -146,9 +158,26 @@ func (r *route) try(stream *device.Stream, o *device.Operands) error {
 		return errMisaligned
 	case o.Workspace.Len() != 0 && o.Workspace.Len() < kernel.Workspace:
 		return errShortWorkspace
+	case o.Residual.Len() != 0 && !kernel.TakesResidual:
+		return p.launchWithoutResidual(kernel, stream, *o)
 	default:
 		return launchKernel(kernel, stream, *o)
 	}
+}
+
+// launchWithoutResidual launches a kernel that knows only of C, which it first makes a copy of the residual.
+func (p *Plan) launchWithoutResidual(kernel *candidates.Kernel, stream *device.Stream, o device.Operands) error {
+	if o.Beta() != 0 && o.Residual.Addr() != o.C.Addr() {
+		copier, err := p.kernels.copyResidual.load()
+		if err != nil {
+			return fmt.Errorf("%w: %w", candidates.ErrRefused, err)
+		}
+		if err := launchKernel(copier, stream, o.Scaled(0, 1)); err != nil {
+			return err
+		}
+	}
+	o.Residual = device.Buffer{}
+	return launchKernel(kernel, stream, o)
 }
 
 // launchKernel launches a kernel with the operands' own workspace, or else with the stream's.

@@ -104,7 +104,7 @@ func (route *Route) operands(p *Pointers) device.Operands {
 // swappedOperands gives each operand's index once A and B have changed places.
 var swappedOperands = [operand.Count]int{
 	operand.A: operand.B, operand.B: operand.A, operand.ScaleA: operand.ScaleB, operand.ScaleB: operand.ScaleA,
-	operand.Bias: operand.Bias, operand.GroupEnds: operand.GroupEnds, operand.C: operand.C,
+	operand.Bias: operand.Bias, operand.GroupEnds: operand.GroupEnds, operand.Residual: operand.Residual, operand.C: operand.C,
 }
 
 // bind returns the shape's operands. It gets each from borrow, by its index among the call's own operands.

@@ -56,8 +56,8 @@ func (r *Resolver) lend(req Request, original cache.Entrant, offers iter.Seq[cac
 		return nil, nil
 	}
 
-	// The candidate is realign around a cuBLASLt kernel, which cannot be lent. The gain came from realigning,
-	// so use this shape's own offers that realign in the same way. The first may not build for every piece.
+	// The candidate wraps a cuBLASLt kernel, which cannot be lent. The gain came from the wrapping, such as realigning,
+	// so use this shape's own offers that wrap in the same way. The first may not build for every piece.
 	var alike []cache.Entrant
 	for offer := range offers {
 		if offer.Outcome == cache.Unreached && registry.SameWrapping(offer, original) {

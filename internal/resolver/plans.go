@@ -9,6 +9,7 @@ import (
 
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/candidates/catalog"
 	"github.com/gemmtune/gemmtune/internal/candidates/registry"
 	"github.com/gemmtune/gemmtune/internal/lookup"
 	"github.com/gemmtune/gemmtune/internal/plan"
@@ -48,7 +49,9 @@ func (r *Resolver) firstThatBuilds(found lookup.Found, entrants []cache.Entrant)
 		if err == nil {
 			return p
 		}
-		r.Logger.Warn().Err(err).Stringer("shape", found.Shape).Msg("a stored candidate cannot be built")
+		if !errors.Is(err, errBitsUnknown) {
+			r.Logger.Warn().Err(err).Stringer("shape", found.Shape).Msg("a stored candidate cannot be built")
+		}
 	}
 	return nil
 }
@@ -71,7 +74,11 @@ func (r *Resolver) defaultPlan(shape gemm.Shape, origin *plan.Origin, offers ite
 		reason := fmt.Sprintf("%s is %s: %s", offer.FullName(), offer.Outcome, offer.Reason)
 		reasons = append(reasons, strings.TrimSuffix(reason, ": "))
 	}
-	return nil, fmt.Errorf("%w: %s", ErrNoCandidate, strings.Join(reasons, "; "))
+	err := fmt.Errorf("%w: %s", ErrNoCandidate, strings.Join(reasons, "; "))
+	if r.Catalog.BatchInvariant() {
+		err = fmt.Errorf("%w: %w", catalog.ErrNotInvariant, err)
+	}
+	return nil, err
 }
 
 // tryPlan is newPlan for an entrant that has others behind it. A transient failure makes the origin unsettled, so
@@ -86,10 +93,14 @@ func (r *Resolver) tryPlan(shape gemm.Shape, origin *plan.Origin, entrant cache.
 
 // newPlan returns a plan that runs an entrant, with the decision's other finalists as its alternatives.
 func (r *Resolver) newPlan(shape gemm.Shape, origin plan.Origin, entrant cache.Entrant) (*plan.Plan, error) {
+	keepsBits := r.keepsBits(shape, origin)
+	if !keepsBits(entrant) {
+		return nil, errBitsUnknown
+	}
 	checkedOnThisShape := origin.Decision.Shape == shape
 	var alternatives []cache.Entrant
 	for _, finalist := range r.Databases.Finalists(origin.Decision) {
-		if finalist != entrant && (checkedOnThisShape || registry.Reusable(finalist)) {
+		if finalist != entrant && (checkedOnThisShape || registry.Reusable(finalist)) && keepsBits(finalist) {
 			alternatives = append(alternatives, finalist)
 		}
 	}
@@ -100,4 +111,14 @@ func (r *Resolver) newPlan(shape gemm.Shape, origin plan.Origin, entrant cache.E
 		choice.Captured = captured
 	}
 	return r.Builder.New(shape, origin, choice)
+}
+
+var errBitsUnknown = fmt.Errorf("%w: no race of this shape has compared its bits", catalog.ErrNotInvariant)
+
+// keepsBits returns a test of whether batch invariance lets a plan run an entrant. One that is not known to have the
+// reference order needs a race of this shape, on this model of device, against today's reference.
+func (r *Resolver) keepsBits(shape gemm.Shape, origin plan.Origin) func(cache.Entrant) bool {
+	d, keepsOrder := origin.Decision, r.Catalog.KeepsOrder(shape)
+	compared := d.Shape == shape && d.Device == r.Databases.Model() && origin.Source != plan.Stale
+	return func(e cache.Entrant) bool { return keepsOrder(e) || compared && e.Timed() }
 }

@@ -12,11 +12,15 @@ import (
 )
 
 // scalars is the alpha and beta of one launch.
-type scalars struct{ alpha, beta float32 }
+type scalars struct {
+	alpha, beta float32
+	// onResidual says that beta multiplies a residual, and not C.
+	onResidual bool
+}
 
 // checkedScalars lists the launches of a check. Kernels tend to have special code for an alpha of 1 and for a beta
 // of 0 or 1, so the list has those cases as well as a general one.
-var checkedScalars = []scalars{{1, 0}, {-0.75, 1.25}, {0.5, 0}, {1, 1}}
+var checkedScalars = []scalars{{alpha: 1}, {alpha: -0.75, beta: 1.25}, {alpha: 0.5}, {alpha: 1, beta: 1, onResidual: true}}
 
 // comparison describes the output of one launch, and what to compare it with.
 type comparison struct {
@@ -28,20 +32,20 @@ type comparison struct {
 
 // productOf returns the piece of a whole GEMM's packed product that starts with one part's.
 func productOf(part operand.Part, product device.Buffer) device.Buffer {
-	return product.Slice(part.FirstOfC*gemm.F32.Size(), product.Len())
+	return product.Slice(part.FirstOfProduct*gemm.F32.Size(), product.Len())
 }
 
 // findings is the result of a comparison or of a digest. It has the layout of Findings in rig.cu.
 type findings struct {
 	Wrong       uint64  // the number of elements that are outside the tolerance
-	Example     uint64  // the packed index of one wrong element
+	Example     uint64  // the index of one wrong element in the packed product
 	Got, Want   float32 // that element's value, and the reference's
 	OutOfBounds uint64  // the number of words outside C that were written, or of bytes on the host device
 	Digest      uint64  // a checksum of the inputs
 }
 
 // Check runs a kernel with several alphas and betas, and on several routings if the shape is grouped.
-// Where beta is zero, C starts full of NaN. Check returns an
+// Where C is not read, it starts full of NaN. Check returns an
 // [ErrWrong] unless every element of every output is within the tolerance, and the inputs, C's padding and the
 // guard bands are unchanged. It returns an [ErrLaunch] if a launch fails.
 func (s *Scratch) Check(ctx context.Context, k candidates.Kernel) error {
@@ -54,7 +58,11 @@ func (s *Scratch) Check(ctx context.Context, k candidates.Kernel) error {
 		if err := s.pacer.yield(ctx); err != nil {
 			return err
 		}
-		err := s.checkLaunch(ctx, k, i/len(checkedScalars), checkedScalars[i%len(checkedScalars)])
+		scalars := checkedScalars[i%len(checkedScalars)]
+		if scalars.beta != 0 && s.shape.Epilogue.Gated() {
+			continue
+		}
+		err := s.checkLaunch(ctx, k, i/len(checkedScalars), scalars)
 		if errors.Is(err, ErrWrong) || errors.Is(err, ErrLaunch) {
 			fault = err
 			break
@@ -91,6 +99,9 @@ func (s *Scratch) checkLaunch(ctx context.Context, k candidates.Kernel, routingI
 	stream := s.rig.stream
 	c := s.copies[operand.C]
 	operands := s.operands(checkedCopy, routingIndex).Scaled(scalars.alpha, scalars.beta)
+	if scalars.onResidual && k.TakesResidual {
+		operands.Residual = s.residual
+	}
 	parts := operand.Parts(s.shape, operands, s.routings.all[routingIndex])
 
 	if err := stream.Fill(c.checkedWithGuards(), poison); err != nil {
@@ -98,26 +109,13 @@ func (s *Scratch) checkLaunch(ctx context.Context, k candidates.Kernel, routingI
 	}
 	if scalars.beta != 0 {
 		for _, part := range parts {
-			if err := s.rig.ops.randomize(ctx, part.Operands.C, part.Shape.C(), seedOfC(part), standardNormal); err != nil {
+			if err := s.rig.ops.randomize(ctx, part.Operands.Addend(), part.Shape.C(), seedOfC(part), standardNormal); err != nil {
 				return err
 			}
 		}
 	}
 
-	if err := s.yield(ctx); err != nil {
-		return err
-	}
-	launchErr := stream.WithWorkspace(k.Workspace, func(workspace device.Buffer) error {
-		if err := stream.Fill(workspace, poison); err != nil {
-			return err
-		}
-		return s.launch(k, operands, workspace)
-	})
-	if err := s.waitForLaunches(launchErr); err != nil {
-		return err
-	}
-
-	if err := s.yield(ctx); err != nil {
+	if err := s.launchAndWait(ctx, k, operands); err != nil {
 		return err
 	}
 	found, err := s.rig.ops.compare(comparison{
@@ -132,11 +130,28 @@ func (s *Scratch) checkLaunch(ctx context.Context, k candidates.Kernel, routingI
 	return found.asError(s.shape, scalars)
 }
 
+// launchAndWait launches a kernel once, on a workspace full of poison.
+func (s *Scratch) launchAndWait(ctx context.Context, k candidates.Kernel, operands device.Operands) error {
+	if err := s.yield(ctx); err != nil {
+		return err
+	}
+	launchErr := s.rig.stream.WithWorkspace(k.Workspace, func(workspace device.Buffer) error {
+		if err := s.rig.stream.Fill(workspace, poison); err != nil {
+			return err
+		}
+		return s.launch(k, operands, workspace)
+	})
+	if err := s.waitForLaunches(launchErr); err != nil {
+		return err
+	}
+	return s.yield(ctx)
+}
+
 // asError returns an [ErrWrong] that describes the findings of a comparison, or nil if the output was correct.
 func (f findings) asError(shape gemm.Shape, scalars scalars) error {
 	if f.Wrong > 0 {
 		m, n := uint64(shape.M), uint64(shape.N)
-		elements := uint64(shape.C().Batch) * m * n
+		elements := uint64(shape.C().Batch*shape.C().Cols) * m
 		batch, row, column := f.Example/n/m, f.Example/n%m, f.Example%n
 		return fmt.Errorf(
 			"%w: %d of %d elements are off with alpha %g and beta %g; batch %d, row %d, column %d is %g and should be %g",

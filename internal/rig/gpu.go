@@ -226,7 +226,7 @@ func (g *gpuOps) compare(c comparison) (findings, error) {
 				findings:   g.findings.Addr(),
 				activation: problem.Activation,
 				seed:       seedOfC(part),
-				firstIndex: int64(part.FirstOfC),
+				firstIndex: int64(part.FirstOfProduct),
 				alpha:      problem.Alpha,
 				beta:       problem.Beta,
 				tolerance:  c.tolerance,

@@ -135,25 +135,37 @@ func (f *findings) compareOnHost(c comparison, part operand.Part) {
 	layout := part.Shape.C()
 	data := part.Operands.C.Bytes()
 	oldC := normals(seedOfC(part))
-	for index, offset := range elements(layout) {
-		product := float64(part.Operands.Alpha()) * float64(element.Load(gemm.F32, c.product.Bytes(), part.FirstOfC+index))
-		var old, bias float64
-		if beta := part.Operands.Beta(); beta != 0 {
-			old = float64(beta) * float64(element.Round(layout.Type, oldC(offset)))
+	for packed, offset := range elements(layout) {
+		col := packed % layout.Cols
+		index := part.FirstOfProduct + packed/layout.Cols*part.Shape.N + col
+
+		// sumAt returns the input of the activation, some columns to the right, and the error that it may have.
+		sumAt := func(right int) (sum, allowed float64) {
+			product := float64(part.Operands.Alpha()) * float64(element.Load(gemm.F32, c.product.Bytes(), index+right))
+			var old, bias float64
+			if beta := part.Operands.Beta(); beta != 0 {
+				old = float64(beta) * float64(element.Round(layout.Type, oldC(offset)))
+			}
+			if part.Shape.Epilogue.HasBias() {
+				bias = float64(element.Load(layout.Type, part.Operands.Bias.Bytes(), col+right))
+			}
+			magnitude := math.Abs(product) + math.Abs(old) + math.Abs(bias)
+			return product + old + bias, float64(c.tolerance.absolute) + float64(c.tolerance.relative)*magnitude
 		}
-		if part.Shape.Epilogue.HasBias() {
-			bias = float64(element.Load(layout.Type, part.Operands.Bias.Bytes(), index%layout.Cols))
+		sum, allowed := sumAt(0)
+		want := activate(part.Shape.Epilogue, sum)
+		if part.Shape.Epilogue.Gated() {
+			up, allowedInUp := sumAt(layout.Cols)
+			allowed = maxSiLUSlope*allowed*(math.Abs(up)+allowedInUp) + math.Abs(want)*allowedInUp
+			want *= up
 		}
 
 		got := element.Load(layout.Type, data, offset)
-		want := activate(part.Shape.Epilogue, product+old+bias)
-		magnitude := math.Abs(product) + math.Abs(old) + math.Abs(bias)
-		allowed := float64(c.tolerance.absolute) + float64(c.tolerance.relative)*magnitude
 		correct := math.Abs(float64(got)-want) <= allowed // false for a NaN too
 		if !correct {
 			f.Wrong++
 			if f.Wrong == 1 {
-				f.Example = uint64(part.FirstOfC + index)
+				f.Example = uint64(index)
 				f.Got, f.Want = got, float32(want)
 			}
 		}
@@ -171,6 +183,8 @@ func activate(e gemm.Epilogue, x float64) float64 {
 		return max(x, 0)
 	case gemm.GELU: // the tanh form, written as a sigmoid
 		return x / (1 + math.Exp(-math.Sqrt(8/math.Pi)*x*(1+0.044715*x*x)))
+	case gemm.SiLU, gemm.SwiGLU:
+		return x * (1 + math.Tanh(x/2)) / 2
 	case gemm.None:
 		return x
 	default:

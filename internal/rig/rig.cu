@@ -153,7 +153,7 @@ extern "C" __global__ void __launch_bounds__(256) reference(Reference p) {
 // What a check found. The host zeroes it first.
 struct Findings {
   Counter wrong;    // elements outside the tolerance
-  Counter example;  // the packed index of one wrong element
+  Counter example;  // the index of one wrong element in the packed product
   float got, want;  // that element's values
   Counter strays;   // words outside C that were written
   Counter digest;   // a checksum of the inputs
@@ -165,31 +165,47 @@ struct Compare {
   Findings* findings;
   Activation activation;
   uint64_t seed;        // the seed of C's old values, if beta is not zero
-  int64_t first_index;  // of c in the whole C, if it is one group's part
+  int64_t first_index;  // in the whole product, if c is one group's part
   float alpha, beta, relative, absolute;
 };
 
 // Checks every element of C and then overwrites it with poison. Any word in C's buffer that is
 // still not poison was written out of bounds, and count_strays finds it.
 extern "C" __global__ void compare(Compare p) {
+  constexpr float kMaxSiLUSlope = 1.1f;
+  const bool gated = p.activation == Activation::kSwiGLU;
+  const int64_t product_cols = gated ? 2 * p.c.cols : p.c.cols;
   Counter wrong = 0;
   for (int64_t i = thread_index(); i < p.c.size(); i += thread_count()) {
     const int64_t offset = offset_of(p.c, i);
-    const float product = p.alpha * p.product[i];
+    const int64_t col = i % p.c.cols, index = i / p.c.cols * product_cols + col;
     const float old = p.beta == 0 ? 0 : p.beta * rounded(p.c.element, normal(p.seed, offset));
-    const float bias = p.bias.data ? p.bias.load(i % p.c.cols) : 0;
-    float want = product + old + bias;
+    // Returns the input of the activation, some columns to the right, and the error it may have.
+    const auto sum_at = [&](int64_t right) {
+      const float product = p.alpha * p.product[index + right];
+      const float bias = p.bias.data ? p.bias.load(col + right) : 0;
+      const float magnitude = fabsf(product) + fabsf(old) + fabsf(bias);
+      return float2{product + old + bias, p.absolute + p.relative * magnitude};
+    };
+
+    auto [want, allowed] = sum_at(0);
     if (p.activation == Activation::kReLU) want = fmaxf(want, 0);
     if (p.activation == Activation::kGELU) {  // the tanh form, written as a sigmoid
       want /= 1 + expf(-1.5957691216f * want * (1 + 0.044715f * want * want));
     }
+    if (p.activation == Activation::kSiLU || gated) want /= 1 + expf(-want);
+    if (gated) {
+      const auto [up, allowed_in_up] = sum_at(p.c.cols);
+      allowed = kMaxSiLUSlope * allowed * (fabsf(up) + allowed_in_up) + fabsf(want) * allowed_in_up;
+      want *= up;
+    }
+
     const float got = p.c.load(offset);
-    const float allowed = p.absolute + p.relative * (fabsf(product) + fabsf(old) + fabsf(bias));
     const bool is_wrong = !(fabsf(got - want) <= allowed);  // true for a NaN too
     wrong += is_wrong;
     // A thread counts its first wrong element at once, and the first in the grid is the example.
     if (is_wrong && wrong == 1 && atomicAdd(&p.findings->wrong, 1) == 0) {
-      p.findings->example = p.first_index + i;
+      p.findings->example = p.first_index + index;
       p.findings->got = got;
       p.findings->want = want;
     }

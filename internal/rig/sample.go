@@ -27,6 +27,8 @@ type Method struct {
 	Background bool
 	// Routing, if not nil, gives the one routing on which a grouped shape is timed, in place of the typical ones.
 	Routing func(gemm.Shape) routing.Ends
+	// Cancelling makes inputs whose products cancel, for [Scratch.Fingerprint] alone. It needs WarmCache.
+	Cancelling bool
 }
 
 // minUngatedTime is the least time of a launch that may be timed without the gate. The CPU's latency then adds about

@@ -30,6 +30,7 @@ type Scratch struct {
 	// These fields are for checking.
 	products    []device.Buffer // the reference's op(A)·op(B) for each checked routing, as packed FP32
 	hasProducts bool            // whether the first check has computed them yet
+	residual    device.Buffer   // what beta multiplies in one checked launch
 	inputDigest uint64          // the checksum that the checked copies of the inputs must keep
 
 	// These fields are for timing.
@@ -63,9 +64,10 @@ func (r *Rig) NewScratch(ctx context.Context, shape gemm.Shape, method Method) (
 func (s *Scratch) allocate() (err error) {
 	stream := s.rig.stream
 	for i, layout := range operand.Layouts(s.shape) {
-		if i == operand.GroupEnds {
+		switch {
+		case i == operand.GroupEnds:
 			s.copies[i], err = allocCopies(stream, s.routings.layout(s.shape), 1)
-		} else {
+		case !operand.Table[i].Optional:
 			s.copies[i], err = allocCopies(stream, layout, s.copyCount)
 		}
 		if err != nil {
@@ -83,6 +85,15 @@ func (s *Scratch) allocate() (err error) {
 		}
 	}
 
+	if s.method.Cancelling {
+		return nil // it is never checked
+	}
+	if !s.shape.Epilogue.Gated() {
+		s.residual, err = stream.Alloc(s.shape.C().Bytes())
+		if err != nil {
+			return err
+		}
+	}
 	for range s.routings.checked {
 		product, err := stream.Alloc(s.shape.C().Batch * s.shape.M * s.shape.N * gemm.F32.Size())
 		if err != nil {
@@ -96,7 +107,7 @@ func (s *Scratch) allocate() (err error) {
 // fillInputs fills every operand that a GEMM only reads with random values, and records their checksum.
 func (s *Scratch) fillInputs(ctx context.Context) (err error) {
 	for i, o := range operand.Table {
-		if o.Written {
+		if o.Written || o.Optional {
 			continue
 		}
 		if err := s.yield(ctx); err != nil {
@@ -115,6 +126,9 @@ func (s *Scratch) fillInput(ctx context.Context, operandIndex int) error {
 	copies := s.copies[operandIndex]
 	if operandIndex == operand.GroupEnds {
 		return cmp.Or(s.rig.stream.Fill(copies.checkedWithGuards(), poison), s.uploadRoutings())
+	}
+	if s.method.Cancelling {
+		return s.fillCancelling(ctx, operandIndex)
 	}
 	seed := seedOf(operandIndex)
 	values := distributionOf(s.shape, operandIndex)
@@ -140,7 +154,7 @@ func seedOfC(part operand.Part) uint64 { return seedOf(operand.C) + uint64(part.
 func (s *Scratch) digestInputs() (uint64, error) {
 	var inputs []device.Buffer
 	for i, copies := range s.copies {
-		if !operand.Table[i].Written {
+		if !operand.Table[i].Written && !operand.Table[i].Optional {
 			inputs = append(inputs, copies.checkedWithGuards())
 		}
 	}
@@ -212,5 +226,5 @@ func (s *Scratch) Close() error {
 	for _, product := range s.products {
 		err = errors.Join(err, stream.Free(product))
 	}
-	return errors.Join(err, stream.Free(s.flushBuffer), s.waitForLaunches(nil), stream.Trim())
+	return errors.Join(err, stream.Free(s.residual), stream.Free(s.flushBuffer), s.waitForLaunches(nil), stream.Trim())
 }

@@ -11,9 +11,14 @@ import (
 //
 //	absolute + relative·(|alpha·product| + |beta·C| + |bias|)
 //
+// For SwiGLU, that is the error of the gate and of the up projection, each before the two are combined.
+//
 // It holds only for a [Scratch]'s operands, which are scaled so that each of those three terms is about 1. The
 // order of the fields is that of Compare in rig.cu.
 type tolerance struct{ relative, absolute float32 }
+
+// maxSiLUSlope bounds how much SiLU can enlarge an error. rig.cu has it too.
+const maxSiLUSlope = 1.1
 
 // toleranceFor returns the tolerance of a shape, which is the sum of the errors that a correct kernel may make.
 func toleranceFor(s gemm.Shape) tolerance {
@@ -36,6 +41,11 @@ func toleranceFor(s gemm.Shape) tolerance {
 	if s.Epilogue.Activation() == gemm.GELU {
 		// cuBLASLt takes tanh from the hardware, which is good to about 17 bits.
 		relative += 0x1p-16
+	}
+
+	if a := s.Epilogue.Activation(); a == gemm.SiLU || a == gemm.SwiGLU {
+		// The sigmoid comes from the hardware too, and an unfused kernel rounds once more.
+		relative += 0x1p-20 + output.Rounding
 	}
 
 	// A kernel may round to the output type twice: the product, and then the whole result.

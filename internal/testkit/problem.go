@@ -22,6 +22,8 @@ type Problem struct {
 	// A, B, C and Bias hold the operands as they lie in memory, padding included. Each value is exact in the
 	// operand's element type.
 	A, B, C, Bias []float32
+	// ResidualApart makes [Problem.Place] give C's values as the residual, and fill C's elements with NaN.
+	ResidualApart bool
 	// ScalesOfA and ScalesOfB are empty unless the inputs are FP8.
 	ScalesOfA, ScalesOfB []float32
 	// Ends is empty unless the shape is grouped. A test may give it any values.
@@ -81,7 +83,9 @@ func (p *Problem) Multiply() {
 	if s.Groups > 0 {
 		p.groups = p.groupsOfRows()
 	}
-	forEachElement(s.C(), func(index, _ int) {
+	product := s.C()
+	product.Cols = s.N
+	forEachElement(product, func(index, _ int) {
 		batch, row, col := index/s.N/s.M, index/s.N%s.M, index%s.N
 		group := p.groupOfC(batch, row)
 		matrixOfA, matrixOfB := batch, batch
@@ -173,7 +177,12 @@ func (p *Problem) Place(
 ) (device.Operands, error) {
 	s := p.Shape
 	c := slices.Clone(p.C)
-	if beta == 0 {
+	var residual []float32
+	residualLayout := gemm.Layout{Type: s.C().Type}
+	if p.ResidualApart {
+		residual, residualLayout = p.C, s.C()
+	}
+	if beta == 0 || p.ResidualApart {
 		forEachElement(s.C(), func(_, offset int) { c[offset] = float32(math.NaN()) })
 	}
 
@@ -187,6 +196,7 @@ func (p *Problem) Place(
 		{&o.A, p.A, s.A()},
 		{&o.B, p.B, s.B()},
 		{&o.C, c, s.C()},
+		{&o.Residual, residual, residualLayout},
 		{&o.Bias, p.Bias, s.Bias()},
 		{&o.ScaleA, p.ScalesOfA, s.ScalesOfA()},
 		{&o.ScaleB, p.ScalesOfB, s.ScalesOfB()},

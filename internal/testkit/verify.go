@@ -22,6 +22,8 @@ var (
 const (
 	// tanhError is the relative error that the hardware's tanh adds to GELU.
 	tanhError = 0x1p-16
+	// steepestSiLU bounds the slope of SiLU.
+	steepestSiLU = 1.1
 	// absoluteError is allowed for every element, however small its terms are.
 	absoluteError = 1e-7
 )
@@ -51,9 +53,11 @@ func (p *Problem) Verify(stream *device.Stream, o device.Operands) (Result, erro
 	var firstErr error
 	var squaredError, squaredNorm float64
 	forEachElement(s.C(), func(index, offset int) {
-		group := p.groupOfC(index/s.N/s.M, index/s.N%s.M)
+		line, col := index/s.C().Cols, index%s.C().Cols
+		group := p.groupOfC(line/s.M, line%s.M)
 		if group == noGroup {
-			untouched := got[offset] == p.C[offset] && beta != 0 || math.IsNaN(float64(got[offset])) && beta == 0
+			startedAsNaN := beta == 0 || p.ResidualApart
+			untouched := got[offset] == p.C[offset] && !startedAsNaN || math.IsNaN(float64(got[offset])) && startedAsNaN
 			if !untouched && firstErr == nil {
 				firstErr = fmt.Errorf("%v: element %d is in no group, but became %g", s, index, got[offset])
 			}
@@ -61,16 +65,25 @@ func (p *Problem) Verify(stream *device.Stream, o device.Operands) (Result, erro
 			return
 		}
 
-		product := alpha * p.Product[index]
-		old := beta * float64(p.C[offset])
-		var bias float64
-		if s.Epilogue.HasBias() {
-			bias = float64(p.Bias[group*s.N+index%s.N])
+		// sumAt returns the input of the activation in one column of the product, and the error that it may have.
+		sumAt := func(col int) (sum, allowed float64) {
+			product := alpha * p.Product[line*s.N+col]
+			old := beta * float64(p.C[offset])
+			var bias float64
+			if s.Epilogue.HasBias() {
+				bias = float64(p.Bias[group*s.N+col])
+			}
+			terms := math.Abs(product) + math.Abs(old) + math.Abs(bias)
+			return product + old + bias, absoluteError + summing*math.Abs(alpha)*p.Magnitude[line*s.N+col] + rounding*terms
 		}
-		want := activate(s.Epilogue, product+old+bias)
+		sum, allowed := sumAt(col)
+		want := activate(s.Epilogue, sum)
+		if s.Epilogue.Gated() {
+			up, allowedInUp := sumAt(s.N/2 + col)
+			allowed = absoluteError + steepestSiLU*allowed*(math.Abs(up)+allowedInUp) + math.Abs(want)*allowedInUp
+			want *= up
+		}
 
-		terms := math.Abs(product) + math.Abs(old) + math.Abs(bias)
-		allowed := absoluteError + summing*math.Abs(alpha)*p.Magnitude[index] + rounding*terms
 		difference := math.Abs(float64(got[offset]) - want)
 		correct := difference <= allowed // false for a NaN too
 		if !correct && firstErr == nil {
@@ -100,6 +113,9 @@ func tolerances(s gemm.Shape) (rounding, summing float64, err error) {
 	if s.Epilogue.Activation() == gemm.GELU {
 		rounding += tanhError
 	}
+	if a := s.Epilogue.Activation(); a == gemm.SiLU || a == gemm.SwiGLU {
+		rounding *= 2 // an unfused kernel rounds before the activation too
+	}
 	return rounding, summing, nil
 }
 
@@ -125,6 +141,8 @@ func activate(e gemm.Epilogue, x float64) float64 {
 		return max(x, 0)
 	case gemm.GELU:
 		return x / 2 * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x)))
+	case gemm.SiLU, gemm.SwiGLU:
+		return x / (1 + math.Exp(-x))
 	default:
 		panic("testkit: there is no reference for the activation " + e.String())
 	}

@@ -32,6 +32,9 @@ type lineup struct {
 // lineUp plans a shape's race. It uses what earlier races of the shape and of nearby shapes found.
 func (t *Tuner) lineUp(shape gemm.Shape, earlier []lookup.Found) lineup {
 	full := lineup{entrants: t.offeredEntrants(shape), rules: t.Rules, effort: t.Databases.Method.Effort}
+	if i := indexOfDefault(full.entrants); i > 0 && t.Catalog.BatchInvariant() {
+		full.entrants = moveUp(full.entrants, i, 0) // the offers before it may all give other bits
+	}
 	if t.Force {
 		return full
 	}
@@ -39,7 +42,8 @@ func (t *Tuner) lineUp(shape gemm.Shape, earlier []lookup.Found) lineup {
 		// The times of an alias were measured on another model, and must not be carried over as this one's.
 		onThisModel := found.Device == t.Databases.Model()
 		wasThorough := t.Databases.MethodGap(found.Decision) == ""
-		if onThisModel && wasThorough && !found.Fresh() {
+		// A rematch would carry over bits that were compared with an earlier reference.
+		if onThisModel && wasThorough && !found.Fresh() && !t.Catalog.BatchInvariant() {
 			return t.rematch(full, found.Decision)
 		}
 	}

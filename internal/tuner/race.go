@@ -103,7 +103,7 @@ func (t *Tuner) runRace(ctx context.Context, shape gemm.Shape, l lineup, earlier
 	}
 
 	result := race.NotRun(entrants, supervision)
-	err := t.withScratch(ctx, shape, method, func(scratch *rig.Scratch) (err error) {
+	err := t.withHarness(ctx, shape, method, func(harness race.Harness) (err error) {
 		rules := l.rules
 		rules.Graphs = t.Databases.Graphs
 		rules.NoiseLimits = t.rig.NoiseLimits()
@@ -115,7 +115,7 @@ func (t *Tuner) runRace(ctx context.Context, shape gemm.Shape, l lineup, earlier
 			rules.MaxRounds *= backgroundFinalFactor
 			rules.FinalTime *= backgroundFinalFactor
 		}
-		result, err = race.Run(ctx, scratch, rules, entrants, supervision)
+		result, err = race.Run(ctx, harness, rules, entrants, supervision)
 		return err
 	})
 	return result, err

@@ -37,15 +37,18 @@ type Offer struct {
 }
 
 // Offers returns every family's candidates for a shape. The first built-in one that is not ruled out is marked
-// as the default.
+// as the default. Under batch invariance, it must also have the reference order.
 //
 // A family is asked only when the loop reaches it, because its first answer may have to load its kernels.
 func (c *Catalog) Offers(shape gemm.Shape) iter.Seq[Offer] {
 	return func(yield func(Offer) bool) {
-		hasDefault := false
+		hasDefault, keepsOrder := false, c.KeepsOrder(shape)
 		for _, family := range c.Families.Members {
 			for _, offer := range c.offersOf(family, shape) {
-				offer.Default = !hasDefault && offer.Outcome == "" && registry.IsBuiltIn(offer.Family)
+				if offer.Outcome == "" && !keepsOrder(offer.Entrant) && whyNotComparable(shape) != "" {
+					offer.Outcome, offer.Reason = cache.Unsupported, whyNotComparable(shape)
+				}
+				offer.Default = !hasDefault && offer.Outcome == "" && registry.IsBuiltIn(offer.Family) && keepsOrder(offer.Entrant)
 				hasDefault = hasDefault || offer.Default
 				if !yield(offer) {
 					return
@@ -132,6 +135,9 @@ func (c *Catalog) excludedBy(e cache.Entrant) string {
 
 // Build returns the kernel of an entrant whose family the catalog has.
 func (c *Catalog) Build(shape gemm.Shape, entrant cache.Entrant) (candidates.Kernel, error) {
+	if reason := whyNotComparable(shape); reason != "" && !c.KeepsOrder(shape)(entrant) {
+		return candidates.Kernel{}, fmt.Errorf("%w: %s", candidates.ErrUnsupported, reason)
+	}
 	candidate := candidates.Candidate{Name: entrant.Name, Params: entrant.Params}
 	kernel, err := c.Families.Member(entrant.Family).Build(shape, candidate)
 	if err != nil {
@@ -159,6 +165,7 @@ func (c *Catalog) checkKernel(k candidates.Kernel) error {
 
 // BuildAnyAlignment returns a fast kernel that takes operands at any address, or a [candidates.ErrUnsupported].
 func (c *Catalog) BuildAnyAlignment(shape gemm.Shape) (candidates.Kernel, error) {
+	keepsOrder := c.KeepsOrder(shape)
 	for _, family := range c.Families.Members {
 		offered, err := family.OfferAnyAlignment(shape)
 		if err != nil {
@@ -166,7 +173,7 @@ func (c *Catalog) BuildAnyAlignment(shape gemm.Shape) (candidates.Kernel, error)
 		}
 		for _, candidate := range offered {
 			offer := c.NewOffer(family.Name(), candidate)
-			if offer.Outcome != "" {
+			if offer.Outcome != "" || !keepsOrder(offer.Entrant) {
 				continue
 			}
 			if kernel, err := c.Build(shape, offer.Entrant); !errors.Is(err, candidates.ErrUnsupported) {
@@ -178,11 +185,19 @@ func (c *Catalog) BuildAnyAlignment(shape gemm.Shape) (candidates.Kernel, error)
 }
 
 // BuildFallback returns a kernel that takes any operands and needs no workspace. No pattern excludes it.
+// Under batch invariance, it returns [ErrNotInvariant] for a shape whose reference order is another.
 func (c *Catalog) BuildFallback(shape gemm.Shape) (candidates.Kernel, error) {
 	fallback := c.Families.Fallback()
 	offered, err := fallback.Offer(shape)
 	if err != nil {
 		return candidates.Kernel{}, err
 	}
-	return fallback.Build(shape, offered[0])
+	keepsOrder := c.KeepsOrder(shape)
+	for _, candidate := range offered {
+		// With no products, there is no order to keep.
+		if shape.K == 0 || keepsOrder(cache.Entrant{Family: fallback.Name(), Name: candidate.Name}) {
+			return fallback.Build(shape, candidate)
+		}
+	}
+	return candidates.Kernel{}, ErrNotInvariant
 }

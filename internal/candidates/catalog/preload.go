@@ -1,6 +1,8 @@
 package catalog
 
 import (
+	"slices"
+
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/candidates/family"
 	"github.com/gemmtune/gemmtune/internal/candidates/registry"
@@ -49,7 +51,10 @@ func (c *Catalog) Preload() {
 			}
 			for _, offer := range c.offersOf(member, shape) {
 				id := kernelID{offer.FullName(), kindOf(shape)}
-				if _, wraps := registry.Inner(offer.Entrant); wraps || offer.Outcome != "" || built[id] {
+				if _, wraps := registry.Inner(offer.Entrant); wraps {
+					id = kernelID{name: offer.Family} // the inner kernels are built by themselves
+				}
+				if offer.Outcome != "" || built[id] {
 					continue
 				}
 				built[id] = true
@@ -64,12 +69,13 @@ func (c *Catalog) Preload() {
 // kindOf returns the fields of a shape that select a candidate's code.
 func kindOf(s gemm.Shape) gemm.Shape {
 	return gemm.Shape{
-		Type: s.Type, TypeB: s.TypeB, ScaleA: s.ScaleA, ScaleB: s.ScaleB, TransA: s.TransA, TransB: s.TransB, Groups: min(s.Groups, 1),
+		Type: s.Type, TypeB: s.TypeB, ScaleA: s.ScaleA, ScaleB: s.ScaleB, TransA: s.TransA, TransB: s.TransB,
+		Groups: min(s.Groups, 1), Epilogue: s.Epilogue & gemm.SwiGLU,
 	}
 }
 
 func preloadedShapes(capability sm.Capability) []gemm.Shape {
-	shapes := append(denseShapes(), groupedShapes()...)
+	shapes := slices.Concat(denseShapes(), groupedShapes(), gatedShapes())
 	if capability.HasTensorCores(gemm.E4M3) {
 		return append(shapes, fp8Shapes()...)
 	}
@@ -127,6 +133,17 @@ func groupedShapes() (shapes []gemm.Shape) {
 	for i, shape := range shapes {
 		shape.Groups = preloadedGroups
 		shapes[i] = shape.Canonical()
+	}
+	return shapes
+}
+
+// gatedShapes returns linear layers with SwiGLU.
+func gatedShapes() (shapes []gemm.Shape) {
+	for _, elementType := range []gemm.Type{gemm.BF16, gemm.F16, gemm.E4M3} {
+		for _, size := range preloadedFP8Sizes {
+			shape := gemm.Shape{M: size[0], N: size[1], K: size[2], Type: elementType, TransB: true, Epilogue: gemm.SwiGLU}
+			shapes = append(shapes, shape.Canonical())
+		}
 	}
 	return shapes
 }

@@ -18,9 +18,22 @@ var Spec = family.Spec{
 	Host:     true,
 	Fallback: true,
 	Reusable: true,
-	Accepts:  family.DenseFP8AndGrouped,
+	Accepts:  family.Everything,
 	Version:  func(family.Target) (string, error) { return "1", nil },
 	Open:     open,
+
+	Traits:         func(name string) family.Traits { return family.Traits{Order: orderOf(name)} },
+	ReferenceOrder: func(family.Target, gemm.Shape, family.OrderFunc) string { return orderOf(inOrder) },
+}
+
+// inOrder is the one method that always adds the products in the order of K.
+const inOrder = "axpy"
+
+func orderOf(method string) string {
+	if method != inOrder {
+		return ""
+	}
+	return "cpu"
 }
 
 func open(family.Config) (family.Provider, error) {

@@ -24,7 +24,7 @@ type method struct {
 // methods are the family's candidates, in the order in which they are offered.
 var methods = []method{
 	{name: "gonum", multiply: multiplyBySgemm},
-	{name: "axpy", multiply: multiplyByAxpy},
+	{name: inOrder, multiply: multiplyByAxpy},
 	{name: "dot", multiply: multiplyByDot, wantsTransB: true},
 }
 
@@ -105,24 +105,29 @@ func applyScales(matrix []float32, scales device.Buffer, steps operand.Steps, ba
 // storeResult sets one matrix of C to activation(alpha·product + beta·C + bias).
 func storeResult(s gemm.Shape, o device.Operands, batch int, product, bias []float32) {
 	layout := s.C()
-	data := o.C.Bytes()
-	for i, x := range product {
-		row, col := i/s.N, i%s.N
-		index := batch*layout.Stride + row*layout.LD + col
-
-		x *= o.Alpha()
-		if o.Beta() != 0 {
-			x += o.Beta() * element.Load(layout.Type, data, index)
+	for row := range layout.Rows {
+		sum := func(col int) float32 {
+			x := o.Alpha() * product[row*s.N+col]
+			if o.Beta() != 0 {
+				x += o.Beta() * element.Load(layout.Type, o.Addend().Bytes(), batch*layout.Stride+row*layout.LD+col)
+			}
+			if s.Epilogue.HasBias() {
+				x += bias[col]
+			}
+			return x
 		}
-		if s.Epilogue.HasBias() {
-			x += bias[col]
+		for col := range layout.Cols {
+			x := Activate(s.Epilogue, sum(col))
+			if s.Epilogue.Gated() {
+				x *= sum(layout.Cols + col)
+			}
+			element.Store(layout.Type, o.C.Bytes(), batch*layout.Stride+row*layout.LD+col, x)
 		}
-		element.Store(layout.Type, data, index, activate(s.Epilogue, x))
 	}
 }
 
-// activate applies an epilogue's activation to x. GELU is its tanh approximation.
-func activate(e gemm.Epilogue, x float32) float32 {
+// Activate applies an epilogue's activation to x, which for SwiGLU is the gate. GELU is its tanh approximation.
+func Activate(e gemm.Epilogue, x float32) float32 {
 	switch e.Activation() {
 	case gemm.ReLU:
 		return max(x, 0)
@@ -130,6 +135,8 @@ func activate(e gemm.Epilogue, x float32) float32 {
 		const cubicCoefficient = 0.044715
 		inner := math.Sqrt(2/math.Pi) * float64(x+cubicCoefficient*x*x*x)
 		return 0.5 * x * float32(1+math.Tanh(inner))
+	case gemm.SiLU, gemm.SwiGLU:
+		return x / float32(1+math.Exp(-float64(x)))
 	default:
 		return x
 	}

@@ -93,8 +93,8 @@ func (p *provider) build(shape gemm.Shape, candidate candidates.Candidate) (cand
 
 	kernel.Launch = func(stream *device.Stream, o device.Operands, workspace device.Buffer) error {
 		operands := &kernels.Operands{
-			A: o.A.Addr(), B: o.B.Addr(), C: o.C.Addr(), Workspace: workspace.Addr(), Stream: stream.Handle(),
-			Alpha: o.Alpha(), Beta: o.Beta(),
+			A: o.A.Addr(), B: o.B.Addr(), C: o.C.Addr(), Residual: o.Addend().Addr(),
+			Workspace: workspace.Addr(), Stream: stream.Handle(), Alpha: o.Alpha(), Beta: o.Beta(),
 		}
 		if shape.Epilogue.HasBias() {
 			operands.Bias = o.Bias.Addr()

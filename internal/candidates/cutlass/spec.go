@@ -23,11 +23,33 @@ var Spec = family.Spec{
 	Open:      open,
 	Required:  func(config family.Config) bool { return config.AllTiers },
 	Warning:   "going on without CUTLASS",
-	Traits:    func(name string) family.Traits { return family.Traits{PDL: parse(name).pdl} },
+	Traits:    traits,
 	Kernels:   listKernels,
 	Recipes:   recipes,
 
-	TensorCores: []gemm.Type{gemm.BF16, gemm.F16},
+	TensorCores:    []gemm.Type{gemm.BF16, gemm.F16},
+	ReferenceOrder: referenceOrder,
+}
+
+// traits gives each kernel an order of its own. Only that of a general kernel is ever a reference, and no general
+// kernel is stream-K, which would split K by itself.
+func traits(name string) family.Traits {
+	c := parse(name)
+	if c.splits > 1 {
+		return family.Traits{PDL: c.pdl}
+	}
+	return family.Traits{PDL: c.pdl, Order: c.kernel}
+}
+
+// referenceOrder returns the general kernel for a shape's type and layout. Realigning brings it any rows.
+func referenceOrder(target family.Target, shape gemm.Shape, _ family.OrderFunc) string {
+	catalog, _ := catalogOf(tiersOf(family.Target{Capability: target.Capability}))
+	for _, k := range catalog {
+		if matches(k, shape) && k.Type == shape.C().Type && k.Resources.Fits(target.Capability.SharedBytes()) && shape.K > 0 {
+			return k.Name()
+		}
+	}
+	return ""
 }
 
 // tiersOf returns the tiers that a target loads, with the GPU's own tier first.

@@ -43,12 +43,21 @@ var (
 	}
 )
 
-// These describe a grouped GEMM of any of the types above. They never grow either.
-var (
-	GroupedFields = slices.Concat(FP8Fields, []string{"Groups"})
+// GroupedFields describes a grouped GEMM of any of the types above. It never grows either.
+var GroupedFields = slices.Concat(FP8Fields, []string{"Groups"})
 
-	DenseFP8AndGrouped = Accepts{Types: DenseAndFP8.Types, Epilogues: DenseEpilogues, Scalings: FP8Scalings, Fields: GroupedFields}
+// These lists add SiLU and SwiGLU, and never grow either.
+var (
+	SiLUEpilogues   = []gemm.Epilogue{gemm.SiLU, gemm.BiasSiLU}
+	SwiGLUEpilogues = []gemm.Epilogue{gemm.SwiGLU, gemm.BiasSwiGLU}
+
+	// UngatedEpilogues make each element of C from one element of the product.
+	UngatedEpilogues = slices.Concat(DenseEpilogues, SiLUEpilogues)
+	AllEpilogues     = slices.Concat(UngatedEpilogues, SwiGLUEpilogues)
 )
+
+// Everything is every valid shape, which is what a device's fallback must accept.
+var Everything = Accepts{Types: DenseAndFP8.Types, Epilogues: AllEpilogues, Scalings: FP8Scalings, Fields: GroupedFields}
 
 // Refusal says why a shape is not accepted, or returns "".
 func (a Accepts) Refusal(shape gemm.Shape) string {

@@ -18,8 +18,9 @@ import (
 type Spec struct {
 	// Name is stored in decisions, so it never changes.
 	Name string
-	// Host says that the family runs on the host device. All others run on GPUs.
-	Host bool
+	// Host says that the family runs on the host device, and AnyDevice that it runs on GPUs too. All others run only
+	// on GPUs.
+	Host, AnyDevice bool
 	// OnlyOn, if not zero, is the one compute capability that the family is for. Other GPUs do not miss it.
 	OnlyOn sm.Capability
 	// Fallback marks the one family of a device that runs every valid shape at any alignment.
@@ -32,6 +33,8 @@ type Spec struct {
 
 	// Accepts lists the kinds of shape that the family understands. It is never given any other kind.
 	Accepts Accepts
+	// DeclinesSilently keeps the family out of the records of the other kinds, for which nobody would miss it.
+	DeclinesSilently bool
 	// Supports reports whether the family has a kernel for a shape that it accepts. If Supports is nil, it has
 	// one for every such shape. Only a family that supports a shape can make the shape's decision stale.
 	// Supports decides nothing else, so Offer must decline the same shapes. A conformance test checks that it does.
@@ -39,6 +42,11 @@ type Spec struct {
 	// InnerShapes is set by a family that wraps the kernels of others. It returns the shapes on which those
 	// kernels would run, so that their families count as supporting the outer shape too.
 	InnerShapes func(Target, gemm.Shape) []gemm.Shape
+
+	// ReferenceOrder, if not nil, returns the [Traits.Order] in which the family can sum a shape whatever its M, batch
+	// and strides, or "". Under batch invariance, the first family that has one sets the shape's bits.
+	// A family that wraps others gets their order for its inner shape from earlier.
+	ReferenceOrder func(target Target, shape gemm.Shape, earlier OrderFunc) string
 
 	// TensorCores lists the input types that the family multiplies on tensor cores, in the shapes that it supports
 	// and on a GPU that has tensor cores for them.
@@ -66,8 +74,24 @@ type Spec struct {
 	Recipes func() []kernels.Recipe
 }
 
+// OrderFunc returns a shape's reference order, or "" if it has none.
+type OrderFunc func(gemm.Shape) string
+
+// Plainest returns a shape with the same N, K, types, layout and epilogue, and with nothing else that could keep a
+// kernel from running it. It stands for all the shapes that must share a reference order.
+func Plainest(s gemm.Shape) gemm.Shape {
+	const alignedRows = 16
+	s.M, s.Batch, s.Groups = alignedRows, 1, min(s.Groups, 1)
+	s.LDA, s.LDB, s.LDC = 0, 0, 0
+	s.StrideA, s.StrideB, s.StrideC = 0, 0, 0
+	return s.Canonical()
+}
+
 // IsFor reports whether the family is meant for a kind of device.
 func (s *Spec) IsFor(target Target) bool {
+	if s.AnyDevice {
+		return true
+	}
 	return s.Host == target.IsHost() && (s.OnlyOn == sm.Capability{} || s.OnlyOn == target.Capability)
 }
 
@@ -79,6 +103,8 @@ type Target struct {
 	AllTiers bool
 	// MaxWorkspace is the most bytes of workspace that a kernel may use.
 	MaxWorkspace int
+	// BatchInvariant says that only a shape's reference order may run, so a family need not offer any other.
+	BatchInvariant bool
 	// FamilyVersion is the version of the family that is being asked. It is set only for [Spec.Supports], because
 	// what a library supports depends on it. An empty or unknown version stands for the latest.
 	FamilyVersion string
@@ -96,7 +122,33 @@ type Config struct {
 	CuBLASLt        string
 	RequireCuBLASLt bool
 	// Earlier are the families that are open already, for a family that wraps their kernels.
-	Earlier []candidates.Family
+	Earlier []Opened
+}
+
+// Opened is a family that is open, as a family that wraps it sees it.
+type Opened interface {
+	candidates.Family
+	// OfferAnyAlignment is as in [Provider], but is never nil.
+	OfferAnyAlignment(gemm.Shape) ([]candidates.Candidate, error)
+}
+
+// Interleave returns the first candidate of each list, then the second of each, and so on. So even a race of the
+// first few offers meets every list.
+func Interleave(lists ...[]candidates.Candidate) []candidates.Candidate {
+	longest := 0
+	for _, list := range lists {
+		longest = max(longest, len(list))
+	}
+
+	var all []candidates.Candidate
+	for i := range longest {
+		for _, list := range lists {
+			if i < len(list) {
+				all = append(all, list[i])
+			}
+		}
+	}
+	return all
 }
 
 // ErrTurnedOff is returned by [Spec.Open] if the user has turned the family off, which needs no warning.
@@ -129,6 +181,10 @@ type Traits struct {
 	InnerFamily, InnerName string
 	// Wrapping names the way in which it wraps that candidate, without the details that depend on the shape.
 	Wrapping string
+	// Order names the candidate's arithmetic, if the bits of a row then depend on nothing but that row, B and the
+	// epilogue. Candidates that have the same name give the same bits. It is empty if no such thing is known.
+	// A wrapping candidate's order is this and then the inner one's, so it is empty if the wrapping changes no bit.
+	Order string
 }
 
 // Kernel is one compiled kernel, as "tune kernels" lists it.

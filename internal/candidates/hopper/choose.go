@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"math/bits"
 	"slices"
 
 	"github.com/gemmtune/gemmtune/candidates"
@@ -24,6 +25,9 @@ const (
 	sharedBytesPerSM      = 228 << 10
 	reservedBytesPerBlock = 1 << 10
 	maxSharedBytes        = sharedBytesPerSM - reservedBytesPerBlock
+
+	// scaleBlock is how many weights share a block's scale.
+	scaleBlock = 128
 
 	// offeredTiles is the number of tiles that a race starts with. Its search goes on to those that the model ranks next.
 	offeredTiles = 6
@@ -87,7 +91,7 @@ func (c choice) jobs(s gemm.Shape) (alongM, alongN, total int) {
 	if groupsDivideM(s) {
 		alongM = kernels.MostRowTiles(s, c.tile.tokens*ofWeights)
 	}
-	alongN = ceilDiv(s.N, c.tile.weights*ofTokens)
+	alongN = ceilDiv(s.N, c.tile.weights*ofTokens) // for SwiGLU, both are twice those of C
 	return alongM, alongN, s.C().Batch * alongM * alongN
 }
 
@@ -116,10 +120,12 @@ func whyUnsupported(s gemm.Shape) string {
 	// No choice has more blocks than the smallest tile under the most splits.
 	mostBlocks := float64(s.C().Batch) * float64(ceilDiv(s.M, 8)+s.Groups) * float64(ceilDiv(s.N, 32)) * maxClusterSize
 	switch {
-	case s.Groups == 0 && (s.TransA || !s.TransB):
+	case (s.Groups == 0 || s.Epilogue.Gated()) && (s.TransA || !s.TransB):
 		return "it is for the layout nt"
-	case !formOf(s).takes(s.Type):
-		return "it takes FP8 only in the layout nt"
+	case !formOf(s).takes(typesOf(s)):
+		return "it takes FP8 only in the layout nt, and E5M2 only without SwiGLU"
+	case !slices.ContainsFunc(tiles, func(t *tile) bool { return t.suits(s) }):
+		return "the up projection starts at a row that no tile's scales can follow"
 	case s.K == 0 || max(s.M, s.N, s.K, s.Groups*s.N) > maxSize || mostBlocks > math.MaxInt32:
 		return "its dimensions are out of range"
 	case !fitsTMA(s.A()) || !fitsTMA(s.B()):
@@ -127,6 +133,18 @@ func whyUnsupported(s gemm.Shape) string {
 	}
 	return ""
 }
+
+// suits reports whether a tile has a kernel for a shape.
+func (t *tile) suits(s gemm.Shape) bool {
+	f := formOf(s)
+	// A strip of the up projection must not straddle two blocks of scales.
+	stripWeights := largestPowerOfTwoIn(t.outputs(f), scaleBlock)
+	straddles := f.gated && s.ScaleB == gemm.Block128x128 && s.C().Cols%stripWeights != 0
+	return t.has(f, typesOf(s)) && !straddles
+}
+
+// largestPowerOfTwoIn returns the largest power of two that divides n, up to a limit that is itself one.
+func largestPowerOfTwoIn(n, limit int) int { return 1 << bits.TrailingZeros(uint(n|limit)) }
 
 // fitsTMA reports whether a tensor map can describe a layout.
 func fitsTMA(l gemm.Layout) bool {
@@ -172,7 +190,7 @@ func allChoices(s gemm.Shape) []choice {
 	}
 	var all []choice
 	for _, t := range tiles {
-		if t.has(formOf(s), typesOf(s)) {
+		if t.suits(s) {
 			all = append(all, choicesOf(t, s)...)
 		}
 	}

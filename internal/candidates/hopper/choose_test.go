@@ -166,14 +166,14 @@ func TestADivisorIsExactForEveryDividendBelow2To31(t *testing.T) {
 func TestTMAStoresOnlyAPlainAlignedSixteenBitC(t *testing.T) {
 	large := choice{tile: tiles[len(tiles)-1], splits: 1, blocksPerSM: 1}
 	for options, want := range map[string]bool{
-		"256x16:out=f16": true, "256x16:epilogue=bias": true,
-		"256x16:out=f32": false, "256x16:epilogue=relu": false, "256x16:ldc=260": false, "250x16:ldc=256": false,
+		"256x16:out=f16": true, "256x16:epilogue=bias_relu": true, "256x16:epilogue=swiglu": true,
+		"256x16:out=f32": false, "248x16:epilogue=swiglu": false, "256x16:ldc=260": false, "250x16:ldc=256": false,
 	} {
 		shape := parse(t, "256x"+options+":e4m3:nt")
 		for _, beta := range []float32{0, 1} {
 			p := newArguments(shape, large)
 			tensors := p.bind(new(device.Operands{}.Scaled(1, beta)))
-			if hasMap := len(tensors) == len(p.maps); p.cPlain != (want && beta == 0) || hasMap != p.cPlain {
+			if hasMap := len(tensors) == len(p.maps); p.cPlain != want || hasMap != p.cPlain {
 				t.Errorf("%v, beta %g: cPlain is %t, with %d tensors", shape, beta, p.cPlain, len(tensors))
 			}
 		}

@@ -1,6 +1,10 @@
 package hopper
 
-import "github.com/gemmtune/gemmtune/gemm"
+import (
+	"slices"
+
+	"github.com/gemmtune/gemmtune/gemm"
+)
 
 // form is the kind of GEMM that a kernel computes.
 type form struct {
@@ -8,6 +12,8 @@ type form struct {
 	enumerator, prefix string
 	// A transposed operand is one whose rows in memory are numbered by K. So the layout nt has none.
 	tokensTransposed, weightsTransposed bool
+	// gated says that the kernel's epilogue is SwiGLU.
+	gated bool
 }
 
 var (
@@ -15,19 +21,28 @@ var (
 	groupedNT = form{enumerator: "kGroupedNT", prefix: "grouped_nt_"}
 	groupedNN = form{enumerator: "kGroupedNN", prefix: "grouped_nn_", weightsTransposed: true}
 	groupedTN = form{enumerator: "kGroupedTN", prefix: "grouped_tn_", tokensTransposed: true, weightsTransposed: true}
+
+	gatedBatch     = form{enumerator: "kBatch", prefix: "gated_", gated: true}
+	gatedGroupedNT = form{enumerator: "kGroupedNT", prefix: "gated_grouped_nt_", gated: true}
 )
 
-// Every tile multiplies batches. Some also have a grouped GEMM's forward pass, its input gradient and its weight gradient.
+// Every tile multiplies batches. Some also have SwiGLU, a grouped GEMM's forward pass, its input gradient and its weight
+// gradient. Each list adds to the one before.
 var (
 	batchOnly        = []form{batch}
-	forward          = []form{batch, groupedNT}
-	forwardAndInputs = []form{batch, groupedNT, groupedNN}
-	everyForm        = []form{batch, groupedNT, groupedNN, groupedTN}
+	dense            = []form{batch, gatedBatch}
+	forward          = []form{batch, gatedBatch, groupedNT, gatedGroupedNT}
+	forwardAndInputs = []form{batch, gatedBatch, groupedNT, gatedGroupedNT, groupedNN}
+	everyForm        = []form{batch, gatedBatch, groupedNT, gatedGroupedNT, groupedNN, groupedTN}
 )
 
-// formOf returns the form of a shape that is grouped or has the layout nt.
+// formOf returns the form of a shape that has the layout nt, or is grouped and not gated.
 func formOf(s gemm.Shape) form {
 	switch {
+	case s.Epilogue.Gated() && s.Groups == 0:
+		return gatedBatch
+	case s.Epilogue.Gated():
+		return gatedGroupedNT
 	case s.Groups == 0:
 		return batch
 	case s.TransB:
@@ -39,15 +54,25 @@ func formOf(s gemm.Shape) form {
 	}
 }
 
-// takes reports whether a form can have inputs of a type. WGMMA transposes only 16-bit elements.
-func (f form) takes(t gemm.Type) bool { return !f.weightsTransposed || t.Bits() == 16 }
-
-// fatbin returns the file of the pack that has a form's kernels. Most programs never need the grouped ones.
-func (f form) fatbin() string {
-	if f == batch {
-		return name
+// takes reports whether a form can have inputs of some types. WGMMA transposes only 16-bit elements, and only gradients
+// use E5M2.
+func (f form) takes(types typePair) bool {
+	if f.weightsTransposed {
+		return slices.Contains(sixteenBit, types)
 	}
-	return groupedFatbin
+	return !f.gated || slices.Contains(usualTypes, types)
+}
+
+// fatbin returns the file of the pack that has a form's kernels. Most programs never need any but the first.
+func (f form) fatbin() string {
+	switch {
+	case f == batch:
+		return name
+	case f.gated:
+		return gatedFatbin
+	default:
+		return groupedFatbin
+	}
 }
 
 func groupsDivideM(s gemm.Shape) bool { return s.Groups > 0 && !s.GroupsDivideK() }

@@ -13,6 +13,7 @@ import (
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/candidates/family"
+	"github.com/gemmtune/gemmtune/internal/candidates/realign"
 	"github.com/gemmtune/gemmtune/internal/kernels"
 	"github.com/gemmtune/gemmtune/sm"
 )
@@ -31,7 +32,7 @@ var Spec = family.Spec{
 	Reusable:     true,
 	SingleLaunch: true,
 	Accepts: family.Accepts{
-		Types: inputTypes, Epilogues: family.DenseEpilogues, Scalings: family.FP8Scalings, Fields: family.GroupedFields,
+		Types: inputTypes, Epilogues: family.AllEpilogues, Scalings: family.FP8Scalings, Fields: family.GroupedFields,
 	},
 	Supports:    func(_ family.Target, shape gemm.Shape) bool { return whyUnsupported(shape) == "" },
 	TensorCores: inputTypes,
@@ -40,44 +41,73 @@ var Spec = family.Spec{
 	Traits:      traits,
 	Kernels:     listKernels,
 	Recipes:     recipes,
+
+	ReferenceOrder: referenceOrder,
 }
 
 // traits decodes what [choice.String] wrote.
 func traits(candidate string) family.Traits {
-	return family.Traits{PDL: strings.HasSuffix(candidate, candidates.OverlapSuffix)}
+	t := family.Traits{PDL: strings.HasSuffix(candidate, candidates.OverlapSuffix)}
+	if !strings.Contains(candidate, "_split") {
+		t.Order = name
+	}
+	return t
+}
+
+// referenceOrder is that of every choice that does not split K.
+func referenceOrder(_ family.Target, shape gemm.Shape, _ family.OrderFunc) string {
+	if realign.Spec.Accepts.Refusal(shape) == "" {
+		shape.K = ceilDiv(shape.K, vectorBytes) * vectorBytes // realigning makes up for any K
+	}
+	if whyUnsupported(family.Plainest(shape)) != "" {
+		return ""
+	}
+	return name
 }
 
 type provider struct {
 	gpu             *cuda.Device
 	multiprocessors int
-	module          *cuda.Module
-	groupedModule   *kernels.LazyFatbin
+	onlyUnsplit     bool
+	fatbins         map[string]*kernels.LazyFatbin
 }
 
 func open(config family.Config) (family.Provider, error) {
-	module, err := kernels.LoadFatbin(config.GPU, name)
-	if err != nil {
+	p := newProvider(config.GPU)
+	p.onlyUnsplit = config.BatchInvariant
+	if _, err := p.moduleOf(batch); err != nil {
 		return family.Provider{}, err
 	}
-	p := provider{gpu: config.GPU, multiprocessors: config.GPU.Properties().Multiprocessors, module: module}
-	p.groupedModule = kernels.NewLazyFatbin(config.GPU, groupedFatbin)
 	return family.Provider{Offer: p.offer, Build: p.build, Close: p.close}, nil
 }
 
-func (p provider) close() error { return errors.Join(p.module.Close(), p.groupedModule.Close()) }
-
-func (p provider) moduleOf(f form) (*cuda.Module, error) {
-	if f == batch {
-		return p.module, nil
+func newProvider(gpu *cuda.Device) provider {
+	p := provider{gpu: gpu, multiprocessors: gpu.Properties().Multiprocessors, fatbins: map[string]*kernels.LazyFatbin{}}
+	for _, f := range everyForm {
+		p.fatbins[f.fatbin()] = kernels.NewLazyFatbin(gpu, f.fatbin())
 	}
-	return p.groupedModule.Load()
+	return p
+}
+
+func (p provider) close() (err error) {
+	for _, fatbin := range p.fatbins {
+		err = errors.Join(err, fatbin.Close())
+	}
+	return err
+}
+
+func (p provider) moduleOf(f form) (*cuda.Module, error) { return p.fatbins[f.fatbin()].Load() }
+
+// ranked returns the choices that may race, with the fastest by the model first.
+func (p provider) ranked(shape gemm.Shape) []choice {
+	return slices.DeleteFunc(rankedChoices(shape, p.multiprocessors), func(c choice) bool { return p.onlyUnsplit && c.splits > 1 })
 }
 
 func (p provider) offer(shape gemm.Shape) ([]candidates.Candidate, error) {
 	if reason := whyUnsupported(shape); reason != "" {
 		return []candidates.Candidate{{Declined: reason}}, nil
 	}
-	return candidatesOf(bestOfEachTile(rankedChoices(shape, p.multiprocessors)), offeredTiles), nil
+	return candidatesOf(bestOfEachTile(p.ranked(shape)), offeredTiles), nil
 }
 
 // candidatesOf returns the candidates for up to the given number of choices.
@@ -106,7 +136,7 @@ func (p provider) build(shape gemm.Shape, candidate candidates.Candidate) (candi
 		Launch:    launch,
 		Alignment: vectorBytes,
 		Neighbours: func(most int) []candidates.Candidate {
-			return candidatesOf(neighbours(rankedChoices(shape, p.multiprocessors), c), most)
+			return candidatesOf(neighbours(p.ranked(shape), c), most)
 		},
 	}
 	if !pdl {

@@ -8,7 +8,6 @@ import (
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
-	"github.com/gemmtune/gemmtune/internal/kernels"
 	"github.com/gemmtune/gemmtune/internal/operand"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
@@ -21,9 +20,8 @@ func openProvider(t testing.TB) (provider, *device.Stream) {
 	if c := gpu.Properties().Capability; c != hopper {
 		t.Skipf("compute capability %v is not Hopper", c)
 	}
-	module, err := kernels.LoadFatbin(gpu, name)
-	testkit.OK(t, err)
-	p := provider{gpu: gpu, multiprocessors: fewSMs, module: module, groupedModule: kernels.NewLazyFatbin(gpu, groupedFatbin)}
+	p := newProvider(gpu)
+	p.multiprocessors = fewSMs
 	t.Cleanup(func() { testkit.OK(t, p.close()) })
 	return p, testkit.Stream(t, gpu)
 }
@@ -67,6 +65,17 @@ func TestEveryChoiceMatchesFP64AndThoseThatSplitAlikeAgree(t *testing.T) {
 		{"21x135x523:f16:nn:groups=7:lda=528:ldb=144:epilogue=bias", 2, 1},
 		{"200x328x500:bf16:tn:groups=7", 1, 0},
 		{"131x70x90:f16:tn:out=f32:groups=3:lda=136:ldb=72:epilogue=bias", 1, 1},
+
+		{"270x328x136:bf16:nt:epilogue=bias_silu", 1, 0.5},
+		{"270x264x144:e4m3:nt:scale_a=row:out=f16:batch=2:epilogue=gelu", 1, -1},
+		{"300x264x136:bf16:nt:groups=6", 1, 1},
+		{"270x656x264:bf16:nt:epilogue=bias_swiglu", -1.5, 0},
+		{"13x266x584:f16:nt:batch=2:epilogue=bias_swiglu", 1, 0},
+		{"270x768x272:e4m3:nt:scale_a=1x128:scale_b=128x128:epilogue=swiglu", 1, 0},
+		{"70x448x1168:e4m3:nt:scale_a=1x128:scale_b=128x128:out=f32:epilogue=swiglu", 1, 0},
+		{"300x336x144:e4m3:nt:scale_a=row:scale_b=row:groups=5:epilogue=bias_swiglu", 1, 0},
+		{"150x512x272:e4m3:nt:scale_a=1x128:scale_b=128x128:groups=3:epilogue=swiglu", 1, 0},
+		{"300x528x136:bf16:nt:groups=6:epilogue=bias_swiglu", 1, 0},
 	} {
 		t.Run(test.key, func(t *testing.T) {
 			shape := parse(t, test.key)
@@ -74,6 +83,7 @@ func TestEveryChoiceMatchesFP64AndThoseThatSplitAlikeAgree(t *testing.T) {
 			bySplits := map[int][]float32{}
 			for i, c := range rankedChoices(shape, fewSMs) {
 				c.pdl = i%2 == 0
+				problem.ResidualApart = i%4 < 2 && test.beta != 0
 				operands := problem.Upload(t, stream, vectorBytes, test.alpha, test.beta)
 				operands.ConstantB = i%3 == 0
 				testkit.OK(t, errors.Join(stream.Sync(), launcher(t, p, shape, c)(stream, operands, device.Buffer{})))
@@ -111,6 +121,7 @@ func TestPDLWaitsForEveryInputThatIsNotConstant(t *testing.T) {
 	runAfterWriting := func(reader gemm.Shape, input int, constantB bool) error {
 		problem := testkit.NewProblem(reader)
 		read := launcher(t, p, reader, choice{tile: tiles[0], splits: 1, blocksPerSM: 2, pdl: true})
+		problem.ResidualApart = input != operand.C
 		o := problem.Upload(t, stream, 0, 1, 1)
 		o.ConstantB = constantB
 		buffer := operand.Buffers(&o)[input]

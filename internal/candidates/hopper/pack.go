@@ -15,10 +15,15 @@ import (
 //go:embed src
 var sources embed.FS
 
-const groupedFatbin = name + "_grouped"
+const (
+	groupedFatbin = name + "_grouped"
+	gatedFatbin   = name + "_gated"
+)
 
-// recipes returns two fatbins of the same source. So the version of the first serves for both.
-func recipes() []kernels.Recipe { return []kernels.Recipe{recipe(name), recipe(groupedFatbin)} }
+// recipes returns three fatbins of the same source. So the version of the first serves for all.
+func recipes() []kernels.Recipe {
+	return []kernels.Recipe{recipe(name), recipe(groupedFatbin), recipe(gatedFatbin)}
+}
 
 func recipe(fatbinName string) kernels.Recipe {
 	var instances strings.Builder
@@ -30,9 +35,9 @@ func recipe(fatbinName string) kernels.Recipe {
 				if f.fatbin() != fatbinName || !t.has(f, types) {
 					continue
 				}
-				fmt.Fprintf(&instances, "HOPPER_KERNEL(%s, Form::%s, %s, %s, %d, %d, %d, %d, %t, %d)\n",
-					t.symbol(f, types), f.enumerator, enumerator(types.a), enumerator(types.b),
-					t.tokens, t.weights, t.threads(), t.blocksPerSM, t.doubleBuffered, t.maxSplits())
+				fmt.Fprintf(&instances, "HOPPER_KERNEL(%s, %d, Form::%s, %t, %s, %s, %d, %d, %d, %d, %t)\n",
+					t.symbol(f, types), t.maxSplits(), f.enumerator, f.gated, enumerator(types.a), enumerator(types.b),
+					t.tokens, t.weights, t.threads(), t.blocksPerSM, t.doubleBuffered)
 				count++
 			}
 		}
@@ -41,7 +46,8 @@ func recipe(fatbinName string) kernels.Recipe {
 	headers := kernels.Sources("fp8.cuh", "groups.cuh")
 	headers["wgmma.cuh"] = wgmmaHeader()
 	for _, header := range []string{
-		"ptx.cuh", "params.cuh", "tiling.cuh", "jobs.cuh", "producer.cuh", "scales.cuh", "mainloop.cuh", "splitk.cuh", "epilogue.cuh",
+		"ptx.cuh", "params.cuh", "tiling.cuh", "jobs.cuh", "producer.cuh", "scales.cuh", "mainloop.cuh", "splitk.cuh",
+		"activation.cuh", "epilogue.cuh",
 	} {
 		headers[header] = readSource(header)
 	}

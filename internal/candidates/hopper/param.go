@@ -13,8 +13,8 @@ import (
 type param struct {
 	maps [3]cuda.TensorMap // of the tokens, the weights and C
 
-	tokens, weights, slices int32
-	order                   jobOrder
+	tokens, weights, slices, outputs int32
+	order                            jobOrder
 
 	log2Splits                    uint8
 	multicast                     multicast
@@ -30,12 +30,12 @@ type param struct {
 	weightsRowBytes, weightsBatchBytes int64
 	tokenScales, weightScales          kernels.Scales
 	c                                  kernels.Matrix
-	bias                               uintptr
+	addend, bias                       uintptr
 	activation                         int64
 	alpha, beta                        float32
 	groups                             kernels.Groups
 
-	_ [32]byte // the tensor maps align the struct to 64 bytes
+	_ [16]byte // the tensor maps align the struct to 64 bytes
 }
 
 // arguments is a launch's parameter, and the tensors from which its maps must still be encoded.
@@ -54,6 +54,7 @@ func newArguments(s gemm.Shape, c choice) arguments {
 		tokens:             int32(s.M),
 		weights:            int32(s.N),
 		slices:             int32(slicesOf(s)),
+		outputs:            int32(s.C().Cols),
 		order:              newJobOrder(s, c),
 		log2Splits:         uint8(bits.TrailingZeros(uint(c.splits))),
 		multicast:          c.multicast,
@@ -63,7 +64,7 @@ func newArguments(s gemm.Shape, c choice) arguments {
 		weightsScaledByRow: s.ScaleB == gemm.PerRow,
 		scalesChangeAlongK: s.ScaleA == gemm.Block1x128 || s.ScaleB == gemm.Block128x128,
 		hasTerms:           s.ScaleB == gemm.PerRow || s.Epilogue.HasBias(),
-		cPlain:             hasPlainC(s),
+		cPlain:             hasPlainC(s) && !(formOf(s).gated && c.tile.swapped()),
 		cRowsAligned:       fitsTMA(s.C()),
 		weightsRowBytes:    int64(b.LD * b.Type.Size()),
 		weightsBatchBytes:  int64(b.Stride * b.Type.Size()),
@@ -79,10 +80,14 @@ func newArguments(s gemm.Shape, c choice) arguments {
 
 	f := formOf(s)
 	ofTokens, ofWeights := c.sharers()
+	weightRows := c.tile.weights / ofWeights
+	if f.gated {
+		weightRows = c.tile.runWeights()
+	}
 	return arguments{param: p, tensors: [...]cuda.Tensor{
 		inputTensor(s.A(), c.tile.tokens/ofTokens, f.tokensTransposed),
-		inputTensor(b, c.tile.weights/ofWeights, f.weightsTransposed),
-		outputTensor(s.C(), c.tile),
+		inputTensor(b, weightRows, f.weightsTransposed),
+		outputTensor(s.C(), c.tile, f),
 	}}
 }
 
@@ -90,11 +95,10 @@ func newArguments(s gemm.Shape, c choice) arguments {
 func (a *arguments) bind(o *device.Operands) []cuda.Tensor {
 	a.alpha, a.beta = o.Alpha(), o.Beta()
 	a.hasTerms = a.hasTerms || a.alpha != 1
-	a.cPlain = a.cPlain && a.beta == 0
 	a.weightsData, a.weightsConstant = o.B.Addr(), o.ConstantB
 	a.tokenScales.Data, a.weightScales.Data = o.ScaleA.Addr(), o.ScaleB.Addr()
 	a.groups.Ends = o.GroupEnds.Addr()
-	a.c.Data, a.bias = o.C.Addr(), kernels.AddrOrNull(o.Bias)
+	a.c.Data, a.addend, a.bias = o.C.Addr(), o.Addend().Addr(), kernels.AddrOrNull(o.Bias)
 
 	a.tensors[0].Addr, a.tensors[1].Addr, a.tensors[2].Addr = o.A.Addr(), o.B.Addr(), o.C.Addr()
 	if a.cPlain {
@@ -103,11 +107,11 @@ func (a *arguments) bind(o *device.Operands) []cuda.Tensor {
 	return a.tensors[:2]
 }
 
-// hasPlainC reports whether TMA can store C, provided that beta is zero.
+// hasPlainC reports whether TMA can store C.
 func hasPlainC(s gemm.Shape) bool {
 	c := s.C()
 	rowsEndAligned := c.Cols*c.Type.Size()%vectorBytes == 0
-	return c.Type.Bits() == 16 && s.Epilogue.Activation() == gemm.None && fitsTMA(c) && rowsEndAligned
+	return c.Type.Bits() == 16 && fitsTMA(c) && rowsEndAligned
 }
 
 // inputTensor returns A or B as a tensor of bytes, whose box is one slice of some rows. If the operand is transposed,
@@ -127,16 +131,16 @@ func inputTensor(l gemm.Layout, boxRows int, transposed bool) cuda.Tensor {
 	return t
 }
 
-// outputTensor returns C as a tensor whose box is one warp's tokens, by as many of its weights as divide them and
+// outputTensor returns C as a tensor whose box is one warp's tokens, by as many of its outputs as divide them and
 // fit in a swizzle.
-func outputTensor(l gemm.Layout, t *tile) cuda.Tensor {
+func outputTensor(l gemm.Layout, t *tile, f form) cuda.Tensor {
 	const maxBoxCols = 64
-	tokens, weights := warpRows, t.weights
+	tokens, outputs := warpRows, t.outputs(f)
 	if t.swapped() {
-		tokens, weights = t.tokens, warpRows
+		tokens, outputs = t.tokens, warpRows
 	}
 	return cuda.Tensor{
 		ElementBytes: l.Type.Size(), Batch: l.Batch, Rows: l.Rows, Cols: l.Cols,
-		LD: l.LD, Stride: l.Stride, BoxRows: tokens, BoxCols: 1 << bits.TrailingZeros(uint(weights|maxBoxCols)),
+		LD: l.LD, Stride: l.Stride, BoxRows: tokens, BoxCols: largestPowerOfTwoIn(outputs, maxBoxCols),
 	}
 }

@@ -47,19 +47,19 @@ var tiles = []*tile{
 	{64, 32, 3, true, usualTypes, batchOnly},
 	{64, 48, 2, true, usualTypes, batchOnly},
 	{64, 64, 2, true, allTypes, forward},
-	{64, 96, 1, true, usualTypes, batchOnly},
+	{64, 96, 1, true, usualTypes, dense},
 	{64, 112, 1, true, usualTypes, batchOnly},
 	{64, 128, 1, false, sixteenBit, forwardAndInputs},
 	{128, 32, 2, true, usualTypes, batchOnly},
 	{128, 48, 1, true, usualTypes, batchOnly},
 	{128, 64, 1, true, usualTypes, forward},
 	{128, 80, 1, true, usualTypes, batchOnly},
-	{128, 96, 1, true, usualTypes, batchOnly},
+	{128, 96, 1, true, usualTypes, dense},
 
 	// Many tokens are bound by the tensor cores. Larger tiles load less, and odd widths fill the last wave.
 	{128, 112, 1, true, usualTypes, batchOnly},
 	{128, 128, 1, true, allTypes, everyForm},
-	{128, 160, 1, false, e4m3, batchOnly},
+	{128, 160, 1, false, e4m3, dense},
 	{128, 192, 1, false, usualTypes, forward},
 	{128, 256, 1, false, sixteenBit, everyForm},
 	// FP8 needs a second set of sums, and has no registers for 256 columns. So its largest tiles have more tokens.
@@ -85,7 +85,7 @@ func (t *tile) String() string { return fmt.Sprintf("%dx%d", t.tokens, t.weights
 
 // has reports whether the tile has a kernel for a form and types.
 func (t *tile) has(f form, types typePair) bool {
-	return slices.Contains(t.forms, f) && slices.Contains(t.types, types) && f.takes(types.a)
+	return slices.Contains(t.forms, f) && slices.Contains(t.types, types) && f.takes(types)
 }
 
 // symbol returns the name of one of the tile's kernels in its fatbin.
@@ -102,6 +102,22 @@ func (t *tile) sides() (rows, cols int) {
 		return t.weights, t.tokens
 	}
 	return t.tokens, t.weights
+}
+
+// outputs returns how many columns of C the tile has in a form.
+func (t *tile) outputs(f form) int {
+	if f.gated {
+		return t.weights / 2
+	}
+	return t.weights
+}
+
+// runWeights returns how many neighbouring rows of B a gated tile loads at a time.
+func (t *tile) runWeights() int {
+	if t.swapped() {
+		return warpRows / 2
+	}
+	return t.weights / 2
 }
 
 // isSmall reports whether shared memory has room for the tile's sums in FP32, as split-K needs.

@@ -25,7 +25,7 @@ var Spec = family.Spec{
 	Reusable:     true,
 	SingleLaunch: true,
 	Accepts: family.Accepts{
-		Types: inputTypes, Epilogues: family.DenseEpilogues, Scalings: family.FP8Scalings, Fields: family.GroupedFields,
+		Types: inputTypes, Epilogues: family.UngatedEpilogues, Scalings: family.FP8Scalings, Fields: family.GroupedFields,
 	},
 	Supports:    func(_ family.Target, shape gemm.Shape) bool { return whyUnsupported(shape) == "" },
 	TensorCores: inputTypes,
@@ -33,6 +33,17 @@ var Spec = family.Spec{
 	Open:        open,
 	Kernels:     listKernels,
 	Recipes:     recipes,
+
+	Traits:         func(string) family.Traits { return family.Traits{Order: name} },
+	ReferenceOrder: referenceOrder,
+}
+
+// referenceOrder holds for every tile, because none splits K.
+func referenceOrder(_ family.Target, shape gemm.Shape, _ family.OrderFunc) string {
+	if whyUnsupported(family.Plainest(shape)) != "" {
+		return ""
+	}
+	return name
 }
 
 // runsOn reports whether a GPU has cp.async, and the mma.sync instruction that the kernel uses.

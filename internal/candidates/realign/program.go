@@ -128,14 +128,20 @@ func (p *program) launch(stream *device.Stream, o device.Operands, workspace dev
 	return nil
 }
 
+// partOf returns the piece's part of a buffer that has the layout of one of the caller's operands.
+func (s *step) partOf(b device.Buffer, operandIndex int) device.Buffer {
+	return b.Slice(s.offsets[operandIndex], s.offsets[operandIndex]+s.outer[operandIndex].Bytes())
+}
+
 // launchStep enqueues one piece: the copies into scratch, the inner kernel, and the copy of C back out of
 // scratch.
 func (p *program) launchStep(s *step, stream *device.Stream, o device.Operands, workspace device.Buffer) error {
 	// Point each operand of o at what the inner kernel will use: the piece's part of it, or that part's scratch.
 	var copiesIn []move
 	var copyOut move
+	addend := s.partOf(o.Addend(), operand.C)
 	for i, buffer := range operand.Buffers(&o) {
-		part := buffer.Slice(s.offsets[i], s.offsets[i]+s.outer[i].Bytes())
+		part := s.partOf(*buffer, i)
 		if !p.copied[i] {
 			*buffer = part
 			continue
@@ -144,13 +150,17 @@ func (p *program) launchStep(s *step, stream *device.Stream, o device.Operands, 
 		*buffer = scratch
 
 		copyIn := move{from: part, fromLayout: s.outer[i], to: scratch, toLayout: s.inner[i]}
+		if i == operand.C {
+			copyOut = copyIn.reversed()
+			copyIn.from = addend
+		}
 		isRead := i != operand.C || o.Beta() != 0
 		if isRead && !s.sameAsPrevious[i] {
 			copiesIn = append(copiesIn, copyIn)
 		}
-		if i == operand.C {
-			copyOut = copyIn.reversed()
-		}
+	}
+	if !p.copied[operand.C] {
+		o.Residual = addend
 	}
 
 	// A copy of B is not constant, because the kernel before the inner one may be writing it.

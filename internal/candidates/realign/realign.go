@@ -38,7 +38,7 @@ func scratchLimit(target family.Target) int {
 // provider is the family, opened on one GPU.
 type provider struct {
 	copy          copyFunc
-	innerFamilies []candidates.Family
+	innerFamilies []family.Opened
 	scratchLimit  int // in bytes
 	cacheBytes    int // the size of the L2 cache
 }
@@ -104,27 +104,7 @@ func (p *provider) offer(shape gemm.Shape, modes ...mode) ([]candidates.Candidat
 			lists = append(lists, list)
 		}
 	}
-
-	// The lists take turns, so that even a race of the first few offers meets each mode and family.
-	return interleave(lists), nil
-}
-
-// interleave returns the first candidate of each list, then the second of each, and so on.
-func interleave(lists [][]candidates.Candidate) []candidates.Candidate {
-	longest := 0
-	for _, list := range lists {
-		longest = max(longest, len(list))
-	}
-
-	var all []candidates.Candidate
-	for i := range longest {
-		for _, list := range lists {
-			if i < len(list) {
-				all = append(all, list[i])
-			}
-		}
-	}
-	return all
+	return family.Interleave(lists...), nil
 }
 
 // build decodes a candidate's name into a scheme and an inner candidate, and returns the kernel that runs them.
@@ -135,7 +115,7 @@ func (p *provider) build(shape gemm.Shape, c candidates.Candidate) (candidates.K
 	}
 	decoded := traits(c.Name)
 	familyName := decoded.InnerFamily
-	i := slices.IndexFunc(p.innerFamilies, func(f candidates.Family) bool { return f.Name() == familyName })
+	i := slices.IndexFunc(p.innerFamilies, func(f family.Opened) bool { return f.Name() == familyName })
 	if i < 0 {
 		return candidates.Kernel{}, fmt.Errorf("%w: the family %s is missing", candidates.ErrUnsupported, familyName)
 	}
@@ -159,7 +139,7 @@ func (p *provider) build(shape gemm.Shape, c candidates.Candidate) (candidates.K
 		for _, other := range s.otherPieceSizes(p.scratchLimit, p.cacheBytes) {
 			otherSizes = append(otherSizes, wrap(other, familyName, inner))
 		}
-		all := interleave([][]candidates.Candidate{otherKernels, otherSizes})
+		all := family.Interleave(otherKernels, otherSizes)
 		return all[:min(len(all), most)]
 	}
 	return kernel, nil

@@ -57,6 +57,8 @@ type alignedOnly struct {
 func (alignedOnly) Name() string    { return "cpu" }
 func (alignedOnly) Version() string { return "1" }
 
+func (alignedOnly) OfferAnyAlignment(gemm.Shape) ([]candidates.Candidate, error) { return nil, nil }
+
 func (a alignedOnly) Offer(s gemm.Shape) ([]candidates.Candidate, error) {
 	for _, l := range []gemm.Layout{s.A(), s.B(), s.C()} {
 		startsAligned := (l.LD|l.Stride)*l.Type.Size()%16 == 0
@@ -88,7 +90,7 @@ func (a alignedOnly) Build(s gemm.Shape, c candidates.Candidate) (candidates.Ker
 func hostProvider(scratchLimit int, needsAlignedEnds bool) *provider {
 	onCPU, _ := cpu.Spec.Open(family.Config{}) // it cannot fail
 	inner := alignedOnly{cpu: onCPU, needsAlignedEnds: needsAlignedEnds}
-	return &provider{copy: copyOnHost, innerFamilies: []candidates.Family{inner}, scratchLimit: scratchLimit}
+	return &provider{copy: copyOnHost, innerFamilies: []family.Opened{inner}, scratchLimit: scratchLimit}
 }
 
 // drawShape returns a small random shape, whose leading dimensions and batch strides are often misaligned.

@@ -14,7 +14,7 @@ const name = "realign"
 var Spec = family.Spec{
 	Name:        name,
 	Reusable:    true,
-	Accepts:     family.Dense,
+	Accepts:     family.Accepts{Types: family.DenseTypes, Epilogues: family.UngatedEpilogues, Fields: family.DenseFields},
 	Supports:    func(target family.Target, shape gemm.Shape) bool { return len(innerShapes(target, shape)) > 0 },
 	InnerShapes: innerShapes,
 	Version:     func(family.Target) (string, error) { return family.PackVersion(name) },

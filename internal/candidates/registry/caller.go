@@ -39,6 +39,8 @@ func (s *Set) Add(f candidates.Family) error {
 var kinds = map[candidates.Kind]family.Accepts{
 	candidates.FP8:     {Types: family.FP8Types, Scalings: family.FP8Scalings, Fields: family.FP8Fields},
 	candidates.Grouped: {Fields: []string{"Groups"}},
+	candidates.SiLU:    {Epilogues: family.SiLUEpilogues},
+	candidates.SwiGLU:  {Epilogues: family.SwiGLUEpilogues},
 }
 
 // callerAccepts returns the dense shapes, and the kinds that a caller's family names. Its code may be older than any

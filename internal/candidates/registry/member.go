@@ -22,12 +22,16 @@ func (m *Member) Name() string { return m.spec.Name }
 // Version implements [candidates.Family].
 func (m *Member) Version() string { return m.version }
 
-// Offer implements [candidates.Family]. For a shape that is not accepted, it returns one declined candidate.
+// Offer implements [candidates.Family]. For a shape that is not accepted, it usually returns one declined candidate.
 func (m *Member) Offer(shape gemm.Shape) ([]candidates.Candidate, error) {
-	if reason := m.spec.Accepts.Refusal(shape); reason != "" {
+	switch reason := m.spec.Accepts.Refusal(shape); {
+	case reason == "":
+		return m.provider.Offer(shape)
+	case m.spec.DeclinesSilently:
+		return nil, nil
+	default:
 		return []candidates.Candidate{{Declined: reason}}, nil
 	}
-	return m.provider.Offer(shape)
 }
 
 // OfferAnyAlignment returns the candidates of [family.Provider.OfferAnyAlignment]. Most families have none.
@@ -43,7 +47,9 @@ func (m *Member) Build(shape gemm.Shape, c candidates.Candidate) (candidates.Ker
 	if reason := m.spec.Accepts.Refusal(shape); reason != "" {
 		return candidates.Kernel{}, fmt.Errorf("%w: %s", candidates.ErrUnsupported, reason)
 	}
-	return m.provider.Build(shape, c)
+	kernel, err := m.provider.Build(shape, c)
+	kernel.TakesResidual = kernel.TakesResidual || IsBuiltIn(m.Name()) // every built-in kernel must
+	return kernel, err
 }
 
 // HasFirstChoice reports whether [Member.BuildFirstChoice] can succeed for any shape.

@@ -14,12 +14,13 @@ import (
 	"github.com/gemmtune/gemmtune/internal/candidates/realign"
 	"github.com/gemmtune/gemmtune/internal/candidates/simt"
 	"github.com/gemmtune/gemmtune/internal/candidates/skinny"
+	"github.com/gemmtune/gemmtune/internal/candidates/unfused"
 	"github.com/gemmtune/gemmtune/internal/kernels"
 	"github.com/gemmtune/gemmtune/sm"
 )
 
 // table lists the built-in families. The order matters: a shape's default is the first candidate that a
-// family offers for it, and realign wraps the families above it.
+// family offers for it, and realign and unfused wrap the families above them.
 var table = []*family.Spec{
 	&cublaslt.Spec,
 	&hopper.Spec,
@@ -27,8 +28,9 @@ var table = []*family.Spec{
 	&skinny.Spec,
 	&realign.Spec,
 	&mma.Spec,
-	&simt.Spec,
 	&cpu.Spec,
+	&unfused.Spec,
+	&simt.Spec,
 }
 
 // builtIn returns the spec of a built-in family, or nil.

@@ -32,7 +32,7 @@ func Open(config family.Config, logger *zerolog.Logger) (*Set, error) {
 		case err == nil:
 			set.Members = append(set.Members, member)
 			config.Earlier = append(config.Earlier, member)
-		case spec.Fallback || spec.Required != nil && spec.Required(config):
+		case isRequired(spec, config, err):
 			return nil, errors.Join(err, set.Close())
 		default:
 			set.Missing[spec.Name] = err
@@ -42,6 +42,14 @@ func Open(config family.Config, logger *zerolog.Logger) (*Set, error) {
 		}
 	}
 	return set, nil
+}
+
+// isRequired reports whether a set is useless without a family that has failed to open.
+func isRequired(spec *family.Spec, config family.Config, openErr error) bool {
+	// A later family's order would give other bits than another process gets. That cannot happen on a platform which
+	// never has the family.
+	setsBits := config.BatchInvariant && spec.ReferenceOrder != nil && !errors.Is(openErr, device.ErrUnsupported)
+	return spec.Fallback || setsBits || spec.Required != nil && spec.Required(config)
 }
 
 func open(spec *family.Spec, config family.Config) (*Member, error) {
@@ -131,22 +139,42 @@ func (s *Set) Versions() map[string]string {
 // by a later family.
 func (s *Set) Supports(name string, shape gemm.Shape) bool {
 	i := slices.Index(s.Members, s.Member(name))
-	if i < 0 {
-		return false
-	}
-	supports := func(shape gemm.Shape) bool { return s.Members[i].supports(s.Target, shape) }
-	if supports(shape) {
+	return i >= 0 && reaches(s.Target, s.Members[i], s.Members[i+1:], shape)
+}
+
+// reaches reports whether a family supports a shape, or one on which any of some later families would run its kernels.
+func reaches(target family.Target, inner *Member, later []*Member, shape gemm.Shape) bool {
+	if inner.supports(target, shape) {
 		return true
 	}
-	for _, wrapper := range s.Members[i+1:] {
+	for i, wrapper := range later {
 		if wrapper.spec.InnerShapes == nil || !wrapper.accepts(shape) {
 			continue
 		}
-		if slices.ContainsFunc(wrapper.spec.InnerShapes(s.Target, shape), supports) {
+		reachesInner := func(shape gemm.Shape) bool { return reaches(target, inner, later[:i], shape) }
+		if slices.ContainsFunc(wrapper.spec.InnerShapes(target, shape), reachesInner) {
 			return true
 		}
 	}
 	return false
+}
+
+// ReferenceOrder returns the [Order] that sets a shape's bits under batch invariance.
+func (s *Set) ReferenceOrder(shape gemm.Shape) string {
+	return referenceOrder(s.Target, s.Members, shape)
+}
+
+func referenceOrder(target family.Target, members []*Member, shape gemm.Shape) string {
+	for i, m := range members {
+		if m.spec.ReferenceOrder == nil || !m.accepts(shape) {
+			continue
+		}
+		earlier := func(inner gemm.Shape) string { return referenceOrder(target, members[:i], inner) }
+		if order := m.spec.ReferenceOrder(target, shape, earlier); order != "" {
+			return order
+		}
+	}
+	return ""
 }
 
 // Unchanged reports whether the set has a family, and the family's kernels for a shape are the same as they

@@ -29,6 +29,27 @@ func Inner(e cache.Entrant) (inner cache.Entrant, wraps bool) {
 	return cache.Entrant{Family: traits.InnerFamily, Name: traits.InnerName}, traits.Wrapping != ""
 }
 
+// Families returns an entrant's family, and then those of the candidates that it wraps, from the outside in.
+func Families(e cache.Entrant) []string {
+	if inner, wraps := Inner(e); wraps {
+		return append([]string{e.Family}, Families(inner)...)
+	}
+	return []string{e.Family}
+}
+
+// Order returns an entrant's order of summation, or "" if it is not known. See [family.Traits.Order].
+func Order(e cache.Entrant) string {
+	inner, wraps := Inner(e)
+	if !wraps {
+		return traitsOf(e).Order
+	}
+	innerOrder := Order(inner)
+	if innerOrder == "" {
+		return ""
+	}
+	return traitsOf(e).Order + innerOrder
+}
+
 // UsesPDL reports whether an entrant, or the candidate that it wraps, uses programmatic dependent launch.
 func UsesPDL(e cache.Entrant) bool {
 	if inner, wraps := Inner(e); wraps {

@@ -22,12 +22,16 @@ var Spec = family.Spec{
 	Name:      name,
 	Fallback:  true,
 	Reusable:  true,
-	Accepts:   family.DenseFP8AndGrouped,
+	Accepts:   family.Everything,
 	Version:   version,
 	Unchanged: unchanged,
 	Open:      open,
 	Kernels:   listKernels,
 	Recipes:   recipes,
+
+	// Every tile adds each product to one FP32 sum, in the order of K.
+	Traits:         func(string) family.Traits { return family.Traits{Order: name} },
+	ReferenceOrder: func(family.Target, gemm.Shape, family.OrderFunc) string { return name },
 }
 
 type provider struct {

@@ -12,7 +12,7 @@ type param struct {
 	depth           int32
 	blocksPerMatrix uint32
 
-	c, bias              uintptr
+	c, addend, bias      uintptr
 	cBatchStep, cRowStep int64
 	alpha, beta          float32
 	cElement, activation uint8
@@ -54,7 +54,7 @@ func (p param) with(o *device.Operands) param {
 	if p.swapped {
 		p.tokens.data, p.weights.data = p.weights.data, p.tokens.data
 	}
-	p.c, p.bias = o.C.Addr(), kernels.AddrOrNull(o.Bias)
+	p.c, p.addend, p.bias = o.C.Addr(), o.Addend().Addr(), kernels.AddrOrNull(o.Bias)
 	p.alpha, p.beta = o.Alpha(), o.Beta()
 	return p
 }

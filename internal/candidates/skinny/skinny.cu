@@ -19,7 +19,7 @@ struct Skinny {
   int32_t depth;
   uint32_t blocks_per_matrix;
 
-  void *c, *bias;
+  void *c, *addend, *bias;
   int64_t c_batch_step, c_row_step;
   float alpha, beta;
   uint8_t c_element, activation;
@@ -32,6 +32,7 @@ struct Skinny {
     g.c.batch_step = c_batch_step;
     g.c.row_step = c_row_step;
     g.c.col_step = 1;
+    g.addend = addend;
     g.bias.data = bias;
     g.c.element = g.bias.element = Element(c_element);
     g.activation = Activation(activation);

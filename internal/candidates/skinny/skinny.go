@@ -23,7 +23,7 @@ var Spec = family.Spec{
 	Name:         name,
 	Reusable:     true,
 	SingleLaunch: true,
-	Accepts:      family.Accepts{Types: types, Epilogues: family.DenseEpilogues, Fields: family.DenseFields},
+	Accepts:      family.Accepts{Types: types, Epilogues: family.UngatedEpilogues, Fields: family.DenseFields},
 	Supports:     func(_ family.Target, shape gemm.Shape) bool { return whyUnsupported(shape) == "" },
 	Version:      version,
 	Open:         open,

@@ -28,7 +28,8 @@ struct Operands {
   const void* a;
   const void* b;
   void* c;
-  const void* bias;  // null if the GEMM has no bias
+  const void* residual;  // what beta multiplies, with C's layout; it may be C itself
+  const void* bias;      // null if the GEMM has no bias
   void* workspace;
   void* stream;
   float alpha, beta;

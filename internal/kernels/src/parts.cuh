@@ -5,11 +5,11 @@
 #include "fp8.cuh"
 #include "groups.cuh"
 
-// One tile of C.
+// One tile of the product.
 struct GroupTile {
   int group;
   int first_row, rows;  // the group's share of the rows that the groups divide
-  int64_t top, left;    // the tile's corner, in the group's own C
+  int64_t top, left;    // the tile's corner, in the group's own product
 };
 
 struct GroupedGemm {
@@ -23,7 +23,7 @@ struct GroupedGemm {
   __device__ int64_t count_tiles(const GroupTable& table) const {
     const int64_t row_tiles =
         divides_k ? groups.count * ceil_div(whole.c.rows, kRows) : table.first_tile(groups.count);
-    return row_tiles * ceil_div(whole.c.cols, kCols);
+    return row_tiles * ceil_div(whole.b.cols, kCols);
   }
 
   // Returns the tile that has an index, which must be less than count_tiles(). All the lanes of a
@@ -34,7 +34,7 @@ struct GroupedGemm {
   template <int kRows, int kCols>
   __device__ GroupTile find_tile(const GroupTable& table, int64_t index) const {
     constexpr int kPanelTiles = 8;
-    const int64_t col_tiles = ceil_div(whole.c.cols, kCols), row_tile = index / col_tiles;
+    const int64_t col_tiles = ceil_div(whole.b.cols, kCols), row_tile = index / col_tiles;
 
     GroupTile tile;
     int64_t first_row_tile, row_tiles;  // of the group
@@ -77,11 +77,16 @@ struct GroupedGemm {
       g.scales_a.data = g.scales_a.of(0, tile.first_row, 0);
       g.scales_b.data = g.scales_b.of(tile.group, 0, 0);
     }
+    g.addend = static_cast<const char*>(g.addend) + bytes_between(whole.c, g.c);
     if (g.bias.data) start_at(g.bias, g.bias.offset(tile.group, 0, 0) * out_bytes);
     return g;
   }
 
  private:
+  static __device__ int64_t bytes_between(const Matrix& first, const Matrix& second) {
+    return static_cast<char*>(second.data) - static_cast<char*>(first.data);
+  }
+
   static __device__ void start_at(Matrix& m, int64_t bytes) {
     m.data = static_cast<char*>(m.data) + bytes;
     m.batch = 1;

@@ -61,10 +61,12 @@ struct Output {
                          cutlass::Array<float, kVector> x) const {
     const cutlass::NumericArrayConverter<float, Element, kVector> widen;
     const cutlass::NumericArrayConverter<Element, float, kVector> narrow;
-    auto& c = *reinterpret_cast<Elements*>(static_cast<Element*>(o.c) + batch * p.stride_c +
-                                           row * p.ldc + col);
+    const int64_t offset = batch * p.stride_c + row * p.ldc + col;
+    auto& c = *reinterpret_cast<Elements*>(static_cast<Element*>(o.c) + offset);
+    const auto& residual =
+        *reinterpret_cast<const Elements*>(static_cast<const Element*>(o.residual) + offset);
     x = o.alpha * x;
-    if (o.beta != 0) x = x + o.beta * widen(Elements(c));  // with beta zero, C may hold anything
+    if (o.beta != 0) x = x + o.beta * widen(Elements(residual));  // it may otherwise hold anything
     if (o.bias) x = x + widen(Elements(static_cast<const Elements*>(o.bias)[col / kVector]));
     Elements result;
     static_cast<cutlass::Array<Element, kVector>&>(result) = narrow(x);

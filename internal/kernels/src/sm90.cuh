@@ -93,7 +93,7 @@ struct Gemm {
     args.mainloop.ptr_B = static_cast<const Element*>(o.b);
     args.mainloop.dA = stride<typename Kernel::StrideA>(p.lda, p.stride_a);
     args.mainloop.dB = stride<typename Kernel::StrideB>(p.ldb, p.stride_b);
-    args.epilogue.ptr_C = static_cast<const Element*>(o.c);
+    args.epilogue.ptr_C = static_cast<const Element*>(o.residual);
     args.epilogue.ptr_D = static_cast<Element*>(o.c);
     args.epilogue.dC = args.epilogue.dD = stride<typename Kernel::StrideD>(p.ldc, p.stride_c);
     args.epilogue.thread.alpha = o.alpha;

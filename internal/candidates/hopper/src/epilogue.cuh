@@ -1,7 +1,9 @@
 // The epilogues, which turn one job's sums into elements of C. Each consumer warp rearranges its
 // own sums in its own staging area, so that C is written in long runs, and waits for no other warp.
+// Both do the same arithmetic, so C's alignment changes no bit.
 #pragma once
 
+#include "activation.cuh"
 #include "jobs.cuh"
 
 // Returns two values as 16-bit elements, with the first in the low half.
@@ -14,94 +16,132 @@ __device__ inline uint32_t pack_pair(Element element, float x, float y) {
   return pair.x | uint32_t(pair.y) << 16;
 }
 
-// Multiplies each sum by alpha and by its weight's row scale, and adds its weight's bias.
-template <class T>
-__device__ void apply_terms(const Shared<T>& shared, Fragment<T>& fragment) {
-#pragma unroll
-  for (int band = 0; band < T::kBands; ++band) {
-#pragma unroll
-    for (int i = 0; i < T::kSums; ++i) {
-      const float2 terms = shared.terms[T::kSwapped ? fragment.row(band, i) : fragment.col(i)];
-      fragment.sums[band][i] = fmaf(fragment.sums[band][i], terms.x, terms.y);
-    }
-  }
+__device__ inline float widen(Element element, uint16_t bits) {
+  if (element == Element::kBF16) return __uint_as_float(uint32_t(bits) << 16);
+  return __ushort_as_half(bits);
 }
 
 // The part of C that a warp has in one band.
 template <class T>
 struct Patch {
   static constexpr int kTokens = T::kSwapped ? T::kTokens : kWarpRows;
-  static constexpr int kWeights = T::kSwapped ? kWarpRows : T::kWeights;
+  static constexpr int kOutputs = (T::kSwapped ? kWarpRows : T::kWeights) / (T::kGated ? 2 : 1);
+  // A gated tile's outputs are in its first sums, unless it is swapped. They are then in the sums
+  // of each thread's upper row.
+  static constexpr int kSums = T::kSwapped ? T::kSums : kOutputs / 2;
 
-  __device__ Patch(const Job& job, const Fragment<T>& fragment, int band)
-      : batch(T::kGroupsDivideTokens ? 0 : job.batch),
+  __device__ Patch(const Params& p, const Job& job, Fragment<T>& fragment, int band)
+      : batch(matrix_of_c<T>(job)),
         first_token(job.first_token + (T::kSwapped ? 0 : fragment.warp_top(band))),
-        first_weight(job.first_weight + (T::kSwapped ? fragment.warp_top(band) : 0)),
-        end_of_group(job.end_row),
+        first_output(job.first_output + int(T::kSwapped ? fragment.warp * kOutputs : 0)),
+        tokens(end_token_of<T>(p, job) - first_token),
         sums(fragment.sums[band]) {}
 
   // Returns the offset in C of a place in the patch.
-  __device__ int64_t offset(const Matrix& c, int token, int weight) const {
-    return batch * c.batch_step + (first_token + token) * c.row_step + (first_weight + weight);
+  __device__ int64_t offset(const Matrix& c, int token, int output) const {
+    return batch * c.batch_step + (first_token + token) * c.row_step + (first_output + output);
   }
 
-  // Returns the first token that the job must not write. Those from there on are outside C, or
-  // belong to other groups.
-  __device__ int end_token(const Params& p) const {
-    return T::kGroupsDivideTokens ? end_of_group : p.tokens;
-  }
-
-  const int batch, first_token, first_weight, end_of_group;
-  const float (&sums)[T::kSums];
+  const int batch, first_token, first_output;
+  const int tokens;  // that may be written, which can be more or fewer than the patch has
+  float (&sums)[T::kSums];
 };
 
 // The epilogue for a plain C. TMA writes it while the next job's main loop runs.
 template <class T>
 class PlainEpilogue {
  public:
-  static constexpr int kBytes = Patch<T>::kTokens * Patch<T>::kWeights * 2;
+  static constexpr int kBytes = Patch<T>::kTokens * Patch<T>::kOutputs * 2;
 
   __device__ PlainEpilogue(const Params& p, const Patch<T>& patch, uint8_t* staging)
       : p_(p), patch_(patch), staging_(staging) {}
 
   __device__ void run() const {
-    p_.c.element == Element::kBF16 ? stage<Element::kBF16>() : stage<Element::kF16>();
+    const bool is_bf16 = p_.c.element == Element::kBF16;
+    if constexpr (!T::kGated) {
+      if (p_.beta != 0) {
+        stage_addend();
+        is_bf16 ? add_addend<Element::kBF16>() : add_addend<Element::kF16>();
+      }
+      activate_all(p_.activation, patch_.sums);
+    }
+    is_bf16 ? stage<Element::kBF16>() : stage<Element::kF16>();
     // TMA stops at the end of C, but knows nothing of the end of a group.
-    const int tokens = patch_.end_token(p_) - patch_.first_token;
-    if (T::kGroupsDivideTokens && tokens < Patch<T>::kTokens) {
-      store_first(tokens);
+    if (T::kGroupsDivideTokens && patch_.tokens < Patch<T>::kTokens) {
+      store_by_vectors();
     } else {
       store();
     }
   }
 
  private:
-  // The patch is staged as TMA's boxes. A box has all its tokens, and as many weights as a swizzle
+  // The patch is staged as TMA's boxes. A box has all its tokens, and as many outputs as a swizzle
   // can span. param.go must agree.
-  static constexpr int kBoxWeights = gcd(Patch<T>::kWeights, 64), kBoxRowBytes = 2 * kBoxWeights;
+  static constexpr int kBoxOutputs = gcd(Patch<T>::kOutputs, 64), kBoxRowBytes = 2 * kBoxOutputs;
   static constexpr int kBoxBytes = Patch<T>::kTokens * kBoxRowBytes;
+  // Each two sums of the warp's threads are an 8×8 matrix, and one instruction moves this many.
+  static constexpr int kMatrices = T::kSwapped ? 2 : 4;
 
-  // Returns where eight weights of a token are staged. The swizzle exchanges the 16-byte pieces of
+  // Returns where eight outputs of a token are staged. The swizzle exchanges the 16-byte pieces of
   // a row, according to which 128 bytes hold them.
-  __device__ uint8_t* place(unsigned token, unsigned weight) const {
+  __device__ uint8_t* place(unsigned token, unsigned output) const {
     const unsigned row = token * kBoxRowBytes, swizzle = row / 128 * 16 % kBoxRowBytes;
-    return staging_ + weight / kBoxWeights * kBoxBytes + (row ^ swizzle ^ weight % kBoxWeights * 2);
+    return staging_ + output / kBoxOutputs * kBoxBytes + (row ^ swizzle ^ output % kBoxOutputs * 2);
   }
 
-  // Each four sums of the warp's threads are two 8×8 matrices.
+  // Returns the lane's row of the matrices that start with sum i.
+  __device__ uint8_t* row_of_matrices(int i) const {
+    if constexpr (T::kSwapped) return place(2 * i + lane() % 8, lane() & 8);
+    return place(lane() % 16, 2 * i ^ lane() / 16 * 8);
+  }
+
+  // Calls visit with each 16 bytes of the patch that may be written: their index among the vectors
+  // of C, and where they are staged.
+  template <class Visit>
+  __device__ void for_each_vector(Visit visit) const {
+    constexpr int kVectorOutputs = 8, kRowVectors = Patch<T>::kOutputs / kVectorOutputs;
+#pragma unroll 1
+    for (int i = lane(); i < min(patch_.tokens, Patch<T>::kTokens) * kRowVectors; i += kWarp) {
+      const int token = i / kRowVectors, output = i % kRowVectors * kVectorOutputs;
+      if (patch_.first_output + output >= p_.outputs) continue;
+      visit(patch_.offset(p_.c, token, output) / kVectorOutputs,
+            reinterpret_cast<uint4*>(place(token, output)));
+    }
+  }
+
+  __device__ void stage_addend() const {
+    for_each_vector([&](int64_t index, uint4* staged) {
+      ptx::copy_async(staged, static_cast<const uint4*>(p_.addend) + index);
+    });
+    ptx::wait_for_async_copies();
+    __syncwarp();
+  }
+
+  template <Element kElement>
+  __device__ void add_addend() const {
+#pragma unroll
+    for (int i = 0; i < Patch<T>::kSums; i += 2 * kMatrices) {
+      uint32_t pairs[kMatrices];
+      ptx::load_matrices(row_of_matrices(i), pairs);
+#pragma unroll
+      for (int j = 0; j < 2 * kMatrices; ++j) {
+        float& sum = patch_.sums[i + j];
+        sum = fmaf(p_.beta, widen(kElement, pairs[j / 2] >> j % 2 * 16), sum);
+      }
+    }
+    __syncwarp();
+  }
+
   template <Element kElement>
   __device__ void stage() const {
-    const auto pair = [&](int i) {
-      return pack_pair(kElement, patch_.sums[i], patch_.sums[i + 1]);
-    };
 #pragma unroll
-    for (int i = 0; i < T::kSums; i += T::kSwapped ? 4 : 8) {
-      if constexpr (T::kSwapped) {
-        ptx::store_transposed(place(2 * i + lane() % 8, lane() & 8), pair(i), pair(i + 2));
-      } else {
-        ptx::store_matrices(place(lane() % 16, 2 * i ^ lane() / 16 * 8),
-                            {pair(i), pair(i + 2), pair(i + 4), pair(i + 6)});
+    for (int i = 0; i < Patch<T>::kSums; i += 2 * kMatrices) {
+      uint32_t pairs[kMatrices];
+#pragma unroll
+      for (int j = 0; j < kMatrices; ++j) {
+        pairs[j] = pack_pair(kElement, patch_.sums[i + 2 * j], patch_.sums[i + 2 * j + 1]);
       }
+      ptx::store_matrices(row_of_matrices(i), pairs);
     }
   }
 
@@ -110,24 +150,17 @@ class PlainEpilogue {
     __syncwarp();
     if (ptx::elect_lane()) {
 #pragma unroll
-      for (int weight = 0; weight < Patch<T>::kWeights; weight += kBoxWeights) {
-        ptx::store_box(p_.c_map, {patch_.first_weight + weight, patch_.first_token, patch_.batch},
-                       place(0, weight));
+      for (int output = 0; output < Patch<T>::kOutputs; output += kBoxOutputs) {
+        ptx::store_box(p_.c_map, {patch_.first_output + output, patch_.first_token, patch_.batch},
+                       place(0, output));
       }
     }
   }
 
-  // Stores only the first tokens, with ordinary stores.
-  __device__ void store_first(int tokens) const {
-    constexpr int kVectorWeights = 8, kRowVectors = Patch<T>::kWeights / kVectorWeights;
+  __device__ void store_by_vectors() const {
     __syncwarp();
-#pragma unroll 1
-    for (int i = lane(); i < tokens * kRowVectors; i += kWarp) {
-      const int token = i / kRowVectors, weight = i % kRowVectors * kVectorWeights;
-      if (patch_.first_weight + weight >= p_.weights) continue;
-      uint16_t* const to = static_cast<uint16_t*>(p_.c.data) + patch_.offset(p_.c, token, weight);
-      *reinterpret_cast<uint4*>(to) = *reinterpret_cast<const uint4*>(place(token, weight));
-    }
+    for_each_vector(
+        [&](int64_t index, uint4* staged) { static_cast<uint4*>(p_.c.data)[index] = *staged; });
   }
 
   const Params& p_;
@@ -148,9 +181,9 @@ class GeneralEpilogue {
       stage(top);
       __syncwarp();
 #pragma unroll 1
-      for (unsigned i = lane() * kRun; i < kPassTokens * kWeights; i += kWarp * kRun) {
-        const int token = i / kWeights, weight = i % kWeights;
-        finish(*reinterpret_cast<const float4*>(place(token, weight)), top + token, weight);
+      for (unsigned i = lane() * kRun; i < kPassTokens * kOutputs; i += kWarp * kRun) {
+        const int token = i / kOutputs, output = i % kOutputs;
+        finish(*reinterpret_cast<const float4*>(place(token, output)), top + token, output);
       }
       __syncwarp();
     }
@@ -158,23 +191,23 @@ class GeneralEpilogue {
 
  private:
   // A thread's two rows of tokens take turns, because a large tile has room for only one.
-  static constexpr int kPassTokens = T::kSwapped ? T::kTokens : 8, kWeights = Patch<T>::kWeights;
+  static constexpr int kPassTokens = T::kSwapped ? T::kTokens : 8, kOutputs = Patch<T>::kOutputs;
   // A thread finishes this many neighbouring elements of C at a time.
   static constexpr int kRun = 4;
 
   // Returns where a sum is staged. Tokens exchange their runs of 8, to spread them over the banks.
-  __device__ float* place(unsigned token, unsigned weight) const {
-    constexpr unsigned kSpread = gcd(kWeights, 32);
-    return staging_ + token * kWeights + (weight ^ token * 8 % kSpread);
+  __device__ float* place(unsigned token, unsigned output) const {
+    constexpr unsigned kSpread = gcd(kOutputs, 32);
+    return staging_ + token * kOutputs + (output ^ token * 8 % kSpread);
   }
 
   __device__ void stage(int top) const {
     const float* const sums = patch_.sums;
 #pragma unroll
-    for (int i = 0; i < T::kSums; ++i) {
+    for (int i = 0; i < Patch<T>::kSums; ++i) {
       const int row = i / 2 % 2 * 8, col = Fragment<T>::col(i);
       if constexpr (T::kSwapped) {
-        *place(col, row + lane() / 4) = sums[i];
+        if (row < kOutputs) *place(col, row + lane() / 4) = sums[i];
       } else if (row == top && i % 2 == 0) {
         *reinterpret_cast<float2*>(place(lane() / 4, col)) = {sums[i], sums[i + 1]};
       }
@@ -182,17 +215,21 @@ class GeneralEpilogue {
   }
 
   // Applies beta and the activation to a run, and stores the part of it that is inside C.
-  __device__ void finish(float4 run, int token, int weight) const {
+  __device__ void finish(float4 run, int token, int output) const {
     const Matrix& c = p_.c;
-    const int64_t offset = patch_.offset(c, token, weight);
-    const int inside = p_.weights - patch_.first_weight - weight;
-    if (patch_.first_token + token >= patch_.end_token(p_)) return;
+    const int64_t offset = patch_.offset(c, token, output);
+    const int inside = p_.outputs - patch_.first_output - output;
+    if (token >= patch_.tokens) return;
 
     float x[kRun] = {run.x, run.y, run.z, run.w};
+    if constexpr (!T::kGated) {
+      if (p_.beta != 0) {
 #pragma unroll
-    for (int i = 0; i < kRun; ++i) {
-      if (p_.beta != 0 && i < inside) x[i] += p_.beta * c.load(offset + i);
-      x[i] = activate(p_.activation, x[i]);
+        for (int i = 0; i < kRun; ++i) {
+          if (i < inside) x[i] = fmaf(p_.beta, c.load(p_.addend, offset + i), x[i]);
+        }
+      }
+      activate_all(p_.activation, x);
     }
 
     if (inside < kRun || !p_.c_rows_aligned) {
@@ -215,19 +252,25 @@ class GeneralEpilogue {
 
 template <class T>
 __device__ void store_sums(const Params& p, Shared<T>& shared, const Job& job,
-                           const Fragment<T>& fragment) {
+                           Fragment<T>& fragment) {
+  if constexpr (T::kGated) apply_gate(fragment);
   uint8_t* const staging = shared.staging[fragment.warp].bytes;
   ptx::flush_stored_boxes();  // those of the last job, which may still be in the staging area
   __syncwarp();
-  if (p.c_plain) {
+
+  // A swapped and gated patch is too narrow for a swizzle.
+  if constexpr (!(T::kSwapped && T::kGated)) {
+    if (p.c_plain) {
 #pragma unroll
-    for (int band = 0; band < T::kBands; ++band) {
-      PlainEpilogue<T>(p, {job, fragment, band}, staging + band * PlainEpilogue<T>::kBytes).run();
+      for (int band = 0; band < T::kBands; ++band) {
+        PlainEpilogue<T>(p, {p, job, fragment, band}, staging + band * PlainEpilogue<T>::kBytes)
+            .run();
+      }
+      return;
     }
-  } else {
+  }
 #pragma unroll
-    for (int band = 0; band < T::kBands; ++band) {
-      GeneralEpilogue<T>(p, {job, fragment, band}, staging).run();
-    }
+  for (int band = 0; band < T::kBands; ++band) {
+    GeneralEpilogue<T>(p, {p, job, fragment, band}, staging).run();
   }
 }

@@ -17,6 +17,9 @@
 // In a grouped GEMM, each block first reads the groups' ends into a table, and jobs.cuh finds its
 // tiles there. The gradients of such a GEMM have transposed operands, which WGMMA can read if they
 // have 16 bits.
+//
+// For SwiGLU, half of a tile's weights come from the gate and half from the up projection, so the
+// two meet in a consumer's registers.
 #include "epilogue.cuh"
 #include "mainloop.cuh"
 #include "producer.cuh"
@@ -134,12 +137,11 @@ __device__ void multiply(const Params& p) {
 
 }  // namespace
 
-#define HOPPER_KERNEL(name, form, token_type, weight_type, tokens, weights, threads, per_sm,    \
-                      double_buffered, max_splits)                                              \
-  extern "C" __global__ void __launch_bounds__(threads, per_sm)                                 \
-      name(const __grid_constant__ Params p) {                                                  \
-    using T =                                                                                   \
-        Tile<form, token_type, weight_type, tokens, weights, threads, per_sm, double_buffered>; \
-    static_assert(T::kMaxSplits == max_splits, "tiles.go must agree");                          \
-    multiply<T>(p);                                                                             \
+// The arguments after max_splits are those of Tile.
+#define HOPPER_KERNEL(name, max_splits, ...)                                           \
+  extern "C" __global__ void __launch_bounds__(Tile<__VA_ARGS__>::kThreads,            \
+                                               Tile<__VA_ARGS__>::kBlocksPerSM)        \
+      name(const __grid_constant__ Params p) {                                         \
+    static_assert(Tile<__VA_ARGS__>::kMaxSplits == max_splits, "tiles.go must agree"); \
+    multiply<Tile<__VA_ARGS__>>(p);                                                    \
   }

@@ -8,7 +8,7 @@
 struct Job {
   // Groups are numbered as a batch is. An operand that they all share ignores this number.
   int batch;
-  int first_token, first_weight, first_slice, slices;
+  int first_token, first_output, first_slice, slices;
   // In a grouped GEMM, these are the group's rows: its tokens, or its part of K.
   int first_row, end_row;
 
@@ -16,6 +16,29 @@ struct Job {
   // many rows too early, and those rows must be cleared.
   __device__ int foreign_rows() const { return slices * kSliceRows - (end_row - first_row); }
 };
+
+// Returns the row of B that is one of a job's weights. It may lie past the end of B. A row of the
+// gate that lies past the gate's end is harmless too, because its output is never stored.
+template <class T>
+__device__ int row_of_weight(const Params& p, const Job& job, unsigned weight) {
+  if constexpr (!T::kGated) return job.first_output + weight;
+  const int run = weight / T::kRunWeights;
+  return job.first_output + run / 2 * T::kRunWeights + weight % T::kRunWeights +
+         run % 2 * p.outputs;
+}
+
+// Returns which of C's matrices a job writes.
+template <class T>
+__device__ int matrix_of_c(const Job& job) {
+  return T::kGroupsDivideTokens ? 0 : job.batch;
+}
+
+// Returns the first token that a job must not write. Those from there on are outside C, or belong
+// to other groups.
+template <class T>
+__device__ int end_token_of(const Params& p, const Job& job) {
+  return T::kGroupsDivideTokens ? job.end_row : p.tokens;
+}
 
 // One warp reads the groups' ends. The previous kernel may have written them.
 template <class T>
@@ -40,7 +63,7 @@ __device__ Job job_at(const Params& p, Shared<T>& shared, uint32_t number) {
 
   const int first_slice = (p.slices * p.split()) >> p.log2_splits;
   const int end_slice = (p.slices * (p.split() + 1)) >> p.log2_splits;
-  Job job = {batch, token_tile * T::kTokens, weight_tile * T::kWeights, first_slice,
+  Job job = {batch, token_tile * T::kTokens, weight_tile * T::kOutputs, first_slice,
              end_slice - first_slice};
 
   if constexpr (T::kGrouped) {

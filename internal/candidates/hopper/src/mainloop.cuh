@@ -86,7 +86,8 @@ class SliceScales {
 
   // Returns the scale of sum i of a band.
   __device__ float of(int band, int i) const {
-    return tokens_[band][token_of(i)] * strips_[T::kSwapped ? 0 : i / 4 * 8 / T::kStripWeights];
+    const int strip = T::kSwapped ? i / 2 % T::kStrips : i / 4 * 8 / T::kStripWeights;
+    return tokens_[band][token_of(i)] * strips_[strip];
   }
 
  private:

@@ -55,6 +55,7 @@ struct Params {
   TensorMap tokens_map, weights_map, c_map;
 
   int32_t tokens, weights, slices;
+  int32_t outputs;  // the columns of C: as many as the weights, or for SwiGLU half as many
   JobOrder order;
 
   uint8_t log2_splits;
@@ -65,8 +66,7 @@ struct Params {
   bool weights_scaled_by_row;            // the epilogue applies such scales, and not the main loop
   bool scales_change_along_k;            // whether either operand is scaled by block
   bool has_terms;                        // false if the epilogue would multiply by 1 and add 0
-  // A plain C has 16-bit elements, rows that start and end aligned, no activation and no beta.
-  bool c_plain;
+  bool c_plain;         // whether it has 16-bit elements, and rows that start and end aligned
   bool c_rows_aligned;  // to 16 bytes
 
   // The weights again, for a prefetch that does not go through TMA.
@@ -75,7 +75,7 @@ struct Params {
 
   Scales token_scales, weight_scales;
   Matrix c;
-  const void* bias;
+  const void *addend, *bias;
   Activation activation;
   float alpha, beta;
   Groups groups;

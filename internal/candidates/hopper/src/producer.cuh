@@ -12,10 +12,10 @@ __device__ void prefetch_first_weights(const Params& p, Shared<T>& shared, int w
   constexpr int kSlices = 2;  // more would hold up the loads of the scales
   if (warp * kWarp >= kSlices * T::kWeights) return;
   const Job job = job_at(p, shared, first_job_number(p));
-  const int row = threadIdx.x / kSlices, slice = threadIdx.x % kSlices;
-  if (row >= T::kWeights || job.first_weight + row >= p.weights || slice >= job.slices) return;
-  ptx::prefetch(p.weights_data + job.batch * p.weights_batch_bytes +
-                (job.first_weight + row) * p.weights_row_bytes +
+  const int weight = threadIdx.x / kSlices, slice = threadIdx.x % kSlices;
+  const int row = row_of_weight<T>(p, job, weight);
+  if (weight >= T::kWeights || row >= p.weights || slice >= job.slices) return;
+  ptx::prefetch(p.weights_data + job.batch * p.weights_batch_bytes + row * p.weights_row_bytes +
                 (job.first_slice + slice) * kSliceBytes);
 }
 
@@ -66,12 +66,33 @@ class Producer {
   __device__ void wait_until_empty() { shared_.empty[ring_.index].wait(ring_.parity ^ 1); }
 
   __device__ void load_weights(const Job& job, int slice, int stage) {
-    const int3 at = {start_of<T::kWeightsTransposed>(job, slice), job.first_weight,
+    const int3 at = {start_of<T::kWeightsTransposed>(job, slice), job.first_output,
                      p_.weights_batched ? job.batch : 0};
     const bool is_read_once =
         T::kGroupsDivideTokens ? job.end_row - job.first_row <= T::kTokens : p_.weights_read_once;
-    load<T::kWeightsTransposed>(shared_.stage(stage).weights, p_.weights_map, at,
-                                Multicast::kWeights, stage, is_read_once);
+    if constexpr (T::kGated) {
+      load_runs(job, at, stage, is_read_once);
+    } else {
+      load<T::kWeightsTransposed>(shared_.stage(stage).weights, p_.weights_map, at,
+                                  Multicast::kWeights, stage, is_read_once);
+    }
+  }
+
+  // Starts to copy one slice of gated weights, a box for each run. Under multicast there are two
+  // runs, and each block copies one to both.
+  __device__ void load_runs(const Job& job, int3 at, int stage, bool is_read_once) {
+    auto& tile = shared_.stage(stage).weights;
+    if (!T::kSwapped && p_.multicast == Multicast::kWeights) {
+      const int top = ptx::block_rank() * T::kRunWeights;
+      at.y = row_of_weight<T>(p_, job, top);
+      ptx::multicast_box(tile[top], p_.weights_map, at, shared_.full[stage]);
+      return;
+    }
+#pragma unroll
+    for (int top = 0; top < T::kWeights; top += T::kRunWeights) {
+      at.y = row_of_weight<T>(p_, job, top);
+      copy_box(tile[top], p_.weights_map, at, stage, is_read_once);
+    }
   }
 
   __device__ void load_tokens(const Job& job, int slice, int stage) {

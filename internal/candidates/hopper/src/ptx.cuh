@@ -186,6 +186,12 @@ __device__ inline void copy_async(float* to_shared, const float* from_global) {
                : "memory");
 }
 
+__device__ inline void copy_async(uint4* to_shared, const uint4* from_global) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to_shared)),
+               "l"(__cvta_generic_to_global(from_global))
+               : "memory");
+}
+
 __device__ inline void wait_for_async_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
 __device__ inline void prefetch(const uint8_t* global) {
@@ -254,11 +260,26 @@ __device__ inline void store_matrices(void* row, const uint32_t (&pairs)[4]) {
       : "memory");
 }
 
-// Like store_matrices, for two matrices, each of which is transposed on the way.
-__device__ inline void store_transposed(void* row, uint32_t first, uint32_t second) {
+// The same for two matrices, each of which is transposed on the way.
+__device__ inline void store_matrices(void* row, const uint32_t (&pairs)[2]) {
   asm volatile("stmatrix.sync.aligned.m8n8.x2.trans.shared.b16 [%0], {%1, %2};"
                :
-               : "r"(shared_address(row)), "r"(first), "r"(second)
+               : "r"(shared_address(row)), "r"(pairs[0]), "r"(pairs[1])
+               : "memory");
+}
+
+// These are the inverses of store_matrices.
+__device__ inline void load_matrices(const void* row, uint32_t (&pairs)[4]) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(pairs[0]), "=r"(pairs[1]), "=r"(pairs[2]), "=r"(pairs[3])
+               : "r"(shared_address(row))
+               : "memory");
+}
+
+__device__ inline void load_matrices(const void* row, uint32_t (&pairs)[2]) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0, %1}, [%2];"
+               : "=r"(pairs[0]), "=r"(pairs[1])
+               : "r"(shared_address(row))
                : "memory");
 }
 

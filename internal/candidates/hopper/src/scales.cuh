@@ -19,7 +19,7 @@ class SliceScaleLoader {
     tokens_ = p.token_scales.of(job.batch, token, k);
     last_token_ = int64_t(p.tokens - 1 - token) >> p.token_scales.outer_shift;
 
-    const int weight = min(job.first_weight + int(lane()) * T::kStripWeights, p.weights - 1);
+    const int weight = min(row_of_weight<T>(p, job, lane() * T::kStripWeights), p.weights - 1);
     strip_ = p.weights_scaled_by_row ? &kOne : p.weight_scales.of(job.batch, weight, k);
   }
 
@@ -56,7 +56,7 @@ class WeightTermLoader {
   __device__ WeightTermLoader(const Params& p, const Job& job) : p_(p) {
 #pragma unroll
     for (int i = 0; i < kPerLane; ++i) {
-      const int weight = min(job.first_weight + i * kWarp + int(lane()), p.weights - 1);
+      const int weight = min(row_of_weight<T>(p, job, i * kWarp + lane()), p.weights - 1);
       const bool has_scale = T::kScaled && p.weights_scaled_by_row;
       scales_[i] = has_scale ? *p.weight_scales.of(job.batch, weight, 0) : 1;
       bias_bits_[i] = 0;
@@ -90,6 +90,22 @@ class WeightTermLoader {
   uint32_t bias_bits_[kPerLane];
 };
 
+// Asks the L2 cache for a job's tile of what beta multiplies, so that the epilogue finds it there.
+template <class T>
+__device__ void prefetch_addend(const Params& p, const Job& job) {
+  constexpr int kLineOutputs = 64;  // of 16 bits
+  const int end_token = min(job.first_token + T::kTokens, end_token_of<T>(p, job));
+  const int end_output = min(job.first_output + T::kOutputs, p.outputs);
+#pragma unroll 1
+  for (int token = job.first_token + lane(); token < end_token; token += kWarp) {
+#pragma unroll 1
+    for (int output = job.first_output; output < end_output; output += kLineOutputs) {
+      const int64_t offset = p.c.offset(matrix_of_c<T>(job), token, output);
+      ptx::prefetch(static_cast<const uint8_t*>(p.addend) + offset * sizeof(uint16_t));
+    }
+  }
+}
+
 template <class T>
 __device__ void load_scales_and_biases(const Params& p, Shared<T>& shared) {
   ptx::follow_previous_kernel();
@@ -107,6 +123,7 @@ __device__ void load_scales_and_biases(const Params& p, Shared<T>& shared) {
       }
     }
     shared.terms_empty.wait(job_parity ^ 1);
+    if (!T::kGated && p.beta != 0 && p.c_plain) prefetch_addend<T>(p, job);
     terms.store(shared);
     shared.terms_full.arrive();
     job_parity ^= 1;

@@ -32,7 +32,7 @@ __host__ __device__ constexpr int gcd(int a, int b) { return b == 0 ? a : gcd(b,
 enum class Form { kBatch, kGroupedNT, kGroupedNN, kGroupedTN };
 
 // The compile-time description of one kernel. tiles.go has the table of them.
-template <Form GemmForm, Element TokenType, Element WeightType, int Tokens, int Weights,
+template <Form GemmForm, bool Gated, Element TokenType, Element WeightType, int Tokens, int Weights,
           int Threads, int BlocksPerSM, bool DoubleBuffered>
 struct Tile {
   static constexpr bool kGrouped = GemmForm != Form::kBatch;
@@ -66,17 +66,26 @@ struct Tile {
   static constexpr int kLoadingWarps = Threads / kWarp - kConsumerWarps;
   static constexpr bool kMovesRegisters = Threads == kConsumers + kWarpgroup;
 
+  // For SwiGLU, the tile's weights are runs of the gate and of the up projection in turn. A run is
+  // as long as it can be if one thread is to hold both sums of each output.
+  static constexpr bool kGated = Gated;
+  static constexpr int kOutputs = kGated ? kWeights / 2 : kWeights;
+  static constexpr int kRunWeights = kGated && kSwapped ? kWarpRows / 2 : kOutputs;
+
   // A tile's weights may straddle blocks of 128 that have different scales, but a strip never does.
-  static constexpr int kStripWeights = gcd(kWeights, 128), kStrips = kWeights / kStripWeights;
+  // A swapped tile's runs all have the scales of its first two.
+  static constexpr int kStripWeights = gcd(kRunWeights, 128);
+  static constexpr int kStrips = kWeights / (kSwapped ? kOutputs : kStripWeights);
 
   // Each consumer warp has a staging area. A small tile's hold FP32 sums, and so can serve split-K,
   // which needs one for each split. A large tile's hold 16 bits, to leave more room for the ring.
   static constexpr bool kIsSmall = kTokens * kWeights <= kMaxSmallTileSums;
   static constexpr int kStagingAreas = kSwapped ? kMaxClusterSize : kConsumerWarps;
-  static constexpr int kStagingBytes = kBands * kWarpRows * kCols * (kIsSmall ? 4 : 2);
+  static constexpr int kStagingBytes = kBands * kWarpRows * (kIsSmall ? 4 * kCols : 2 * kOutputs);
   static constexpr int kMaxSplits = kIsSmall ? kStagingAreas : 1;
 
-  static_assert(kSwapped ? kStrips == 1 : kWeights % 16 == 0);
+  static_assert(kSwapped ? 128 % kOutputs == 0 : kOutputs % 16 == 0);
+  static_assert(!kGated || !kWeightsTransposed);
   static_assert(kBands == 1 || !(kDoubleBuffered || kIsSmall));
   static_assert(!kTokensTransposed || kTokens % kSliceRows == 0);
   static_assert(!kWeightsTransposed || (kWeights % kSliceRows == 0 && !kScaled));

@@ -77,7 +77,8 @@ class Epilogue {
       Vector<Out> out;
 #pragma unroll
       for (int e = 0; e < kVector; ++e) {
-        out.elements[e] = g_.alpha * sums.elements[e] + float(bias.elements[e]);
+        // The product is rounded by itself, as in Gemm::finish, so that C's alignment moves no bit.
+        out.elements[e] = __fmul_rn(g_.alpha, sums.elements[e]) + float(bias.elements[e]);
       }
       uint4 bits;
       memcpy(&bits, &out, sizeof(bits));

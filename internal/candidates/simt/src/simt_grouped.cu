@@ -35,7 +35,7 @@ __device__ void multiply_groups(const GroupedGemm& p) {
     const GroupTile tile = p.find_tile<kTile, kTile>(table, i);
     if (threadIdx.x == 0) {
       part = p.part<T>(tile);
-      in_part.index = tile.top / kTile * ceil_div(part.c.cols, kTile) + tile.left / kTile;
+      in_part.index = tile.top / kTile * ceil_div(part.b.cols, kTile) + tile.left / kTile;
     }
     __syncthreads();
     multiply<T, kTile, kDepth>(part, in_part);

@@ -3,6 +3,9 @@
 // A block of 16×16 threads owns a square tile of C and walks K in slices, widened to FP32 in
 // shared memory. The next slice is fetched into registers while this one is multiplied. FP8
 // elements are multiplied by their scales as they are widened.
+//
+// For SwiGLU, a tile's columns take turns between the gate and the up projection, so that one
+// thread has both sums of an element of C.
 #pragma once
 
 #include <type_traits>
@@ -29,15 +32,18 @@ class Slice {
   using Shared = float[kDepth][kTile + 4];
 
   // Neighbouring threads take neighbouring addresses, along whichever axis is contiguous.
-  __device__ Slice(const T* origin, int64_t outer_left, int64_t outer_step, int64_t k_step)
+  // If up_step is not zero, each odd position is that far from the even one before it.
+  __device__ Slice(const T* origin, int64_t outer_left, int64_t outer_step, int64_t k_step,
+                   int64_t up_step = 0)
       : outer_left_(outer_left < kTile ? outer_left : kTile), advance_(kDepth * k_step) {
     const bool along_k = k_step == 1;
     outer_ = along_k ? threadIdx.x / kDepth : threadIdx.x % kTile;
     k_ = along_k ? threadIdx.x % kDepth : threadIdx.x / kTile;
     outer_stride_ = along_k ? kThreads / kDepth : 0;
     k_stride_ = along_k ? 0 : kThreads / kTile;
-    next_ = origin + outer_ * outer_step + k_ * k_step;
-    stride_ = outer_stride_ * outer_step + k_stride_ * k_step;
+    const int gated = up_step != 0;  // outer_stride_ is even, so a thread stays on one side
+    next_ = origin + (outer_ >> gated) * outer_step + outer_ % 2 * up_step + k_ * k_step;
+    stride_ = (outer_stride_ >> gated) * outer_step + k_stride_ * k_step;
   }
 
   __device__ void fetch(int64_t k_left) {
@@ -88,6 +94,13 @@ __device__ __noinline__ void finish(const Gemm& g, int64_t offset, int64_t col, 
   g.finish(offset, col, sum);
 }
 
+__device__ __noinline__ void finish_gated(const Gemm& g, int64_t offset, int64_t col, float gate,
+                                          float up) {
+  gate = fmaf(g.alpha, gate, g.bias.data ? g.bias.load(col) : 0);
+  up = fmaf(g.alpha, up, g.bias.data ? g.bias.load(g.c.cols + col) : 0);
+  g.c.store(offset, silu(gate) * up);
+}
+
 // T is uint8_t for either type of FP8.
 template <class T>
 using GemmOf = std::conditional_t<std::is_same_v<T, uint8_t>, ScaledGemm, Gemm>;
@@ -100,7 +113,8 @@ __device__ void multiply(const GemmOf<T>& g, Tiles tiles) {
   constexpr int kEach = kTile / kSide;
   __shared__ __align__(16) typename Operand::Shared shared_a, shared_b;
 
-  const int64_t m = g.c.rows, n = g.c.cols, k = g.a.cols;
+  const int64_t m = g.c.rows, n = g.b.cols, k = g.a.cols;
+  const int gated = g.activation == Activation::kSwiGLU;
   const int64_t tiles_m = ceil_div(m, kTile), tiles_n = ceil_div(n, kTile);
   const int x = threadIdx.x % kSide, y = threadIdx.x / kSide;
 
@@ -110,8 +124,8 @@ __device__ void multiply(const GemmOf<T>& g, Tiles tiles) {
     const int64_t top = tile / tiles_n % tiles_m * kTile, left = tile % tiles_n * kTile;
     Operand a(static_cast<const T*>(g.a.data) + g.a.offset(batch, top, 0), m - top, g.a.row_step,
               g.a.col_step);
-    Operand b(static_cast<const T*>(g.b.data) + g.b.offset(batch, 0, left), n - left, g.b.col_step,
-              g.b.row_step);
+    Operand b(static_cast<const T*>(g.b.data) + g.b.offset(batch, 0, left >> gated), n - left,
+              g.b.col_step, g.b.row_step, gated * g.c.cols * g.b.col_step);
     float sum[kEach][kEach] = {};
 
     a.fetch(k);
@@ -120,7 +134,8 @@ __device__ void multiply(const GemmOf<T>& g, Tiles tiles) {
       if constexpr (std::is_same_v<T, uint8_t>) {
         const auto scale_of_row = [&](int i) { return *g.scales_a.of(batch, top + i, k - k_left); };
         const auto scale_of_col = [&](int j) {
-          return *g.scales_b.of(batch, left + j, k - k_left);
+          const int64_t col = gated ? (left + j) / 2 + j % 2 * g.c.cols : left + j;
+          return *g.scales_b.of(batch, col, k - k_left);
         };
         a.store_scaled(shared_a, g.a.element, scale_of_row);
         b.store_scaled(shared_b, g.b.element, scale_of_col);
@@ -149,7 +164,12 @@ __device__ void multiply(const GemmOf<T>& g, Tiles tiles) {
 #pragma unroll
       for (int j = 0; j < kEach; ++j) {
         const int64_t row = top + position<kEach>(y, i), col = left + position<kEach>(x, j);
-        if (row < m && col < n) finish(g, g.c.offset(batch, row, col), col, sum[i][j]);
+        if (row >= m || col >= n) continue;
+        if (!gated) {
+          finish(g, g.c.offset(batch, row, col), col, sum[i][j]);
+        } else if (j % 2 == 0) {
+          finish_gated(g, g.c.offset(batch, row, col / 2), col / 2, sum[i][j], sum[i][j | 1]);
+        }
       }
     }
   }
