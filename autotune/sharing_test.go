@@ -27,6 +27,7 @@ func TestADecisionStoredDuringARaceIsAdoptedIfItIsFresh(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			db := tempDB(t)
 			theirs := hostDecision(small, func(d *cache.Decision) {
+				d.Families = open(t, host.Open(), Options{}).families.Versions()
 				d.Families["observer"] = "1"
 				d.Method.Effort = test.effort
 				d.Seconds = theirSeconds
