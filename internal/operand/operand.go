@@ -112,7 +112,7 @@ func whyNoGroups(s gemm.Shape) string {
 
 func whyNoResidual(s gemm.Shape) string {
 	if s.Epilogue.Gated() {
-		return "the epilogue " + s.Epilogue.String() + " adds nothing of C's size"
+		return "the epilogue " + s.Epilogue.String() + " has no term that beta could multiply"
 	}
 	return ""
 }

@@ -2,6 +2,7 @@ package mma
 
 import (
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/gemmtune/gemmtune/candidates"
@@ -12,7 +13,8 @@ import (
 
 // These shapes have several tiles each way, and a K that goes round the stages more than once. The small conformance
 // shapes do not, for the largest tiles.
-func TestEveryTileMatchesFP64WithGoodAndBadEnds(t *testing.T) {
+// Batch invariance relies on the bits.
+func TestEveryTileMatchesFP64AndGivesTheSameBitsWithGoodAndBadEnds(t *testing.T) {
 	gpu := testkit.OpenGPU(t)
 	if c := gpu.Properties().Capability; !runsOn(c) {
 		t.Skipf("compute capability %v has no mma kernels", c)
@@ -35,13 +37,19 @@ func TestEveryTileMatchesFP64WithGoodAndBadEnds(t *testing.T) {
 			for beta, ends := range [][]int32{{3, 3, 20, int32(shape.GroupedRows() - 5)}, {-7, 131, 2, math.MaxInt32}} {
 				problem.Ends = ends
 				problem.Multiply()
+				var first []float32
 				for _, k := range instancesFor(shape) {
 					kernel, err := p.build(shape, candidates.Candidate{Name: k.String()})
 					testkit.OK(t, err)
 					operands := problem.Upload(t, stream, vectorBytes, -1.5, float32(beta))
 					testkit.OK(t, kernel.Launch(stream, operands, device.Buffer{}))
-					if _, err := problem.Verify(stream, operands); err != nil {
+					switch result, err := problem.Verify(stream, operands); {
+					case err != nil:
 						t.Errorf("%v with the ends %v: %v", k.tile, ends, err)
+					case first == nil:
+						first = result.Values
+					case !slices.Equal(result.Values, first):
+						t.Errorf("%v gives other bits than the first tile", k.tile)
 					}
 				}
 			}
