@@ -54,21 +54,25 @@ func gemmtune_go_open(options *C.const_options, out *C.gemmtune_handle) C.gemmtu
 	})
 }
 
+// firstOptionsBytes is the size that gemmtune_options had before it first grew.
+const firstOptionsBytes = unsafe.Offsetof(C.gemmtune_options{}.batch_invariant)
+
 // optionsOf converts C options, which may be null, to the engine's options.
 func optionsOf(given *C.const_options) (o autotune.Options, err error) {
 	if given == nil {
 		return o, nil
 	}
-	c, err := readSized("options", given, C.sizeof_gemmtune_options)
+	c, err := readSized("options", given, firstOptionsBytes)
 	if err != nil {
 		return o, err
 	}
 
 	o = autotune.Options{
-		Device:   C.GoString(c.device),
-		DB:       C.GoString(c.db),
-		OnMiss:   autotune.Policy(C.GoString(c.on_miss)),
-		NoBorrow: c.no_borrow != 0,
+		Device:         C.GoString(c.device),
+		DB:             C.GoString(c.db),
+		OnMiss:         autotune.Policy(C.GoString(c.on_miss)),
+		NoBorrow:       c.no_borrow != 0,
+		BatchInvariant: c.batch_invariant != 0,
 	}
 	effort := cmp.Or(C.GoString(c.effort), o.Effort.String())
 	o.Effort, err = autotune.ParseEffort(effort)

@@ -38,8 +38,11 @@ typedef enum {
   GEMMTUNE_INVALID = 2, /* a bad handle, option, shape or operand; nothing was enqueued */
   GEMMTUNE_MISS = 3,    /* the shape has not been tuned, and on_miss is "fail" */
   GEMMTUNE_OUT_OF_MEMORY = 4,
-  GEMMTUNE_LOST = 5,   /* a kernel fault has made the GPU's context unusable */
-  GEMMTUNE_TIMEOUT = 6 /* gemmtune_drain ran out of time */
+  GEMMTUNE_LOST = 5,    /* a kernel fault has made the GPU's context unusable */
+  GEMMTUNE_TIMEOUT = 6, /* gemmtune_drain ran out of time */
+  /* The engine is batch-invariant, and no kernel that gives the shape's bits can take the shape or
+   * the operands. */
+  GEMMTUNE_NOT_INVARIANT = 7
 } gemmtune_status;
 
 /* Returns the error message of the calling thread's most recent failed call. The result is never
@@ -59,6 +62,9 @@ typedef struct {
   const char* effort;  /* how thoroughly to tune: "quick", "normal" or "exhaustive" */
   const char* on_miss; /* for an untuned shape: "tune", "background", "untimed" or "fail" */
   int64_t no_borrow;   /* if not zero, a shape never uses a similar shape's tuning */
+  /* If not zero, the bits of a row of C do not depend on the other rows, on M, or on what has been
+   * tuned. A call that cannot keep those bits returns GEMMTUNE_NOT_INVARIANT. */
+  int64_t batch_invariant;
 } gemmtune_options;
 
 /* Opens an engine, and stores its handle in *engine. Null options select all the defaults. */
@@ -86,6 +92,10 @@ gemmtune_status gemmtune_borrow_stream(gemmtune_handle engine, uintptr_t cuda_st
  * GEMM, written as in "16x4096x4096:bf16:nt:epilogue=bias",
  * "16x4096x4096:e4m3:nt:scale_a=1x128:scale_b=128x128" or "1024x1536x2048:bf16:nt:groups=128". Each
  * call creates a new handle, so keep the plan for reuse, or close it.
+ *
+ * The epilogue is "bias", an activation, or both, as in "bias_silu". The activations are "relu",
+ * "gelu", "silu" and "swiglu". For "swiglu", B holds the gate's N/2 outputs and then the up
+ * projection's, a bias has N elements, C is M×N/2 and holds silu(gate)·up, and beta must be zero.
  *
  * If on_miss is "background", an untuned shape gets a plan at once, whose source is "untuned" or
  * "stale", and is queued to be tuned when the GPU is idle. That plan keeps its kernel. Dispatch the
@@ -133,6 +143,10 @@ typedef struct {
    * one captured graph serves any routing. Rows past the last end belong to no group: their values
    * do not matter, and C's are not written. */
   gemmtune_buffer group_ends;
+  /* If given, this is what beta multiplies in C's place, so that C is only written:
+   * C = act(alpha·op(A)·op(B) + beta·residual + bias). Beta must then not be zero. It has C's type
+   * and layout. It may be C itself, but must not overlap C in any other way. */
+  gemmtune_buffer residual;
 } gemmtune_operands2;
 
 /* Does what gemmtune_run does, for any plan. */
@@ -146,10 +160,10 @@ typedef struct {
   size_t bytes;   /* the least size of the operand's buffer */
 } gemmtune_layout;
 
-/* Stores in *layout the layout of an operand: "a", "b", "c", "bias", "scale_a", "scale_b" or
- * "group_ends". The shape is written as for gemmtune_dispatch. An operand that the shape lacks has
- * no rows and no bytes. If each group has its own part of an operand, batch is the number of
- * groups. This needs no engine and no GPU.
+/* Stores in *layout the layout of an operand: "a", "b", "c", "bias", "scale_a", "scale_b",
+ * "group_ends" or "residual". The shape is written as for gemmtune_dispatch. An operand that the
+ * shape lacks has no rows and no bytes. If each group has its own part of an operand, batch is the
+ * number of groups. This needs no engine and no GPU.
  *
  * The scales of A have a row for each block of K and a column for each block of M. The rows and
  * columns of B's scales lie along the same axes as those of B itself. */

@@ -25,6 +25,15 @@ var layouts = map[string]func(gemm.Shape) gemm.Layout{
 	"scale_a":    gemm.Shape.ScalesOfA,
 	"scale_b":    gemm.Shape.ScalesOfB,
 	"group_ends": gemm.Shape.GroupEnds,
+	"residual":   residualLayout,
+}
+
+// residualLayout returns C's layout, or an empty one if the shape can have no residual.
+func residualLayout(s gemm.Shape) gemm.Layout {
+	if s.Epilogue.Gated() {
+		return gemm.Layout{Type: s.C().Type, Batch: 1}
+	}
+	return s.C()
 }
 
 //export gemmtune_go_get_layout

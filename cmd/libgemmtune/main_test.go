@@ -26,6 +26,7 @@ func TestCProgramsUseTheLibrary(t *testing.T) {
 		{"current client", "testdata/client.c", currentHeader},
 		{"current client of FP8", "testdata/fp8.c", currentHeader},
 		{"current client of grouped shapes", "testdata/groups.c", currentHeader},
+		{"current client of fused epilogues", "testdata/fused.c", currentHeader},
 		{"released client with the released header", "testdata/released/client.c", releasedHeader},
 		{"released client with the current header", "testdata/released/client.c", currentHeader},
 		{"released layout in the released header", "testdata/released/layout.c", releasedHeader},

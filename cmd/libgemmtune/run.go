@@ -53,8 +53,24 @@ func gemmtune_go_run2(planHandle, streamHandle C.gemmtune_handle, o *C.const_ope
 		if err != nil {
 			return err
 		}
+		if err := p.checkResidual(&operands); err != nil {
+			return err
+		}
 		return p.run(s, &operands)
 	})
+}
+
+// checkResidual refuses a residual that would be ignored. In C, a field that has been forgotten is zero.
+func (p *plan) checkResidual(o *C.const_operands2) error {
+	switch {
+	case o.residual.data == nil:
+		return nil
+	case o.beta == 0:
+		return fmt.Errorf("%w: the residual would be ignored, because beta is zero", errInvalid)
+	case o.residual.bytes == 0 && !p.Shape().Empty():
+		return fmt.Errorf("%w: the residual has an address, but no bytes", errInvalid)
+	}
+	return nil
 }
 
 func lookUpPlanAndStream(planHandle, streamHandle C.gemmtune_handle) (*plan, stream, error) {
@@ -77,6 +93,7 @@ func (p *plan) run(s stream, o *C.const_operands2) error {
 		ScaleA:    s.borrow(&o.scale_a),
 		ScaleB:    s.borrow(&o.scale_b),
 		GroupEnds: s.borrow(&o.group_ends),
+		Residual:  s.borrow(&o.residual),
 		ConstantB: o.constant_b != 0,
 	}
 	err := p.Run(s.Stream, operands.Scaled(float32(o.alpha), float32(o.beta)))

@@ -30,6 +30,7 @@ var statuses = []struct {
 	}},
 	{C.GEMMTUNE_MISS, []error{autotune.ErrMiss}},
 	{C.GEMMTUNE_OUT_OF_MEMORY, []error{device.ErrOutOfMemory, device.ErrTooBig}},
+	{C.GEMMTUNE_NOT_INVARIANT, []error{autotune.ErrNotInvariant}},
 	{C.GEMMTUNE_TIMEOUT, []error{context.DeadlineExceeded}},
 }
 
