@@ -19,7 +19,7 @@ func TestTheExamplesRun(t *testing.T) {
 		{"./fp8 -width 384", "step 2: the result differs from BF16's by 3.", false},
 		{"./experts -width 72", "step 2: the result agrees with a loop over the tokens", false},
 		{"./server -width 48 DB", "has not been tuned", true},
-		{"../cmd/tune run --shape 16x48x48:nt", "1 tuned", false},
+		{"../cmd/tune run --shape 16x336x48:nt:epilogue=swiglu --shape 16x48x168:nt", "2 tuned", false},
 		{"./server -width 48 DB", "(shipped), after 0 races", false},
 	} {
 		args := strings.Fields("run " + step.command)

@@ -1,9 +1,11 @@
 // Command server shows how an inference server uses gemmtune. It takes every decision from read-only databases,
 // prepares its shapes before any request, and replays each decode step as a CUDA graph.
 //
-// On a GPU for which the library ships decisions, it needs no arguments. On any other device, tune first:
+// Its layers are Llama's MLP block, x + down(silu(gate(x))·up(x)). Each is two GEMMs, with no other kernel and no copy.
 //
-//	tune run --shape 16x4096x4096:nt --db tuning.db
+// If the library ships decisions for both shapes on your GPU, it needs no arguments. Otherwise, tune first:
+//
+//	tune run --shape 16x28672x4096:nt:epilogue=swiglu --shape 16x4096x14336:nt --db tuning.db
 //	go run ./examples/server tuning.db
 package main
 
@@ -13,7 +15,6 @@ import (
 	"flag"
 	"fmt"
 	"log"
-	"slices"
 
 	"github.com/gemmtune/gemmtune/autotune"
 	"github.com/gemmtune/gemmtune/cuda"
@@ -26,6 +27,9 @@ const batch, steps = 16, 100
 func main() {
 	width := flag.Int("width", 4096, "width of the model's layers")
 	flag.Parse()
+	if *width < 2 {
+		log.Fatal("the width must be at least 2")
+	}
 	if err := serve(flag.Args(), *width); err != nil {
 		log.Fatal(err)
 	}
@@ -50,28 +54,35 @@ func serve(databases []string, width int) (err error) {
 	if err != nil {
 		return err
 	}
-	layer := gemm.Shape{M: batch, N: width, K: width, Type: gemm.BF16, TransB: true}
-	plans, err := engine.Prepare(context.Background(), []gemm.Shape{layer}, stream)
+	hiddenWidth := width * 7 / 2
+	plans, err := engine.Prepare(context.Background(), []gemm.Shape{
+		{M: batch, N: 2 * hiddenWidth, K: width, Type: gemm.BF16, TransB: true, Epilogue: gemm.SwiGLU},
+		{M: batch, N: width, K: hiddenWidth, Type: gemm.BF16, TransB: true},
+	}, stream)
 	if err != nil {
 		return err
 	}
-	plan := plans[0]
+	gateUp, down := plans[0], plans[1]
 
-	// The model has two layers. Each rotates its input by one place, so the result is easy to check.
 	start := initialState(width)
-	weights, weightsErr := device.UploadFloats(stream, gemm.BF16, rotationMatrix(width))
+	gateUpValues, downValues := rotatingWeights(width, hiddenWidth)
+	gateUpWeights, gateUpErr := device.UploadFloats(stream, gemm.BF16, gateUpValues)
+	downWeights, downErr := device.UploadFloats(stream, gemm.BF16, downValues)
 	state, stateErr := device.UploadFloats(stream, gemm.BF16, start)
-	hidden, hiddenErr := stream.Alloc(layer.C().Bytes())
-	if err := errors.Join(weightsErr, stateErr, hiddenErr); err != nil {
+	hidden, hiddenErr := stream.Alloc(gateUp.Shape().C().Bytes())
+	between, betweenErr := stream.Alloc(down.Shape().C().Bytes())
+	if err := errors.Join(gateUpErr, downErr, stateErr, hiddenErr, betweenErr); err != nil {
 		return err
 	}
 
-	step := func() error {
+	block := func(x, y device.Buffer) error {
 		return errors.Join(
-			plan.Run(stream, device.Operands{A: state, B: weights, C: hidden}),
-			plan.Run(stream, device.Operands{A: hidden, B: weights, C: state}),
+			gateUp.Run(stream, device.Operands{A: x, B: gateUpWeights, C: hidden}),
+			down.Run(stream, device.Operands{A: hidden, B: downWeights, Residual: x, C: y}.Scaled(1, 1)),
 		)
 	}
+	// The model has two blocks, which share their weights.
+	step := func() error { return errors.Join(block(state, between), block(between, state)) }
 	if gpu, hasGraphs := engine.Device().(*cuda.Device); hasGraphs {
 		graph, err := gpu.Capture(stream, step)
 		if err != nil {
@@ -93,37 +104,7 @@ func serve(databases []string, width int) (err error) {
 	if err := checkRotated(got, start, width, 2*steps); err != nil {
 		return err
 	}
-	fmt.Printf("%d steps are right, by %s (%s), after %d races\n", steps, plan.Winner(), plan.Source(), engine.Stats().Races)
-	return nil
-}
-
-// rotationMatrix returns the weights of a layer that rotates each row of its input left by one place.
-func rotationMatrix(width int) []float32 {
-	weights := make([]float32, width*width)
-	for row := range width {
-		weights[row*width+(row+1)%width] = 1
-	}
-	return weights
-}
-
-// initialState returns a row of input for each sequence in the batch.
-func initialState(width int) []float32 {
-	state := make([]float32, batch*width)
-	for i := range state {
-		state[i] = float32(i % 251) // integers this small are exact in BF16
-	}
-	return state
-}
-
-// checkRotated checks that each row of got is the same row of start, rotated left by the given number of places.
-func checkRotated(got, start []float32, width, places int) error {
-	shift := places % width
-	for row := range batch {
-		before := start[row*width:][:width]
-		after := got[row*width:][:width]
-		if !slices.Equal(after, slices.Concat(before[shift:], before[:shift])) {
-			return fmt.Errorf("sequence %d is wrong", row)
-		}
-	}
+	fmt.Printf("%d steps are right, by %s (%s) and %s (%s), after %d races\n",
+		steps, gateUp.Winner(), gateUp.Source(), down.Winner(), down.Source(), engine.Stats().Races)
 	return nil
 }
