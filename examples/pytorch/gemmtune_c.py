@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 VERSION = 1  # the GEMMTUNE_VERSION that this binding needs
 MISS = 3  # the status GEMMTUNE_MISS
 TIMEOUT = 6  # the status GEMMTUNE_TIMEOUT
+NOT_INVARIANT = 7  # the status GEMMTUNE_NOT_INVARIANT
 RECHECK_SECONDS = 1.0  # how often a shape that is being tuned in the background is dispatched again
 
 default_library = "libgemmtune.so"  # what load opens if $GEMMTUNE_LIBRARY is not set
@@ -43,6 +44,7 @@ class Options(ctypes.Structure):
         ("size", c_size_t),
         *((name, c_char_p) for name in ("device", "db", "effort", "on_miss")),
         ("no_borrow", c_int64),
+        ("batch_invariant", c_int64),
     )
 
 
@@ -64,7 +66,7 @@ class Operands2(ctypes.Structure):
         *Operands._fields_,
         *buffers("scale_a", "scale_b"),
         ("constant_b", c_int64),
-        *buffers("group_ends"),
+        *buffers("group_ends", "residual"),
     )
 
 
@@ -135,6 +137,21 @@ class Unsupported(Exception):
     """Raised when a product must fall back to PyTorch's kernel. The message is the reason."""
 
 
+def wants_batch_invariance() -> bool:
+    """Reports whether $GEMMTUNE_BATCH_INVARIANT is set, in any spelling that the library takes."""
+    return os.environ.get("GEMMTUNE_BATCH_INVARIANT", "").lower() in ("1", "t", "true")
+
+
+def refuse_fallback(a: Tensor, b: Tensor, fallback_name: str, reason: str) -> None:
+    """Raises the error for a batch-invariant product that is left to PyTorch, if it has terms."""
+    if a.numel() and b.numel():
+        raise Error(
+            NOT_INVARIANT,
+            f"GEMMTUNE_BATCH_INVARIANT is set, so gemmtune cannot leave this call to "
+            f"{fallback_name}, which would give other bits. Its reason: {reason}.",
+        )
+
+
 def layout(t: Tensor) -> tuple[str, int]:
     """Returns whether a matrix is stored transposed, as "n" or "t", and its leading dimension."""
     (rows, cols), (down, across) = t.shape[-2:], t.stride()[-2:]
@@ -168,7 +185,7 @@ def refuse_during_capture(device: torch.device) -> None:
 
 
 class Inputs(NamedTuple):
-    """The tensors that a GEMM reads."""
+    """The tensors that a GEMM reads. Each has the name of its field in Operands2."""
 
     a: Tensor
     b: Tensor
@@ -176,9 +193,11 @@ class Inputs(NamedTuple):
     scale_a: Tensor | None = None
     scale_b: Tensor | None = None
     group_ends: Tensor | None = None
+    residual: Tensor | None = None
 
-    def output_size(self) -> tuple[int, ...]:
-        size = (*self.a.shape[:-1], self.b.shape[-1])
+    def output_size(self, epilogue: str | None = None) -> tuple[int, ...]:
+        n = self.b.shape[-1]
+        size = (*self.a.shape[:-1], n // 2 if epilogue == "swiglu" else n)
         if self.group_ends is not None and self.b.dim() == 2:  # the groups divide K
             return (self.group_ends.shape[0], *size)
         return size
@@ -189,7 +208,16 @@ class Call(NamedTuple):
 
     key: str  # the shape, as gemmtune_dispatch takes it
     size: tuple[int, ...]  # the output tensor's size
-    input_bytes: tuple[int, ...]  # in the order of Inputs
+    operands: bytes  # an Operands2 that lacks only its addresses
+
+
+def operands_without_addresses(inputs: Inputs, output_bytes: int) -> bytes:
+    """Returns an Operands2 with every size and scalar. The stream gives the workspace."""
+    sizes = {f"{name}_bytes": extent(t) for name, t in inputs._asdict().items() if t is not None}
+    # constant_b stays zero, because only the owner of the weights could promise it.
+    beta = 0 if inputs.residual is None else 1
+    size = ctypes.sizeof(Operands2)
+    return bytes(Operands2(size=size, c_bytes=output_bytes, alpha=1, beta=beta, **sizes))
 
 
 class Plan(NamedTuple):
@@ -204,6 +232,7 @@ class Engine:
 
     If exact is false, a shape may borrow the decision of a similar shape.
     on_miss is the policy for a new shape, and defaults to $GEMMTUNE_ON_MISS.
+    The attribute batch_invariant is what $GEMMTUNE_BATCH_INVARIANT said when it was opened.
     """
 
     def __init__(self, device: torch.device, *, exact: bool, on_miss: str = "") -> None:
@@ -211,6 +240,13 @@ class Engine:
 
         self._device = device
         self._cuda = torch.cuda if device.type == "cuda" else None
+        # torch.cuda.current_stream builds a Stream object, which is too slow for every call.
+        self._raw_stream: Callable[[], int] = (
+            functools.partial(torch._C._cuda_getCurrentRawStream, device.index or 0)
+            if self._cuda
+            else lambda: 0
+        )
+        self.batch_invariant = wants_batch_invariance()
         on_miss = on_miss or os.environ.get("GEMMTUNE_ON_MISS", "")
         self._policy = on_miss or "tune"
         options = Options(
@@ -218,6 +254,7 @@ class Engine:
             device=(str(device) if self._cuda else "host").encode(),
             on_miss=on_miss.encode(),
             no_borrow=exact,
+            batch_invariant=self.batch_invariant,
         )
         self._handle = create("open", options)
         if text := warnings_of(self._handle):
@@ -232,38 +269,38 @@ class Engine:
         load().gemmtune_close(self._handle)
 
     def multiply(
-        self, inputs: Inputs, out_dtype: torch.dtype, key: Callable[[], str], tf32: bool = False
+        self,
+        inputs: Inputs,
+        out_dtype: torch.dtype,
+        key: Callable[[], str],
+        tf32: bool = False,
+        epilogue: str | None = None,
     ) -> Tensor:
         """Enqueues the GEMM on the current stream and returns its output, or raises Unsupported.
 
         key checks the inputs and returns their shape. That is slow, so it is called only once for
-        each combination of the inputs' sizes, strides and types with out_dtype and tf32.
+        each combination of the inputs' sizes, strides and types with the other arguments.
+        epilogue is the shape's activation. A residual must be packed, as the output is.
         """
         signature = (
             out_dtype,
             tf32,
+            epilogue,
             *[t is None or (t.shape, t.stride(), t.dtype) for t in inputs],
         )
         call = self._calls.get(signature)
         if call is None:
-            call = self._calls[signature] = Call(
-                key(),
-                size=inputs.output_size(),
-                input_bytes=tuple(0 if t is None else extent(t) for t in inputs),
-            )
+            shape, size = key(), inputs.output_size(epilogue)
+            template = operands_without_addresses(inputs, math.prod(size) * out_dtype.itemsize)
+            call = self._calls[signature] = Call(shape, size, template)
         plan = self._plan(call.key)
 
         c = inputs.a.new_empty(call.size, dtype=out_dtype)
-        a, b, bias, scale_a, scale_b, ends = [None if t is None else t.data_ptr() for t in inputs]
-        a_bytes, b_bytes, bias_bytes, scale_a_bytes, scale_b_bytes, ends_bytes = call.input_bytes
-        operands = Operands2(
-            ctypes.sizeof(Operands2),
-            *(a, a_bytes, b, b_bytes, c.data_ptr(), c.nbytes, bias, bias_bytes),
-            *(None, 0, 1, 0),  # the stream's own workspace, alpha and beta
-            *(scale_a, scale_a_bytes, scale_b, scale_b_bytes),
-            0,  # constant_b, which only the owner of the weights could promise
-            *(ends, ends_bytes),
-        )
+        operands = Operands2.from_buffer_copy(call.operands)
+        operands.c = c.data_ptr()
+        for name, t in zip(Inputs._fields, inputs, strict=True):
+            if t is not None:
+                setattr(operands, name, t.data_ptr())
         self._run(plan, self._stream(), operands)
         return c
 
@@ -337,7 +374,7 @@ class Engine:
             self._cuda.empty_cache()
 
     def _stream(self) -> int:
-        raw = self._cuda.current_stream(self._device).cuda_stream if self._cuda else 0
+        raw = self._raw_stream()
         if raw not in self._streams:
             self._streams[raw] = create("borrow_stream", self._handle, raw)
         return self._streams[raw]

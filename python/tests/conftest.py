@@ -39,6 +39,12 @@ def fresh_engines():
         _engines._engines.popitem()[1].close()
 
 
+@pytest.fixture
+def untimed(monkeypatch):
+    """Saves the races, in a test that has many shapes."""
+    monkeypatch.setenv("GEMMTUNE_ON_MISS", "untimed")
+
+
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
 def device(request):
     return request.param

@@ -4,6 +4,7 @@ import math
 
 import pytest
 import torch
+from torch.nn import functional
 from torch.testing import assert_close
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
@@ -25,6 +26,22 @@ def random_operand(rows, k, scaling, dtype, device):
 
 def assert_near(got, exact):
     assert_close(got.double(), exact.double(), rtol=2**-7, atol=2**-7 * exact.std().item())
+
+
+def activated(z, epilogue):
+    """Applies an epilogue as a model's own code would."""
+    if epilogue == "swiglu":
+        gate, up = z.chunk(2, -1)
+        return functional.silu(gate) * up
+    if epilogue == "gelu":
+        return functional.gelu(z, approximate="tanh")
+    return z if epilogue is None else getattr(functional, epilogue)(z)
+
+
+def assert_near_in_norm(got, exact, tolerance=2**-6):
+    """Checks a result that may have been rounded several times, as around an activation."""
+    assert got.shape == exact.shape
+    assert (got.double() - exact).norm() <= tolerance * exact.norm()
 
 
 def rows_of_groups(ends):

@@ -2,7 +2,15 @@
 
 import pytest
 import torch
-from operators import BF16, assert_near, needs_gpu, offsets, rows_of_groups
+from operators import (
+    BF16,
+    activated,
+    assert_near,
+    assert_near_in_norm,
+    needs_gpu,
+    offsets,
+    rows_of_groups,
+)
 
 import gemmtune.torch
 from gemmtune.torch import fallbacks, grouped_mm
@@ -115,6 +123,30 @@ def test_frozen_weights_cost_no_weight_gradient(device):
     assert [line.split(":")[2] for line in gemmtune.torch.descriptions()] == ["nt", "nn"]
 
 
+@each_layout
+@pytest.mark.usefixtures("nan_in_new_memory", "untimed")
+def test_an_epilogue_and_its_gradients_agree_with_fp64(device, layout):
+    operands, ends = problem(device, layout), ROUTINGS["unrouted rows"]
+    for epilogue in ("relu", "gelu", "silu", "swiglu"):
+        exact_operands = in_fp64(operands)
+        exact = activated(loop(*exact_operands, ends), epilogue)
+        got = run(operands, ends, epilogue=epilogue)[: len(exact)]
+        assert_near_in_norm(got, exact)
+        dc = torch.randn_like(got)
+        wanted = torch.autograd.grad(exact, exact_operands, dc.double())
+        for pair in zip(torch.autograd.grad(got, operands, dc), wanted, strict=True):
+            assert_near_in_norm(*pair)
+    assert not fallbacks
+
+
+def test_an_epilogue_follows_a_fallback_too(monkeypatch):
+    monkeypatch.setenv("GEMMTUNE_ON_MISS", "fail")
+    operands = problem("cpu", dtype=F32)
+    exact = activated(loop(*in_fp64(operands), UNEVEN), "swiglu")
+    assert_near(run(operands, UNEVEN, epilogue="swiglu"), exact)
+    assert fallbacks == {"not tuned": 1}
+
+
 def test_a_gradient_has_a_gradient(device):
     def second_gradients(result, operands):
         first = torch.autograd.grad(result.square().sum(), operands, create_graph=True)
@@ -213,6 +245,12 @@ def test_bad_types_get_pytorchs_error_and_gemmtunes_reason(device):
 def test_opcheck(device, layout):
     a, b, bias = problem(device, layout)
     torch.library.opcheck(grouped_mm, (a, b, offsets(UNEVEN, device), bias))
+    assert not fallbacks
+
+
+def test_opcheck_with_an_epilogue():
+    a, b, bias = problem("cpu")
+    torch.library.opcheck(grouped_mm, (a, b, offsets(UNEVEN, "cpu"), bias), {"epilogue": "swiglu"})
     assert not fallbacks
 
 

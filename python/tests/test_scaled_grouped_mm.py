@@ -7,7 +7,9 @@ from operators import (
     E4M3,
     E5M2,
     SCALINGS,
+    activated,
     assert_near,
+    assert_near_in_norm,
     each_scaling,
     needs_gpu,
     offsets,
@@ -40,6 +42,20 @@ def test_any_scalings_combine_and_edge_blocks_are_partial(device, scaling_a, sca
     got = scaled_grouped_mm(*arguments)
     assert got.dtype == BF16
     assert_near(got, exact)
+    assert not fallbacks
+
+
+@each_scaling
+@pytest.mark.usefixtures("untimed")
+def test_an_epilogue_follows_the_product(device, scalings):
+    arguments, exact = problem(device, scalings, n=512)
+    for epilogue in ("silu", "swiglu"):
+        got = scaled_grouped_mm(*arguments, epilogue=epilogue)
+        assert_near_in_norm(got, activated(exact, epilogue))
+        assert (
+            scaled_grouped_mm(*(t.to("meta") for t in arguments), epilogue=epilogue).shape
+            == got.shape
+        )
     assert not fallbacks
 
 

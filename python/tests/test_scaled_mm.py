@@ -7,7 +7,9 @@ from operators import (
     E4M3,
     E5M2,
     SCALINGS,
+    activated,
     assert_near,
+    assert_near_in_norm,
     each_scaling,
     needs_gpu,
     random_operand,
@@ -64,6 +66,32 @@ def test_each_output_type_takes_a_bias(device, dtype):
     assert got.dtype == dtype
     assert_near(got, exact + bias)
     assert not fallbacks
+
+
+@each_scaling
+@pytest.mark.usefixtures("untimed")
+def test_an_epilogue_follows_the_bias(device, scalings):
+    arguments, exact = problem(device, scalings, n=512)
+    bias = torch.randn(512, dtype=BF16, device=device)
+    for epilogue in ("relu", "gelu", "silu", "swiglu"):
+        got = scaled_mm(*arguments, bias, out_dtype=BF16, epilogue=epilogue)
+        assert_near_in_norm(got, activated(exact + bias, epilogue))
+    assert not fallbacks
+
+
+@pytest.mark.parametrize("where", ["cpu", "meta"])
+def test_an_epilogue_halves_n_and_refuses_an_fp8_result(where):
+    arguments, _ = problem(where)
+    assert scaled_mm(*arguments, out_dtype=BF16, epilogue="swiglu").shape == (36, 192)
+    with pytest.raises(RuntimeError, match="16 bits or more"):
+        scaled_mm(*arguments, epilogue="relu")
+
+
+def test_a_backward_pass_is_an_error():
+    (a, b, scale_a, scale_b), _ = problem("cpu")
+    got = scaled_mm(a, b, scale_a.requires_grad_(), scale_b, out_dtype=BF16)
+    with pytest.raises(RuntimeError, match="gemmtune::scaled_mm has no gradient"):
+        got.sum().backward()
 
 
 def test_views_with_padded_rows_are_read_in_place(device):

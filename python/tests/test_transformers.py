@@ -106,6 +106,51 @@ def test_the_experts_compile_as_one_graph_under_autocast(device, family):
     assert not fallbacks
 
 
+def uses_swiglu_epilogue():
+    return any("swiglu" in line for line in gemmtune.torch.descriptions())
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.usefixtures("untimed")
+def test_only_a_plain_swiglu_is_fused_and_only_without_a_gradient(device, family):
+    stock, ours = map(first_experts, models(family, device))
+    arguments = routed_tokens(device)
+    ours(*arguments)
+    assert not uses_swiglu_epilogue()
+    with torch.no_grad():
+        assert_agree(ours(*arguments), stock(*arguments))
+    assert uses_swiglu_epilogue() == (family == "qwen3_moe")
+    assert not fallbacks
+
+
+@torch.no_grad()
+def test_a_gate_with_another_activation_is_not_fused():
+    stock, ours = map(first_experts, models("qwen3_moe", "cpu"))
+    stock.act_fn = ours.act_fn = torch.nn.GELU()
+    arguments = routed_tokens("cpu")
+    assert_agree(ours(*arguments), stock(*arguments))
+
+
+@torch.no_grad()
+def test_the_fused_experts_compile_as_one_graph():
+    stock, ours = map(first_experts, models("qwen3_moe", "cpu"))
+    arguments = routed_tokens("cpu")
+    assert_agree(torch.compile(ours, fullgraph=True)(*arguments), stock(*arguments))
+    assert uses_swiglu_epilogue()
+
+
+@pytest.mark.usefixtures("untimed")
+def test_under_batch_invariance_training_has_the_bits_of_inference(device, monkeypatch):
+    monkeypatch.setenv("GEMMTUNE_BATCH_INVARIANT", "1")
+    ours, arguments = (
+        first_experts(models("qwen3_moe", device)[1]).to(BF16),
+        routed_tokens(device, BF16),
+    )
+    in_training = ours(*arguments)
+    with torch.no_grad():
+        assert torch.equal(ours(*arguments), in_training)
+
+
 @pytest.mark.usefixtures("nan_in_new_memory")
 def test_a_choice_of_another_ranks_expert_adds_nothing(device):
     stock, ours = map(first_experts, models("gpt_oss", device))

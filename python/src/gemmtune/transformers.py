@@ -13,15 +13,20 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gemmtune import _c
 from gemmtune.torch import grouped_mm
 
 try:
-    from transformers.integrations.moe import ALL_EXPERTS_FUNCTIONS
+    from transformers.activations import SiLUActivation
+    from transformers.integrations import moe
 except ImportError as error:
     error.add_note("gemmtune.transformers needs the package transformers, version 5.17 or later.")
     raise
 
 __all__ = ["experts_forward"]
+
+# torch.compile calls this once, and does not trace it.
+_wants_batch_invariance = torch.compiler.assume_constant_result(_c.wants_batch_invariance)
 
 
 def experts_forward(
@@ -39,7 +44,9 @@ def experts_forward(
     ends = torch.searchsorted(choices, ids, right=True, out_int32=True)
 
     rows: Tensor = hidden_states[order // top_k]
-    if experts.has_gate:
+    if _fuses_swiglu(experts, rows):
+        rows = _project(experts, "gate_up_proj", rows, ends, "swiglu")
+    elif experts.has_gate:
         rows = experts._apply_gate(_project(experts, "gate_up_proj", rows, ends))
     else:
         rows = experts.act_fn(_project(experts, "up_proj", rows, ends))
@@ -54,13 +61,34 @@ def experts_forward(
     return combined.to(hidden_states.dtype)
 
 
-def _project(experts: Any, name: str, rows: Tensor, ends: Tensor) -> Tensor:
+def _fuses_swiglu(experts: Any, rows: Tensor) -> bool:
+    """Reports whether the experts' gate is to be computed by the GEMM's epilogue."""
+    is_swiglu = (
+        experts.has_gate
+        and experts.is_concatenated
+        # Some models clamp or scale their gate, in a method of their own.
+        and type(experts)._apply_gate is getattr(moe, "_default_apply_gate", None)
+        and type(experts.act_fn) in (SiLUActivation, torch.nn.SiLU)
+    )
+    if not is_swiglu:
+        return False
+    # The epilogue's gradient costs another GEMM. Only keeping the bits of inference is worth it.
+    needs_gradient = torch.is_grad_enabled() and any(
+        t.requires_grad for t in (rows, *experts.parameters())
+    )
+    return not needs_gradient or _wants_batch_invariance()
+
+
+def _project(
+    experts: Any, name: str, rows: Tensor, ends: Tensor, epilogue: str | None = None
+) -> Tensor:
     """Applies each expert's linear layer of a given name to that expert's rows."""
     weight: Tensor = getattr(experts, name)
     bias = getattr(experts, f"{name}_bias") if experts.has_bias else None
     if not torch.is_autocast_enabled(rows.device.type):
         rows = rows.to(weight.dtype)  # some models keep their activations in FP32
-    return grouped_mm(rows, weight if experts.is_transposed else weight.mT, ends, bias)
+    matrices = weight if experts.is_transposed else weight.mT
+    return grouped_mm(rows, matrices, ends, bias, epilogue=epilogue)
 
 
-ALL_EXPERTS_FUNCTIONS.register("gemmtune", experts_forward)
+moe.ALL_EXPERTS_FUNCTIONS.register("gemmtune", experts_forward)

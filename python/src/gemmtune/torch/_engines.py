@@ -15,9 +15,16 @@ _opening = threading.Lock()
 def engine_for(inputs: _c.Inputs) -> _c.Engine:
     """Returns the engine of the device that holds the inputs, or raises Unsupported."""
     device = inputs.a.device
-    if any(t is not None and t.device != device for t in inputs):
-        raise _c.Unsupported("device")
+    for t in inputs[1:]:
+        if t is not None and t.device != device:
+            raise _c.Unsupported("device")
     return _engines.get(device) or _open(device)
+
+
+def is_batch_invariant(device: torch.device) -> bool:
+    """Reports whether a device's engine is batch-invariant, or would be if it were opened now."""
+    engine = _engines.get(device)
+    return engine.batch_invariant if engine else _c.wants_batch_invariance()
 
 
 def _open(device: torch.device) -> _c.Engine:

@@ -39,7 +39,7 @@ def output_size(a: Tensor, b: Tensor, offs: Tensor | None, bias: Tensor | None) 
 
 def complete(inputs: Inputs, out_dtype: torch.dtype, product: Callable[[], Tensor]) -> Tensor:
     """Runs PyTorch's grouped product, and makes its result the one that gemmtune would give."""
-    a, b, bias, _, _, offs = inputs
+    a, b, bias, offs = inputs.a, inputs.b, inputs.bias, inputs.group_ends
     size = output_size(a, b, offs, bias)  # this checks the bias, which PyTorch is not shown
     if a.numel() == 0 or b.numel() == 0:
         c = a.new_zeros(size, dtype=out_dtype)  # PyTorch refuses the strides of some empty tensors

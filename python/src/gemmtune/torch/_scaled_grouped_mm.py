@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from gemmtune._c import Inputs
+from gemmtune.torch._epilogues import activated_size
 from gemmtune.torch._groups import complete, output_size
 from gemmtune.torch._library import operator
 from gemmtune.torch._multiply import multiply
@@ -21,9 +22,10 @@ def _empty_output(
     _scale_result: object = None,
     out_dtype: torch.dtype | None = None,
     *_: object,
+    epilogue: str | None = None,
 ) -> Tensor:
-    size = output_size(input, mat2, offs, bias)
-    return input.new_empty(size, dtype=out_dtype or DEFAULT_OUT_DTYPE)
+    size, dtype = output_size(input, mat2, offs, bias), out_dtype or DEFAULT_OUT_DTYPE
+    return input.new_empty(activated_size(size, dtype, epilogue), dtype=dtype)
 
 
 @operator(fake=_empty_output)
@@ -37,6 +39,8 @@ def scaled_grouped_mm(
     scale_result: Tensor | None = None,
     out_dtype: torch.dtype | None = None,
     use_fast_accum: bool = False,
+    *,
+    epilogue: str | None = None,
 ) -> Tensor:
     """Does what grouped_mm does, in FP8. The arguments are torch._scaled_grouped_mm's.
 
@@ -48,6 +52,8 @@ def scaled_grouped_mm(
     out_dtype is bfloat16, which is the default, float16 or float32. A bias is G×N, of the same
     type. Any other call goes to torch._scaled_grouped_mm, and is counted in
     gemmtune.torch.fallbacks. use_fast_accum affects only such calls. There is no gradient.
+
+    epilogue is an activation that follows the bias, as for linear.
     """
     ends = None if offs is None else offs.contiguous()
     inputs = Inputs(input, mat2, bias, scale_a, scale_b, ends)
@@ -66,6 +72,7 @@ def scaled_grouped_mm(
     return multiply(
         inputs,
         dtype,
+        epilogue,
         refusal=refusal,
         fallback_name="torch._scaled_grouped_mm",
         fallback=lambda: complete(inputs, dtype, product),

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from gemmtune._c import Inputs
+from gemmtune.torch._epilogues import activated_size
 from gemmtune.torch._library import operator
 from gemmtune.torch._multiply import multiply
 
@@ -17,13 +18,15 @@ def _empty_output(
     _scale_result: object = None,
     out_dtype: torch.dtype | None = None,
     *_: object,
+    epilogue: str | None = None,
 ) -> Tensor:
     def message() -> str:
         return f"scaled_mm needs M×K and K×N matrices, and got {input.shape} and {mat2.shape}"
 
     torch._check(input.dim() == 2 and mat2.dim() == 2, message)
     torch._check(input.shape[1] == mat2.shape[0], message)
-    return input.new_empty((input.shape[0], mat2.shape[1]), dtype=out_dtype or input.dtype)
+    size, dtype = (input.shape[0], mat2.shape[1]), out_dtype or input.dtype
+    return input.new_empty(activated_size(size, dtype, epilogue), dtype=dtype)
 
 
 @operator(fake=_empty_output)
@@ -36,6 +39,8 @@ def scaled_mm(
     scale_result: Tensor | None = None,
     out_dtype: torch.dtype | None = None,
     use_fast_accum: bool = False,
+    *,
+    epilogue: str | None = None,
 ) -> Tensor:
     """Multiplies two FP8 matrices with their scales and adds a bias, as torch._scaled_mm does.
 
@@ -47,10 +52,13 @@ def scaled_mm(
     out_dtype is bfloat16, float16 or float32, and a bias has the same type. Any other call goes to
     torch._scaled_mm, and is counted in gemmtune.torch.fallbacks. gemmtune's kernels always sum at
     full accuracy, so use_fast_accum affects only such calls.
+
+    epilogue is an activation that follows the bias, as for linear.
     """
     return multiply(
         Inputs(input, mat2, bias, scale_a, scale_b),
         out_dtype or input.dtype,
+        epilogue,
         refusal="" if scale_result is None else "scale_result",
         fallback_name="torch._scaled_mm",
         fallback=lambda: torch._scaled_mm(

@@ -14,7 +14,9 @@ BLOCK = 128
 USUAL_SCALINGS = (("tensor", "tensor"), ("row", "row"), ("1x128", "128x128"))
 
 
-def scalings(a: Tensor, b: Tensor, scale_a: Tensor, scale_b: Tensor) -> tuple[str, str]:
+def scalings(
+    a: Tensor, b: Tensor, scale_a: Tensor, scale_b: Tensor, batch_invariant: bool
+) -> tuple[str, str]:
     """Returns the scalings of A and B, or raises Unsupported. B may have a matrix a group."""
     (m, k), groups, n = a.shape, b.shape[:-2], b.shape[-1]
     k_blocks, n_blocks = math.ceil(k / BLOCK), math.ceil(n / BLOCK)
@@ -23,6 +25,10 @@ def scalings(a: Tensor, b: Tensor, scale_a: Tensor, scale_b: Tensor) -> tuple[st
         scale_b = scale_b.unsqueeze(1) if scale_b.dim() == 2 else scale_b
 
     of_a = _scalings_that_fit(scale_a, (), {"row": (m, 1), "1x128": (m, k_blocks)})
+    if batch_invariant and len(of_a) > 1:
+        of_a = [
+            name for name in of_a if name != "tensor"
+        ]  # it would not fit if there were more rows
     of_b = _scalings_that_fit(scale_b, groups, {"row": (1, n), "128x128": (k_blocks, n_blocks)})
     pairs = list(itertools.product(of_a, of_b))
     if not pairs:

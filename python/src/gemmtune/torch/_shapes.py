@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from gemmtune._c import Inputs, Unsupported, layout
+from gemmtune.torch._epilogues import activated_size
 from gemmtune.torch._scalings import scalings
 
 PLAIN_TYPES = {torch.bfloat16: "bf16", torch.float16: "f16", torch.float32: "f32"}
@@ -14,21 +15,37 @@ FP8_TYPES = {torch.float8_e4m3fn: "e4m3", torch.float8_e5m2: "e5m2"}
 MAX_GROUPS = 1024  # gemm.MaxGroups
 
 
-def shape_key(inputs: Inputs, out_dtype: torch.dtype) -> str:
+def shape_key(
+    inputs: Inputs, out_dtype: torch.dtype, epilogue: str | None, batch_invariant: bool
+) -> str:
     """Returns the shape string that gemmtune_dispatch takes."""
-    a, b, bias, scale_a, scale_b, ends = inputs
+    a, b, bias, scale_a, scale_b, ends, _ = inputs
+    if _is_linear(inputs):  # its leading dimensions are packed, and all count as rows
+        inputs = inputs._replace(a=a.unsqueeze(0).flatten(0, -2))
     parts = [_sizes(inputs), _types(inputs, out_dtype), _layouts(inputs)]
     if ends is not None:
         parts.append(_groups(b, ends))
     if scale_a is not None and scale_b is not None:
-        parts.append("scale_a={}:scale_b={}".format(*scalings(a, b, scale_a, scale_b)))
+        pair = scalings(a, b, scale_a, scale_b, batch_invariant)
+        parts.append("scale_a={}:scale_b={}".format(*pair))
+
+    steps = []
     if bias is not None:
         n = b.shape[-1]
         fits = bias.numel() == n if ends is None else bias.shape == (len(ends), n)
         if not fits or bias.dtype != out_dtype or not bias.is_contiguous():
             raise Unsupported("bias")
-        parts.append("epilogue=bias")
+        steps.append("bias")
+    if epilogue is not None:
+        activated_size(inputs.output_size(), out_dtype, epilogue)  # this checks the epilogue
+        steps.append(epilogue)
+    if steps:
+        parts.append(f"epilogue={'_'.join(steps)}")
     return ":".join(parts)
+
+
+def _is_linear(inputs: Inputs) -> bool:
+    return inputs.scale_a is None and inputs.group_ends is None
 
 
 def _sizes(inputs: Inputs) -> str:
@@ -64,6 +81,8 @@ def _types(inputs: Inputs, out_dtype: torch.dtype) -> str:
 def _layouts(inputs: Inputs) -> str:
     if inputs.scale_a is not None:
         allowed = ["nt"]  # FP8 tensor cores need K to be contiguous in both
+    elif _is_linear(inputs):
+        allowed = ["nt", "nn", "tn", "tt"]
     elif inputs.b.dim() == 3:
         allowed = ["nt", "nn"]
     else:
