@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from gemmtune_c import Engine, Inputs, Unsupported, layout
+from gemmtune_c import Engine, Inputs, Unsupported, layout, refuse_fallback
 
 TYPES = {torch.bfloat16: "bf16", torch.float16: "f16", torch.float32: "f32"}
 
@@ -98,7 +98,7 @@ class Tuner:
                 raise Unsupported("gradient")
             return self._multiply(a, b, None)
         except Unsupported as reason:
-            self.fallbacks[str(reason)] += 1
+            self._count_fallback(a, b, "torch.matmul", str(reason))
             return torch.matmul(a, b)
 
     def linear(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -112,7 +112,7 @@ class Tuner:
             y: Tensor = _Linear.apply(self, x.reshape(-1, x.shape[-1]), weight, bias)
             return y.view(*x.shape[:-1], len(weight))
         except Unsupported as reason:
-            self.fallbacks[str(reason)] += 1
+            self._count_fallback(x, weight, "torch.nn.functional.linear", str(reason))
             return functional.linear(x, weight, bias)
 
     def swap(self, model: nn.Module) -> int:
@@ -129,6 +129,11 @@ class Tuner:
     def descriptions(self) -> list[str]:
         """Returns a line for each shape seen so far, with its winner and the decision's source."""
         return self._engine.descriptions()
+
+    def _count_fallback(self, a: Tensor, b: Tensor, name: str, reason: str) -> None:
+        if self._engine.batch_invariant:
+            refuse_fallback(a, b, name, reason)
+        self.fallbacks[reason] += 1
 
     def _autocast(self, t: Tensor) -> Tensor:
         kind = self.device.type
@@ -150,6 +155,8 @@ class Tuner:
 
     def _multiply(self, a: Tensor, b: Tensor, bias: Tensor | None) -> Tensor:
         self._require_plain(a, b, bias)
+        if self._engine.batch_invariant:
+            a = a.contiguous()  # one row counts as row-major, so any number of rows must be
         return self._engine.multiply(
             Inputs(a, b, bias), a.dtype, lambda: shape_key(a, b, bias), tf32=cuts_to_tf32(a)
         )

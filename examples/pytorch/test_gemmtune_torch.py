@@ -241,6 +241,15 @@ def test_a_queued_shape_is_not_dispatched_on_every_call(background, created, mon
     assert created.count("dispatch") == 2
 
 
+def test_batch_invariance_never_falls_back(monkeypatch):
+    monkeypatch.setenv("GEMMTUNE_BATCH_INVARIANT", "1")
+    tuner, x = Tuner("cpu"), torch.ones(2, 2, dtype=torch.float64)
+    for function in (tuner.matmul, tuner.linear):
+        with pytest.raises(RuntimeError, match="GEMMTUNE_BATCH_INVARIANT.*Its reason: type"):
+            function(x, x)
+    tuner.close()
+
+
 def test_the_environment_can_choose_the_background(monkeypatch):
     monkeypatch.setenv("GEMMTUNE_ON_MISS", "background")
     tuner, x = Tuner("cpu"), torch.ones(8, 8)
