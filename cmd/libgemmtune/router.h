@@ -43,7 +43,7 @@ enum {
   GEMMTUNE_CALL_SCALE_A,
   GEMMTUNE_CALL_SCALE_B,
   GEMMTUNE_CALL_GROUP_ENDS,  // which no call of cuBLAS has
-  GEMMTUNE_CALL_RESIDUAL,
+  GEMMTUNE_CALL_RESIDUAL,    // which cuBLASLt calls C
   GEMMTUNE_CALL_D,
   GEMMTUNE_CALL_OPERANDS
 };
@@ -51,7 +51,7 @@ enum {
 typedef struct {
   const void *alpha, *beta;
   const void* operands[GEMMTUNE_CALL_OPERANDS];
-  bool c_is_d;
+  bool residual_has_layout_of_d;
   uintptr_t stream;
 } gemmtune_pointers;
 
@@ -99,6 +99,6 @@ typedef struct {
 
 // The name of the gemmtune_router that libgemmtune exports. Raise its number with any change to
 // this file, so that a shim never talks to a library of another build.
-#define GEMMTUNE_ROUTER gemmtune_router_3
+#define GEMMTUNE_ROUTER gemmtune_router_4
 
 #endif

@@ -176,9 +176,9 @@ func gemmtune_go_serve(route C.uintptr_t, p *C.const_pointers) (outcome C.gemmtu
 	}()
 	return outcomes[router().Serve(cgo.Handle(route).Value().(*preload.Route), &preload.Pointers{
 		Alpha: p.alpha, Beta: p.beta,
-		Operands: p.operands,
-		CIsD:     bool(p.c_is_d),
-		Stream:   uintptr(p.stream),
+		Operands:             p.operands,
+		ResidualHasLayoutOfD: bool(p.residual_has_layout_of_d),
+		Stream:               uintptr(p.stream),
 	})]
 }
 

@@ -6,11 +6,13 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
 	lt "github.com/gemmtune/gemmtune/internal/cublaslt"
+	"github.com/gemmtune/gemmtune/internal/journal"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
 
@@ -74,6 +76,13 @@ func checkRandomCalls(t *testing.T, b *sandbox, program, mode string) {
 	t.Logf("cuBLAS alone:\n%sserved:\n%s%s", stock.stdout, served.stdout, served.stderr)
 	if s := served.summary; s.Served < calls*2/3 || s.Served+s.PassedOn != calls {
 		t.Errorf("%d calls were served and %d passed on", s.Served, s.PassedOn)
+	}
+	// About 170 calls add a C that is not D, and only one in eight of those has a layout of its own.
+	otherLayout := slices.IndexFunc(served.summary.Reasons, func(r journal.ReasonCount) bool {
+		return strings.Contains(r.Reason, "C differs from D")
+	})
+	if otherLayout < 0 || served.summary.Reasons[otherLayout].Calls > calls/50 {
+		t.Errorf("want a few calls passed on for the layout of C:\n%s", served.stderr)
 	}
 	if mode == "host" && len(served.reached) != served.summary.PassedOn {
 		t.Errorf("%d calls reached the real library", len(served.reached))

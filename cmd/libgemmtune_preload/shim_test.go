@@ -42,6 +42,15 @@ func TestWhatIsNotUnderstoodGoesToTheRealLibrary(t *testing.T) {
 	o.wantReached(t, sgemm, sgemm, sgemm, sgemm, matmul, matmul, "13 cublasGemmEx", sgemm, sgemm)
 }
 
+func TestASeparateCIsServedOnlyIfItIsLikeDAndApartFromIt(t *testing.T) {
+	b := newSandbox(t)
+	b.decideAll(built("scenarios"), "residual")
+
+	o := b.exec(built("scenarios"), "residual", "odd_residuals")
+	o.wantCounts(t, 1, map[string]int{"C differs from D": 2, "within the output's range": 1})
+	o.wantReached(t, matmul, matmul, matmul)
+}
+
 func TestAProgramWithNoGEMMNeverStartsGo(t *testing.T) {
 	o := newSandbox(t).exec(built("scenarios"), "untouched")
 	wantText(t, o.stderr, "no GEMM call")

@@ -17,11 +17,12 @@ import (
 type Pointers struct {
 	// Alpha and Beta are in host memory.
 	Alpha, Beta unsafe.Pointer
-	// Operands are indexed as [operand.Table] is. So its C is the output, which cuBLASLt calls D.
+	// Operands are indexed as [operand.Table] is. So its C is the output, which cuBLASLt calls D, and its
+	// Residual is what cuBLASLt calls C.
 	Operands [operand.Count]unsafe.Pointer
-	// CIsD says that the matrix which beta multiplies has the output's address and layout.
-	CIsD   bool
-	Stream uintptr
+	// ResidualHasLayoutOfD says that the matrix which beta multiplies has the output's type and layout.
+	ResidualHasLayoutOfD bool
+	Stream               uintptr
 }
 
 // Outcome is what came of an attempt to serve a call.
@@ -35,7 +36,7 @@ const (
 )
 
 const (
-	reasonSeparateC = "beta is not zero, and C and D are different matrices"
+	reasonLayoutOfC = "beta is not zero, and C differs from D in type or layout"
 	reasonOperands  = "an operand is null, is not aligned to its type, or lies within the output's range"
 	reasonNoMemory  = "there is no room for the tuned kernel's workspace"
 	reasonRefusal   = "the tuned kernel refused the operands, which usually means that they are not aligned"
@@ -48,14 +49,19 @@ func (r *Router) Serve(route *Route, p *Pointers) Outcome {
 		return r.decline(reasonOperands)
 	}
 	o := route.operands(p)
-	if o.Beta() != 0 && !p.CIsD {
-		return r.decline(reasonSeparateC)
+	switch {
+	case o.Beta() == 0:
+	case !p.ResidualHasLayoutOfD:
+		return r.decline(reasonLayoutOfC)
+	case p.Operands[operand.Residual] == nil:
+		return r.decline(reasonOperands)
 	}
+	readsOutput := o.Beta() != 0 && o.Residual.Len() == 0
 
 	switch err := route.engine.streams.run(p.Stream, route.plan, o); {
 	case err == nil:
 		return Served
-	case !errors.Is(err, candidates.ErrRefused) && o.Beta() != 0:
+	case !errors.Is(err, candidates.ErrRefused) && readsOutput:
 		r.warn(fmt.Errorf("a GEMM failed after it may have changed its own input: %w", err))
 		return Failed
 	default:
@@ -86,9 +92,9 @@ func (r *Router) decline(reason string) Outcome {
 	return Declined
 }
 
-// operands returns a call's operands in its shape's terms.
+// operands returns a call's operands in its shape's terms. They have a residual only if it is read and is not the output.
 func (route *Route) operands(p *Pointers) device.Operands {
-	o := route.bind(func(index, bytes int) device.Buffer {
+	borrow := func(index, bytes int) device.Buffer {
 		switch address := p.Operands[index]; {
 		case address == nil:
 			return device.Buffer{}
@@ -97,8 +103,12 @@ func (route *Route) operands(p *Pointers) device.Operands {
 		default:
 			return device.Borrow(uintptr(address), bytes)
 		}
-	})
-	return o.Scaled(route.scalar(p.Alpha), route.scalar(p.Beta))
+	}
+	o := route.bind(borrow).Scaled(route.scalar(p.Alpha), route.scalar(p.Beta))
+	if o.Beta() != 0 && p.Operands[operand.Residual] != p.Operands[operand.C] {
+		o.Residual = borrow(operand.Residual, route.bytes[operand.C])
+	}
+	return o
 }
 
 // swappedOperands gives each operand's index once A and B have changed places.

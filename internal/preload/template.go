@@ -14,7 +14,7 @@ import (
 // itself, which saves the several microseconds of a trip through Go.
 //
 // It holds for an eager call with an alpha of 1, a beta of 0, addresses that are multiples of [TemplateAlignment], and
-// no input within the output's range.
+// no input within the output's range. It has no gap for a residual, which is not read when beta is 0.
 type Template struct {
 	dryrun.Launch
 	Gaps []Gap

@@ -93,8 +93,9 @@ static int attempt_gemm(const cublas* library, void* handle, int trans_a, int tr
                    .beta = beta,
                    .operands = {[GEMMTUNE_CALL_A] = a,
                                 [GEMMTUNE_CALL_B] = b,
+                                [GEMMTUNE_CALL_RESIDUAL] = c,
                                 [GEMMTUNE_CALL_D] = c},
-                   .c_is_d = true},
+                   .residual_has_layout_of_d = true},
       .cublaslt_path = library->real.cublaslt_path,
   };
   const char* obstacle = read_handle(library, handle, &r);

@@ -84,7 +84,6 @@ typedef struct {
   request request;  // first, so that a pointer to it is one to the matmul too
   const cublaslt* library;
   void *desc, *layout_a, *layout_b, *layout_c, *layout_d;
-  const void* c;
 } matmul;
 
 static const char UNREADABLE[] = "a descriptor of cuBLASLt's cannot be read";
@@ -139,8 +138,7 @@ static const char* check_layout(const matmul* m, void* layout) {
   return check_other_attributes(&m->library->layout, layout);
 }
 
-static bool c_is_d(const matmul* m) {
-  if (m->c != m->request.pointers.operands[GEMMTUNE_CALL_D]) return false;
+static bool c_has_layout_of_d(const matmul* m) {
   gemmtune_matrix c = {0};
   return m->layout_c == m->layout_d ||
          (read_matrix(m, m->layout_c, &c) && memcmp(&c, &m->request.call.d, sizeof c) == 0 &&
@@ -167,7 +165,7 @@ static const char* read_the_rest(request* r) {
   p->operands[GEMMTUNE_CALL_SCALE_A] = scale_a;
   p->operands[GEMMTUNE_CALL_SCALE_B] = scale_b;
   p->operands[GEMMTUNE_CALL_BIAS] = bias;
-  p->c_is_d = c_is_d(m);
+  p->residual_has_layout_of_d = c_has_layout_of_d(m);
 
   if (scalar_type != (r->call.compute_type == COMPUTE_16F ? R_16F : R_32F)) {
     return "the type of alpha and beta is not supported";
@@ -187,12 +185,13 @@ static int attempt_matmul(const cublaslt* library, void* desc, const void* alpha
                    .beta = beta,
                    .operands = {[GEMMTUNE_CALL_A] = a,
                                 [GEMMTUNE_CALL_B] = b,
+                                [GEMMTUNE_CALL_RESIDUAL] = c,
                                 [GEMMTUNE_CALL_D] = d},
                    .stream = (uintptr_t)stream},
       .cublaslt_path = library->real.cublaslt_path,
       .complete = read_the_rest,
   };
-  matmul m = {r, library, desc, layout_a, layout_b, layout_c, layout_d, c};
+  matmul m = {r, library, desc, layout_a, layout_b, layout_c, layout_d};
   const char* obstacle = read_call(&m);
   return obstacle ? pass_on(obstacle) : attempt(&m.request);
 }

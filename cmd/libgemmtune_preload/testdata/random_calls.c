@@ -147,8 +147,9 @@ static call random_call(void) {
   p->a = random_matrix(&c, in, p->trans_a, m, k, true);
   p->b = random_matrix(&c, in, p->trans_b, k, n, true);
   p->c = p->d = random_matrix(&c, out, OP_N, m, n, false);
-  if (c.function >= MATMUL && one_in(4)) {
-    p->c.data = random_elements(out, p->batch * p->c.stride, 0);
+  if (c.function >= MATMUL && one_in(2)) {
+    if (one_in(8)) p->c.ld += 16, p->c.stride += 16 * (m + n);
+    p->c.data = random_elements(out, p->batch * p->c.stride, unit * below(3));
   }
   if (p->epilogue & EPILOGUE_BIAS) p->bias = random_elements(out, m, unit * below(2));
   return c;

@@ -91,6 +91,32 @@ static void interleaved(void) {
   REQUIRE(a_and_c[0] == 1 && a_and_c[M] == K + 1);
 }
 
+// Adds a C of twos that starts some elements past D, and checks the result unless they overlap.
+static void add_residual(int distance, int ld, int type) {
+  float a[M * K], b[K * N], d[4 * M * N], *c = d + distance;
+  for (int i = 0; i < M * K; i++) a[i] = 1;
+  for (int i = 0; i < K * N; i++) b[i] = 1;
+  for (int i = 0; i < M * N; i++) d[i] = NAN;
+  for (int i = 0; i < ld * N; i++) store(type, c, i, 2);
+  const product p = {column_major(a, R_32F, OP_N, M, K, M, 0),
+                     column_major(b, R_32F, OP_N, K, N, K, 0),
+                     column_major(c, type, OP_N, M, N, ld, 0),
+                     column_major(d, R_32F, OP_N, M, N, M, 0),
+                     .batch = 1,
+                     .epilogue = EPILOGUE_DEFAULT};
+  OK(call_matmul(NULL, new_desc(&p, COMPUTE_32F), &p, &one, &one, NULL));
+  if (distance < M * N) return;
+  for (int i = 0; i < M * N; i++) REQUIRE(d[i] == K + 2 && load(type, c, i) == 2);
+}
+
+static void residual(void) { add_residual(M * N, M, R_32F); }
+
+static void odd_residuals(void) {
+  add_residual(M * N, M + 1, R_32F);
+  add_residual(M * N, M, R_16BF);
+  add_residual(M * N - 1, M, R_32F);
+}
+
 static bool has_line(const char* path, const char* text) {
   FILE* file = fopen(path, "r");
   char line[4096];
@@ -182,6 +208,8 @@ void run_scenario(const char* name) {
   SCENARIO(misaligned_bias)
   SCENARIO(unsupported)
   SCENARIO(interleaved)
+  SCENARIO(residual)
+  SCENARIO(odd_residuals)
   SCENARIO(untouched)
   SCENARIO(fork_and_multiply)
   SCENARIO(threads)
