@@ -149,7 +149,8 @@ static call random_call(void) {
   p->c = p->d = random_matrix(&c, out, OP_N, m, n, false);
   if (c.function >= MATMUL && one_in(2)) {
     if (one_in(8)) p->c.ld += 16, p->c.stride += 16 * (m + n);
-    p->c.data = random_elements(out, p->batch * p->c.stride, unit * below(3));
+    const int offset_of_d = (uintptr_t)p->d.data % 256 / bytes_of(out);
+    p->c.data = random_elements(out, p->batch * p->c.stride, offset_of_d);
   }
   if (p->epilogue & EPILOGUE_BIAS) p->bias = random_elements(out, m, unit * below(2));
   return c;
