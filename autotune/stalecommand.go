@@ -88,6 +88,7 @@ func (o Options) tuneCommandLine() string {
 	addIf(o.MaxWorkspace != 0, "--max-workspace", strconv.Itoa(o.MaxWorkspace))
 	addIf(o.WarmCache, "--warm-cache")
 	addIf(o.BackToBack, "--back-to-back")
+	addIf(o.BatchInvariant, "--batch-invariant")
 	return strings.Join(words, " ")
 }
 

@@ -89,6 +89,7 @@ func doctorCommand(c console) *cobra.Command {
 	databaseFlags(cmd, &options)
 	cublasltFlag(cmd, &options.CuBLASLt)
 	effortFlag(cmd, &options.Effort, "the effort that the program will ask for")
+	batchInvariantFlag(cmd, &options.BatchInvariant, "look for stale decisions among the batch-invariant ones")
 	jsonFlag(cmd, &asJSON)
 	return cmd
 }

@@ -50,6 +50,12 @@ func raceFlags(cmd *cobra.Command, o *autotune.Options) {
 		"skip candidates that need more than this many `bytes` of workspace; -1 allows none (default no limit)")
 	flags.BoolVar(&o.WarmCache, "warm-cache", false, "time kernels with a warm L2 cache instead of a cold one")
 	flags.BoolVar(&o.BackToBack, "back-to-back", false, "time launches back to back, with no other kernel between them")
+	batchInvariantFlag(cmd, &o.BatchInvariant, "use only kernels that give a row the same bits in any batch, whose decisions are stored apart")
+}
+
+// batchInvariantFlag adds --batch-invariant, whose help starts with purpose.
+func batchInvariantFlag(cmd *cobra.Command, invariant *bool, purpose string) {
+	cmd.Flags().BoolVar(invariant, "batch-invariant", false, purpose+" (default $GEMMTUNE_BATCH_INVARIANT)")
 }
 
 // effortFlag adds --effort, whose help starts with purpose.

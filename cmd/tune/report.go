@@ -42,11 +42,12 @@ type reportFlags struct {
 	output string
 
 	// These choose the decisions to show.
-	db        string
-	gpu       string
-	variant   string
-	families  map[string]string
-	noShipped bool
+	db             string
+	gpu            string
+	variant        string
+	families       map[string]string
+	noShipped      bool
+	batchInvariant bool
 }
 
 func reportCommand(c console) *cobra.Command {
@@ -66,6 +67,7 @@ func reportCommand(c console) *cobra.Command {
 	flags := cmd.Flags()
 	flags.StringVarP(&f.output, "output", "o", "", "the `file` to write, whose name must end in .html")
 	flags.StringVar(&f.variant, "variant", "", "report on this `variant`, as 'tune list' prints it, such as warm-cache")
+	batchInvariantFlag(cmd, &f.batchInvariant, "report on the batch-invariant decisions")
 	flags.StringToStringVar(&f.families, "family", nil,
 		"report on the decisions tuned with this version of a family, as `NAME=VERSION`")
 	return cmd
@@ -76,6 +78,9 @@ func (f *reportFlags) run(ctx context.Context, c console, files []string) error 
 		return err
 	}
 	if err := f.parseVersions(); err != nil {
+		return err
+	}
+	if err := f.resolveVariant(); err != nil {
 		return err
 	}
 	items, err := f.inputs.read(ctx, c, files)
@@ -89,6 +94,20 @@ func (f *reportFlags) run(ctx context.Context, c console, files []string) error 
 	}
 	r.Sources = f.inputs.sourceNames(files)
 	return writeReport(c, r, f.output)
+}
+
+// resolveVariant applies batch invariance to --variant.
+func (f *reportFlags) resolveVariant() error {
+	var named []string
+	if f.variant != "" {
+		named = []string{f.variant}
+	}
+	variants, err := selectVariants(named, f.batchInvariant)
+	if err != nil {
+		return err
+	}
+	f.variant = variants[0]
+	return nil
 }
 
 // parseVersions puts the versions of --family in the form that decisions record.
@@ -119,6 +138,9 @@ func (f *reportFlags) buildReport(items []workload.Item) (*report.Report, error)
 		return nil, fmt.Errorf("the database has none of these shapes for %s: tune them with 'tune run' first", model)
 	}
 	chosen := slices.IndexFunc(settings, f.allows)
+	if chosen < 0 && isInvariant(f.variant) && !slices.ContainsFunc(settings, func(s *report.Setting) bool { return isInvariant(s.Variant) }) {
+		return nil, errors.New("none of the decisions is batch-invariant: tune the shapes with 'tune run --batch-invariant' first")
+	}
 	if chosen < 0 {
 		return nil, fmt.Errorf("nothing matches --variant and --family: the database has only %q", settings)
 	}

@@ -19,7 +19,7 @@ import (
 type deployment struct {
 	gpus, cublasltVersions, variants []string
 	effort                           autotune.Effort
-	noBorrow                         bool
+	noBorrow, batchInvariant         bool
 }
 
 // gap is a shape that would miss, and one row of the output of 'tune verify'.
@@ -87,6 +87,7 @@ If --gpu, --cublaslt-version or --variant is repeated, every combination of them
 	listFlag(cmd, &target.cublasltVersions, "cublaslt-version",
 		"the `version` of cuBLASLt on the target machine, such as 13.1.0, or off (default: the best covered)")
 	listFlag(cmd, &target.variants, "variant", "the variant that the program will use, as 'tune list' prints it")
+	batchInvariantFlag(cmd, &target.batchInvariant, "require batch-invariant decisions")
 	effortFlag(cmd, &target.effort, "the effort that the program will ask for")
 	flags.BoolVar(&target.noBorrow, "no-borrow", false, "require each shape to have its own decision, not a borrowed one")
 	return cmd
@@ -126,7 +127,7 @@ func (d *deployment) parseVersions() (err error) {
 // isDefault reports whether the flags ask for nothing but the defaults.
 func (d deployment) isDefault() bool {
 	ordinary := len(d.variants) == 0 || slices.Equal(d.variants, []string{lookup.Ordinary})
-	return ordinary && len(d.gpus) == 0 && len(d.cublasltVersions) == 0 && d.effort == autotune.Normal && !d.noBorrow
+	return ordinary && len(d.gpus) == 0 && len(d.cublasltVersions) == 0 && d.effort == autotune.Normal && !d.noBorrow && !d.batchInvariant
 }
 
 // gaps returns the items that would miss, for each model and variant that the deployment names.
@@ -135,9 +136,9 @@ func (d deployment) gaps(db *store.DB, decisions []cache.Decision, items []workl
 	if err != nil {
 		return nil, err
 	}
-	variants := d.variants
-	if len(variants) == 0 {
-		variants = []string{""}
+	variants, err := selectVariants(d.variants, d.batchInvariant)
+	if err != nil {
+		return nil, err
 	}
 
 	var gaps []gap

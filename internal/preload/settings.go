@@ -23,6 +23,9 @@ const (
 	MemoryVariable = "GEMMTUNE_PRELOAD_MEMORY"
 )
 
+// InvariantVariable is the engine's variable for [autotune.Options.BatchInvariant].
+const InvariantVariable = "GEMMTUNE_BATCH_INVARIANT"
+
 // defaultMemory is the default of [MemoryVariable]. The largest workspaces are a little over 512 MiB, and a stream and
 // each graph need their own.
 const defaultMemory = 2 << 30
@@ -38,6 +41,9 @@ type settings struct {
 	// onHost runs a program that has no CUDA driver on the host device, so its matrices must be in host memory.
 	onHost   bool
 	noBorrow bool
+	// invariant serves every call that it can, with batch-invariant plans. It is also set if its variable is invalid,
+	// so that the calls which are then passed on are reported.
+	invariant bool
 
 	tf32Override, visibleDevices string
 }
@@ -46,6 +52,15 @@ type settings struct {
 func CheckSettings(getenv func(string) string) error {
 	_, err := readSettings(getenv)
 	return err
+}
+
+// BatchInvariant reports whether an environment asks for batch invariance.
+func BatchInvariant(getenv func(string) string) (bool, error) {
+	invariant, err := strconv.ParseBool(cmp.Or(getenv(InvariantVariable), "0"))
+	if err != nil {
+		return false, fmt.Errorf("%s is %q, which is neither 0 nor 1", InvariantVariable, getenv(InvariantVariable))
+	}
+	return invariant, nil
 }
 
 func readSettings(getenv func(string) string) (settings, error) {
@@ -58,6 +73,11 @@ func readSettings(getenv func(string) string) (settings, error) {
 		visibleDevices: getenv("CUDA_VISIBLE_DEVICES"),
 	}
 
+	invariant, err := BatchInvariant(getenv)
+	s.invariant = invariant || err != nil
+	if err != nil {
+		return s, err
+	}
 	if !slices.Contains([]autotune.Policy{autotune.Untimed, autotune.Background, autotune.TuneNow, autotune.Fail}, s.policy) {
 		return s, fmt.Errorf("the policy %q is none of untimed, background, tune and fail", s.policy)
 	}
@@ -67,7 +87,6 @@ func readSettings(getenv func(string) string) (settings, error) {
 		}
 	}
 	s.noBorrow, _ = strconv.ParseBool(getenv("GEMMTUNE_NO_BORROW")) // the engine reports a bad value
-	var err error
 	s.effort, err = autotune.ParseEffort(cmp.Or(getenv(EffortVariable), autotune.Normal.String()))
 	if err != nil {
 		return s, fmt.Errorf("%s: %w", EffortVariable, err)
@@ -92,8 +111,10 @@ func (s settings) options(address, programsCuBLASLt string) autotune.Options {
 		Effort:   s.effort,
 		Exclude:  s.exclude,
 		CuBLASLt: cmp.Or(s.cuBLASLt, programsCuBLASLt),
+
+		BatchInvariant: s.invariant,
 	}
-	if s.policy == autotune.Untimed {
+	if s.policy == autotune.Untimed && !s.invariant {
 		o.OnMiss = autotune.Fail // the program's own call is the untimed default, so the engine need not build one
 	}
 	return o
