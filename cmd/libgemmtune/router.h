@@ -13,8 +13,8 @@ typedef struct {
 
 // A GEMM without its pointers. The shim compares calls as bytes, so there must be no padding.
 typedef struct {
-  // If not null, this says why the shim cannot describe the call, and the other fields are zero.
-  // The text is never freed.
+  // If not null, this says why the shim cannot serve the call. The other fields are then zero, or
+  // hold as much as the shim could read. The text is never freed.
   const char* obstacle;
   uint64_t context;
   int64_t batch;
@@ -86,6 +86,7 @@ typedef struct {
   gemmtune_step eager, captured;
   int64_t lifetime_ns;
   const gemmtune_template* launch_template;  // may be null
+  bool wants_call;
   uintptr_t go_route;
 } gemmtune_route;
 

@@ -60,11 +60,11 @@ func journalCounter(folder string) func(journal.Entry) *atomic.Uint64 {
 func gemmtune_go_route(call *C.const_call, site *C.const_site) (route *C.gemmtune_route) {
 	defer func() {
 		if cause := recover(); cause != nil {
-			route = cRoute(router().PassOn(fmt.Sprintf("internal error: %v", cause)))
+			route = cRoute(router().PassOn(preload.Call{}, fmt.Sprintf("internal error: %v", cause)))
 		}
 	}()
 	if call.obstacle != nil {
-		return cRoute(router().PassOn(C.GoString(call.obstacle)))
+		return cRoute(router().PassOn(callOf(call), C.GoString(call.obstacle)))
 	}
 	return cRoute(router().Route(callOf(call), preload.Site{
 		Ordinal:   int(site.ordinal),
@@ -116,6 +116,7 @@ func cRoute(route preload.Route) *C.gemmtune_route {
 			captured:        cStep(route.Captured),
 			lifetime_ns:     C.int64_t(route.Lifetime),
 			launch_template: cTemplate(route.Template),
+			wants_call:      C.bool(route.WantsCall),
 			go_route:        C.uintptr_t(cgo.NewHandle(&route)),
 		}
 		cRoutes.of[route] = c

@@ -94,6 +94,7 @@ func buildStandIn(major string) error {
 		compile("scenarios.c", "scenarios", link...),
 		compile("random_calls.c", "random_calls", link...),
 		compile("host_cost.c", "host_cost", link...),
+		compile("rows.c", "rows", link...),
 		compile("layers.c", "layers", link...),
 	)
 }

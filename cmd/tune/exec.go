@@ -24,6 +24,9 @@ A call gets a tuned kernel if a decision says that one is faster. Every other ca
 untouched. When the program ends, the shapes that had no decision are tuned, so that its next run is
 faster. A summary goes to standard error.
 
+With --batch-invariant, a row of a GEMM's result has the same bits in any batch. Every call that gemmtune
+can run is then served, tuned or not and faster or not, and each of the others is reported.
+
 The program keeps its standard streams, signals are forwarded to it, and its exit status is this command's.
 The status is 127 if the program was not found, and 126 if it could not be started.
 
@@ -34,6 +37,9 @@ const execExample = `  # The first run finds the shapes and tunes them. Later ru
 
   # Tune while a server runs, whenever the GPU is idle.
   tune exec --on-miss background -- python serve.py
+
+  # Give each row the same bits, whatever the batch.
+  tune exec --batch-invariant -- python rollout.py
 
   # Use the decisions that exist, and tune nothing.
   tune exec --budget 0 -- ./solver`
@@ -77,6 +83,7 @@ func execCommand(c console) *cobra.Command {
 	databaseFlags(cmd, &f.options)
 	excludeFlag(cmd, &f.options.Exclude)
 	effortFlag(cmd, &f.options.Effort, "how thoroughly to search and time")
+	batchInvariantFlag(cmd, &f.options.BatchInvariant, "give a row the same bits in any batch, and report each call that may not have them")
 	cublasltFlag(cmd, &f.options.CuBLASLt)
 	flags.Lookup("cublaslt").Usage = "the `path` of the cuBLASLt library or its folder (default $GEMMTUNE_CUBLASLT, or the program's own)"
 	flags.StringVar(&f.onMiss, "on-miss", "", "the `policy` for a shape with no decision: untimed calls cuBLAS, background also tunes "+

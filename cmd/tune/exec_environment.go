@@ -96,11 +96,12 @@ func (f *execFlags) variables(cmd *cobra.Command) (map[string]string, error) {
 		"GEMMTUNE_CUBLASLT":  cuBLASLt,
 	}
 	for flag, variable := range map[string]struct{ name, value string }{
-		"no-shipped":   {"GEMMTUNE_NO_SHIPPED", strconv.FormatBool(o.NoShipped)},
-		"on-miss":      {"GEMMTUNE_ON_MISS", f.onMiss},
-		"effort":       {preload.EffortVariable, o.Effort.String()},
-		"exclude":      {preload.ExcludeVariable, strings.Join(o.Exclude, ",")},
-		"memory-limit": {preload.MemoryVariable, strconv.Itoa(f.memoryLimit)},
+		"no-shipped":      {"GEMMTUNE_NO_SHIPPED", strconv.FormatBool(o.NoShipped)},
+		"batch-invariant": {preload.InvariantVariable, strconv.FormatBool(o.BatchInvariant)},
+		"on-miss":         {"GEMMTUNE_ON_MISS", f.onMiss},
+		"effort":          {preload.EffortVariable, o.Effort.String()},
+		"exclude":         {preload.ExcludeVariable, strings.Join(o.Exclude, ",")},
+		"memory-limit":    {preload.MemoryVariable, strconv.Itoa(f.memoryLimit)},
 	} {
 		if cmd.Flags().Changed(flag) {
 			set[variable.name] = variable.value

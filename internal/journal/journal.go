@@ -38,6 +38,10 @@ type Entry struct {
 	SavedMicros float64 `json:"saved_us,omitzero"`
 	// Miss is set if the calls' shape has no fresh decision of its own.
 	Miss Miss `json:"miss,omitzero"`
+	// BatchInvariant says that the process asked for batch invariance.
+	BatchInvariant bool `json:"batch_invariant,omitzero"`
+	// Shape is the key, or only the MxNxK, of calls that were passed on under batch invariance. It is "" if unknown.
+	Shape string `json:"shape,omitzero"`
 }
 
 // Miss is a shape that should be tuned, and where.
@@ -59,6 +63,8 @@ type Target struct {
 	CuBLASLt string `json:"cublaslt"`
 	// NoBorrow says that the program uses only a shape's own decision.
 	NoBorrow bool `json:"no_borrow"`
+	// BatchInvariant says that the program uses only batch-invariant decisions.
+	BatchInvariant bool `json:"batch_invariant"`
 }
 
 // Counts maps each kind of call to the number of such calls.

@@ -30,8 +30,8 @@ func (c Counts) Work() []Work {
 
 	// Devices of one model share their decisions, so any one of them can tune for all.
 	type key struct {
-		model, cuBLASLt string
-		noBorrow        bool
+		model, cuBLASLt     string
+		noBorrow, invariant bool
 	}
 	targets := map[key]Target{}
 	costs := map[key]map[gemm.Shape]float64{}
@@ -40,7 +40,7 @@ func (c Counts) Work() []Work {
 		if miss == (Miss{}) || miss.Borrows && cost < ownRaceCost {
 			continue
 		}
-		k := key{miss.Target.Model, miss.Target.CuBLASLt, miss.Target.NoBorrow}
+		k := key{miss.Target.Model, miss.Target.CuBLASLt, miss.Target.NoBorrow, miss.Target.BatchInvariant}
 		if costs[k] == nil {
 			targets[k] = miss.Target
 			costs[k] = map[gemm.Shape]float64{}

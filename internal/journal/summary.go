@@ -14,6 +14,18 @@ type Summary struct {
 	SavedMicros float64 `json:"saved_us"`
 	// Reasons divides up the calls that were passed on. The commonest reason is first.
 	Reasons []ReasonCount `json:"reasons"`
+	// BatchInvariant says that some calls were made under batch invariance, for which no saving is estimated.
+	BatchInvariant bool `json:"batch_invariant,omitzero"`
+	// NotInvariant lists those of them that were passed on, and so may depend on the batch. The commonest is first.
+	NotInvariant []ShapeCount `json:"not_invariant,omitzero"`
+}
+
+// ShapeCount is the number of calls of one shape that were passed on for one reason.
+type ShapeCount struct {
+	Reason string `json:"reason"`
+	// Shape is as in [Entry].
+	Shape string `json:"shape,omitzero"`
+	Calls int    `json:"calls"`
 }
 
 // ReasonCount is the number of calls that were passed on for one reason.
@@ -27,6 +39,7 @@ func (c Counts) Summary() Summary {
 	s := Summary{Reasons: []ReasonCount{}}
 	callsByReason := map[string]int{}
 	for entry, calls := range c {
+		s.BatchInvariant = s.BatchInvariant || entry.BatchInvariant
 		switch {
 		case entry.Refused:
 			s.Refused += calls
@@ -36,6 +49,9 @@ func (c Counts) Summary() Summary {
 		default:
 			s.PassedOn += calls
 			callsByReason[entry.Reason] += calls
+			if entry.BatchInvariant {
+				s.NotInvariant = append(s.NotInvariant, ShapeCount{entry.Reason, entry.Shape, calls})
+			}
 		}
 	}
 
@@ -43,5 +59,8 @@ func (c Counts) Summary() Summary {
 		s.Reasons = append(s.Reasons, ReasonCount{reason, calls})
 	}
 	slices.SortFunc(s.Reasons, func(a, b ReasonCount) int { return cmp.Or(b.Calls-a.Calls, cmp.Compare(a.Reason, b.Reason)) })
+	slices.SortFunc(s.NotInvariant, func(a, b ShapeCount) int {
+		return cmp.Or(b.Calls-a.Calls, cmp.Compare(a.Reason, b.Reason), cmp.Compare(a.Shape, b.Shape))
+	})
 	return s
 }

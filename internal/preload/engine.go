@@ -19,6 +19,7 @@ var (
 	errNoDriver = errors.New("the program has not loaded CUDA's driver")
 	errReset    = errors.New("the program has reset the GPU")
 
+	errNoCuBLASLt   = errors.New("none of cuBLASLt's kernels is used, because this version could break a graph capture")
 	errNoBackground = errors.New("nothing is tuned in the background, because this cuBLASLt could then break a graph capture")
 )
 
@@ -53,7 +54,15 @@ func (r *Router) engineAt(site Site) (*engine, error) {
 
 func (r *Router) addEngine(site Site) (*engine, error) {
 	e, err := openEngine(r.settings, site)
-	if err == nil && r.settings.policy == autotune.Background && e.breaksCaptures() {
+	switch {
+	case err != nil:
+	case r.settings.invariant && e.breaksCaptures():
+		// A shape that is first met in a capture must be served too. No reference order is cuBLASLt's, so the bits stay.
+		r.warn(errors.Join(errNoCuBLASLt, e.Close()))
+		withoutLibrary := r.settings
+		withoutLibrary.cuBLASLt = autotune.Off
+		e, err = openEngine(withoutLibrary, site)
+	case r.settings.policy == autotune.Background && e.breaksCaptures():
 		// A race in the background cannot see the program's captures, so it could not keep out of them.
 		r.warn(errors.Join(errNoBackground, e.Close()))
 		untimed := r.settings
@@ -61,7 +70,9 @@ func (r *Router) addEngine(site Site) (*engine, error) {
 		e, err = openEngine(untimed, site)
 	}
 	if err != nil {
-		r.warn(fmt.Errorf("calls go to cuBLAS: %w", err))
+		if !r.settings.invariant { // or else passing the call on gives the warning
+			r.warn(fmt.Errorf("calls go to cuBLAS: %w", err))
+		}
 		return nil, err
 	}
 	if err := e.DatabaseError(); err != nil {
@@ -95,18 +106,19 @@ func openEngine(s settings, site Site) (*engine, error) {
 		VisibleDevices: s.visibleDevices,
 		CuBLASLt:       options.CuBLASLt,
 		NoBorrow:       s.noBorrow,
+		BatchInvariant: s.invariant,
 	}
 	e.breaksCaptures = sync.OnceValue(func() bool {
 		version, err := lt.ParseVersion(opened.Features().Families[cublaslt.Spec.Name])
 		return err == nil && cublaslt.HeuristicBreaksCaptures(version)
 	})
-	if err := e.openStreams(site.Ordinal, s.memory); err != nil {
+	if err := e.openStreams(site.Ordinal, s); err != nil {
 		return nil, errors.Join(err, opened.Close())
 	}
 	return e, nil
 }
 
-func (e *engine) openStreams(ordinal, memoryLimit int) error {
+func (e *engine) openStreams(ordinal int, s settings) error {
 	if ordinal == NoDriver {
 		stream, err := e.Device().NewStream()
 		e.streams = hostStream{stream}
@@ -119,9 +131,9 @@ func (e *engine) openStreams(ordinal, memoryLimit int) error {
 	if err != nil {
 		return err
 	}
-	gpu.Memory().SetLimit(memoryLimit)
+	gpu.Memory().SetLimit(s.memory)
 	e.gpu = gpu.Properties()
-	e.streams = &gpuStreams{gpu: gpu, byHandle: map[uintptr]*programStream{}}
+	e.streams = &gpuStreams{gpu: gpu, invariant: s.invariant, byHandle: map[uintptr]*programStream{}}
 	return nil
 }
 
@@ -132,20 +144,31 @@ func (e *engine) dispatch(shape gemm.Shape, site Site) (*autotune.Plan, error) {
 		return plan, err
 	}
 	// A race is stored only if the GPU is idle, and the program has usually queued work ahead of this call.
-	if err := e.streams.wait(site.Stream); err != nil {
-		return nil, err
+	var raced *autotune.Plan
+	raceErr := e.streams.wait(site.Stream)
+	if raceErr == nil {
+		raced, raceErr = e.Dispatch(shape)
 	}
-	return e.Dispatch(shape)
+	if raceErr != nil && e.target.BatchInvariant {
+		return plan, err // the untimed plan has the same bits, and cuBLAS does not
+	}
+	return raced, raceErr
 }
 
 // missOf returns the journal's entry for a shape that has no decision.
 func (e *engine) missOf(shape gemm.Shape) journal.Entry {
-	return journal.Entry{Cost: workload.EstimatedCost(shape), Miss: journal.Miss{Shape: shape, Target: e.target}}
+	return journal.Entry{
+		Cost:           workload.EstimatedCost(shape),
+		Miss:           journal.Miss{Shape: shape, Target: e.target},
+		BatchInvariant: e.target.BatchInvariant,
+	}
 }
 
 // verdicts says whether to serve a plan's eager calls, and its captured ones.
 func (e *engine) verdicts(plan *autotune.Plan, fastAccumulation bool) (eager, captured verdict) {
 	switch {
+	case e.target.BatchInvariant:
+		return verdict{}, verdict{} // cuBLAS would give other bits, however fast it is
 	case plan.Source() == autotune.Untuned:
 		return verdict{reason: reasonMiss}, verdict{reason: reasonMiss}
 	case e.target.Address == device.Host:

@@ -45,6 +45,8 @@ type Route struct {
 	Lifetime time.Duration
 	// Template, if not nil, lets the shim serve the usual eager call without [Router.Serve].
 	Template *Template
+	// WantsCall tells the shim to describe each call that meets this route's obstacle, and to ask for its own route.
+	WantsCall bool
 
 	engine *engine
 	plan   *autotune.Plan
@@ -57,11 +59,14 @@ const (
 	waitForWinner = time.Second
 	// waitForCapture is the lifetime of a route that could not be made properly during a capture.
 	waitForCapture = time.Millisecond
+	// waitForMemory is the lifetime of a route for which no batch-invariant plan could be made.
+	waitForMemory = time.Second
 )
 
 const (
 	reasonMiss      = "the shape has no decision yet"
 	reasonCapturing = "the shape was first met in a graph capture, which this version of cuBLASLt could break"
+	reasonNoPlan    = "no batch-invariant kernel could be built for the shape"
 	reasonF16       = "the call allows FP16 arithmetic, which is faster on this GPU than gemmtune's FP32"
 )
 
@@ -88,6 +93,9 @@ type Router struct {
 	settingsErr error
 	counter     func(journal.Entry) *atomic.Uint64
 	warn        func(error)
+	// warnedReasons is the set of reasons for which a call has been passed on under batch invariance.
+	warnedReasons sync.Map
+	warnOfNoPlan  sync.Once
 
 	mu      sync.Mutex
 	engines map[int]func() (*engine, error) // by ordinal
@@ -99,15 +107,10 @@ type Router struct {
 func NewRouter(getenv func(string) string, counter func(journal.Entry) *atomic.Uint64, warn func(error)) *Router {
 	r := &Router{counter: counter, warn: warn, engines: map[int]func() (*engine, error){}}
 	r.settings, r.settingsErr = readSettings(getenv)
-	if r.settingsErr != nil {
+	if r.settingsErr != nil && !r.settings.invariant { // or else passing a call on gives the warning
 		warn(fmt.Errorf("every call goes to cuBLAS: %w", r.settingsErr))
 	}
 	return r
-}
-
-// PassOn returns a route that passes calls on to cuBLAS, and counts them under a reason.
-func (r *Router) PassOn(reason string) Route {
-	return r.routeOf(PassOn, journal.Entry{Reason: reason})
 }
 
 // routeOf returns a route that takes the same step whether or not the stream is being captured.
@@ -119,21 +122,24 @@ func (r *Router) routeOf(action Action, entry journal.Entry) Route {
 // Route returns the route of a call. It races the call's shape first if the policy is [autotune.TuneNow].
 func (r *Router) Route(call Call, site Site) Route {
 	if r.settingsErr != nil {
-		return r.PassOn(r.settingsErr.Error())
+		return r.PassOn(call, r.settingsErr.Error())
 	}
 	translated, err := call.translate(r.settings.tf32Override)
 	if err != nil {
-		return r.PassOn(err.Error())
+		return r.PassOn(call, err.Error())
 	}
 	e, err := r.engineAt(site)
 	if err != nil {
-		return r.PassOn(err.Error())
+		return r.PassOn(call, err.Error())
+	}
+	if r.settings.invariant {
+		return r.routeWithPlan(e, call, translated.withUsualVectors(), site)
 	}
 	if cuBLASMayUseF16(call, translated.shape, e.gpu) {
-		return r.PassOn(reasonF16)
+		return r.PassOn(call, reasonF16)
 	}
 	if site.Capturing && e.breaksCaptures() {
-		route := r.PassOn(reasonCapturing)
+		route := r.PassOn(call, reasonCapturing)
 		route.Lifetime = waitForCapture
 		return route
 	}
@@ -141,7 +147,7 @@ func (r *Router) Route(call Call, site Site) Route {
 	if route, isKnown := r.routeWithoutPlan(e, translated.shape, call.FastAccumulation, site); isKnown {
 		return route
 	}
-	return r.routeWithPlan(e, translated, call.FastAccumulation, site)
+	return r.routeWithPlan(e, call, translated, site)
 }
 
 // routeWithoutPlan returns the route of an eager call whose decision shows that it will be passed on. Making its plan
@@ -166,7 +172,7 @@ func (r *Router) routeWithoutPlan(e *engine, shape gemm.Shape, fastAccumulation 
 	return Route{Eager: r.stepOf(eager, entry), Captured: Step{Action: AskAgain}}, true
 }
 
-func (r *Router) routeWithPlan(e *engine, translated translation, fastAccumulation bool, site Site) Route {
+func (r *Router) routeWithPlan(e *engine, call Call, translated translation, site Site) Route {
 	plan, err := e.dispatch(translated.shape, site)
 	entry := e.missOf(translated.shape)
 	switch {
@@ -177,8 +183,14 @@ func (r *Router) routeWithPlan(e *engine, translated translation, fastAccumulati
 	case errors.Is(err, autotune.ErrMiss):
 		entry.Reason = reasonMiss
 		return r.routeOf(PassOn, entry)
+	case err != nil && r.settings.invariant:
+		// The cause may be a lack of memory, which passes. The error's own text would make a new reason of every shape.
+		route := r.PassOn(call, reasonNoPlan)
+		route.Lifetime = waitForMemory
+		r.warnOfNoPlan.Do(func() { r.warn(err) })
+		return route
 	case err != nil:
-		return r.PassOn(err.Error())
+		return r.PassOn(call, err.Error())
 	}
 
 	route := Route{engine: e, plan: plan, call: translated}
@@ -190,7 +202,7 @@ func (r *Router) routeWithPlan(e *engine, translated translation, fastAccumulati
 	} else {
 		route.Lifetime = r.lifetimeOfUnsettled(site)
 	}
-	eager, captured := e.verdicts(plan, fastAccumulation)
+	eager, captured := e.verdicts(plan, call.FastAccumulation)
 	route.Eager, route.Captured = r.stepOf(eager, entry), r.stepOf(captured, entry)
 	if eager.reason != "" && captured.reason != "" {
 		route.plan = nil // the engine may now forget it

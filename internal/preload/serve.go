@@ -7,9 +7,9 @@ import (
 
 	"github.com/x448/float16"
 
+	"github.com/gemmtune/gemmtune/autotune"
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/device"
-	"github.com/gemmtune/gemmtune/internal/journal"
 	"github.com/gemmtune/gemmtune/internal/operand"
 )
 
@@ -46,15 +46,15 @@ const (
 // Serve enqueues a call whose route has the action [Serve].
 func (r *Router) Serve(route *Route, p *Pointers) Outcome {
 	if p.Alpha == nil || p.Beta == nil {
-		return r.decline(reasonOperands)
+		return r.decline(route, reasonOperands)
 	}
 	o := route.operands(p)
 	switch {
 	case o.Beta() == 0:
 	case !p.ResidualHasLayoutOfD:
-		return r.decline(reasonLayoutOfC)
+		return r.decline(route, reasonLayoutOfC)
 	case p.Operands[operand.Residual] == nil:
-		return r.decline(reasonOperands)
+		return r.decline(route, reasonOperands)
 	}
 	readsOutput := o.Beta() != 0 && o.Residual.Len() == 0
 
@@ -65,7 +65,7 @@ func (r *Router) Serve(route *Route, p *Pointers) Outcome {
 		r.warn(fmt.Errorf("a GEMM failed after it may have changed its own input: %w", err))
 		return Failed
 	default:
-		return r.decline(reasonOf(err))
+		return r.decline(route, reasonOf(err))
 	}
 }
 
@@ -79,17 +79,12 @@ func reasonOf(err error) string {
 		return reasonNoMemory
 	case errors.Is(err, errTooManyStreams):
 		return errTooManyStreams.Error()
+	case errors.Is(err, autotune.ErrNotInvariant):
+		return autotune.ErrNotInvariant.Error()
 	case errors.Is(err, candidates.ErrRefused):
 		return reasonRefusal
 	}
 	return reasonFailure
-}
-
-func (r *Router) decline(reason string) Outcome {
-	if counter := r.counter(journal.Entry{Reason: reason}); counter != nil {
-		counter.Add(1)
-	}
-	return Declined
 }
 
 // operands returns a call's operands in its shape's terms. They have a residual only if it is read and is not the output.

@@ -46,6 +46,8 @@ var errTooManyStreams = fmt.Errorf("the program has used over %d streams", maxSt
 // Nothing tells it when a stream is destroyed. So it uses a handle only during a call that the program makes with it.
 type gpuStreams struct {
 	gpu *cuda.Device
+	// invariant says that the plans are batch-invariant.
+	invariant bool
 
 	mu       sync.Mutex
 	byHandle map[uintptr]*programStream
@@ -101,19 +103,26 @@ func (g *gpuStreams) run(handle uintptr, plan *autotune.Plan, o device.Operands)
 	if err != nil {
 		return fmt.Errorf("%w: %w", candidates.ErrRefused, err)
 	}
-	if plan.Workspace() == 0 || s.Capturing() {
+	switch {
+	case plan.Workspace() == 0 && !g.invariant || s.Capturing():
 		return plan.TryRun(s.Stream, o) // a graph gets a workspace of its own, which is freed with it
+	case g.invariant:
+		return s.runInvariant(g.gpu, plan, o)
 	}
+	return s.runWithWorkspace(g.gpu, plan, o)
+}
 
+// runWithWorkspace runs a plan eagerly, with the workspace that is kept for the stream.
+func (s *programStream) runWithWorkspace(gpu *cuda.Device, plan *autotune.Plan, o device.Operands) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if err := s.acquireWorkspace(g.gpu, plan.Workspace()); err != nil {
+	if err := s.acquireWorkspace(gpu, plan.Workspace()); err != nil {
 		s.Forget(err)
 		return fmt.Errorf("%w: %w", candidates.ErrRefused, err)
 	}
 	// As borrowed memory, the workspace is ordered by the event alone, and the allocator never learns of this stream.
 	o.Workspace = device.Borrow(s.workspace.Addr(), s.workspace.Len())
-	err = plan.TryRun(s.Stream, o)
+	err := plan.TryRun(s.Stream, o)
 	return errors.Join(err, s.lastUse.Record(s.Stream))
 }
 
@@ -143,14 +152,20 @@ func (s *programStream) acquireWorkspace(gpu *cuda.Device, bytes int) error {
 	return s.lastUse.Await(s.Stream)
 }
 
-// replaceWorkspace frees the workspace, behind the work that uses it, and allocates another.
-func (s *programStream) replaceWorkspace(gpu *cuda.Device, bytes int) (err error) {
+// openOwner makes the owner and the event, unless they exist.
+func (s *programStream) openOwner(gpu *cuda.Device) (err error) {
 	if s.owner == nil {
 		s.owner, err = gpu.NewStream()
 	}
 	if err == nil && s.lastUse == nil {
 		s.lastUse, err = gpu.NewEvent()
 	}
+	return err
+}
+
+// replaceWorkspace frees the workspace, behind the work that uses it, and allocates another.
+func (s *programStream) replaceWorkspace(gpu *cuda.Device, bytes int) error {
+	err := s.openOwner(gpu)
 	if err == nil {
 		err = s.lastUse.Await(s.owner)
 	}

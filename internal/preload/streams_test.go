@@ -50,7 +50,7 @@ func planWithWorkspace(t *testing.T, m int) *autotune.Plan {
 // would touch the streams that the test has destroyed.
 func newStreams(t *testing.T, memoryLimit int) *gpuStreams {
 	var e engine
-	ok(t, e.openStreams(0, memoryLimit))
+	ok(t, e.openStreams(0, settings{memory: memoryLimit}))
 	return e.streams.(*gpuStreams)
 }
 

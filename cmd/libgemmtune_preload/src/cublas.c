@@ -99,7 +99,7 @@ static int attempt_gemm(const cublas* library, void* handle, int trans_a, int tr
       .cublaslt_path = library->real.cublaslt_path,
   };
   const char* obstacle = read_handle(library, handle, &r);
-  return obstacle ? pass_on(obstacle) : attempt(&r);
+  return obstacle ? pass_on(&r, obstacle) : attempt(&r);
 }
 
 #define INTERCEPT_GEMM(name, parameters, arguments, ...)                                          \

@@ -107,8 +107,6 @@ static bool has_bias(const gemmtune_call* call) { return call->epilogue & EPILOG
 static const char* read_call(matmul* m) {
   gemmtune_call* call = &m->request.call;
   int32_t pointer_mode, batch;
-  if (!READ_DESC(m, POINTER_MODE, pointer_mode)) return UNREADABLE;
-  if (pointer_mode != POINTER_MODE_HOST) return SCALARS_ON_DEVICE;
   if (!READ_LAYOUT(m, m->layout_d, BATCH_COUNT, batch)) return UNREADABLE;
   call->batch = batch;
 
@@ -127,7 +125,8 @@ static const char* read_call(matmul* m) {
     READ_DESC(m, B_SCALE_MODE, call->scale_mode_b);
     call->fast_accumulation = fast_accumulation;
   }
-  return NULL;
+  if (!READ_DESC(m, POINTER_MODE, pointer_mode)) return UNREADABLE;
+  return pointer_mode == POINTER_MODE_HOST ? NULL : SCALARS_ON_DEVICE;
 }
 
 // Returns why a call with this layout cannot be served, or null.
@@ -193,7 +192,7 @@ static int attempt_matmul(const cublaslt* library, void* desc, const void* alpha
   };
   matmul m = {r, library, desc, layout_a, layout_b, layout_c, layout_d};
   const char* obstacle = read_call(&m);
-  return obstacle ? pass_on(obstacle) : attempt(&m.request);
+  return obstacle ? pass_on(&m.request, obstacle) : attempt(&m.request);
 }
 
 INTERCEPT("libcublasLt.so", cublasLtMatmul, MATMUL_PARAMETERS, MATMUL_ARGUMENTS, cublaslt_of,

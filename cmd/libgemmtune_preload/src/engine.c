@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #define TEXT_OF(name) #name
 #define EXPANDED_TEXT_OF(macro) TEXT_OF(macro)
@@ -32,6 +33,22 @@ __attribute__((constructor)) static void find_folder(void) {
 void give_up_engine(void) { given_up = true; }
 
 bool engine_is_given_up(void) { return given_up; }
+
+// Reports whether a switch is unset, or has a value that Go's strconv.ParseBool takes for false.
+static bool is_off(const char* value) {
+  return !value || !*value || strcmp(value, "0") == 0 || strcasecmp(value, "f") == 0 ||
+         strcasecmp(value, "false") == 0;
+}
+
+void warn_if_invariance_is_lost(void) {
+  static atomic_bool checked;
+  if (checked || atomic_exchange(&checked, true)) return;
+  if (is_off(getenv("GEMMTUNE_BATCH_INVARIANT"))) return;
+  fputs(
+      "gemmtune: NOT BATCH-INVARIANT: this process's GEMMs go to cuBLAS, so their results may "
+      "depend on the batch: it was forked after a GEMM, or gemmtune could not be loaded\n",
+      stderr);
+}
 
 static void load(void) {
   pthread_atfork(NULL, NULL, give_up_engine);

@@ -12,4 +12,7 @@ const gemmtune_router* load_engine(void);
 void give_up_engine(void);
 bool engine_is_given_up(void);
 
+// Says once that a call was passed on without an engine, if batch invariance was asked for.
+void warn_if_invariance_is_lost(void);
+
 #endif

@@ -23,12 +23,26 @@ static const gemmtune_route* ask(const gemmtune_call* call, const gemmtune_site*
   return route;
 }
 
-int pass_on(const char* obstacle) {
-  if (engine_is_given_up()) return PASS_ON;
-  const gemmtune_call call = {.obstacle = obstacle};
-  const gemmtune_route* route = find_route(&call);
-  if (!route) route = ask(&call, &(gemmtune_site){0});
-  if (route) count(&route->eager);
+static int pass_on_without_engine(void) {
+  warn_if_invariance_is_lost();
+  return PASS_ON;
+}
+
+static const gemmtune_route* route_of_obstacle(const gemmtune_call* call) {
+  const gemmtune_route* route = find_route(call);
+  return route ? route : ask(call, &(gemmtune_site){0});
+}
+
+int pass_on(const request* r, const char* obstacle) {
+  if (engine_is_given_up()) return pass_on_without_engine();
+  const gemmtune_route* route = route_of_obstacle(&(gemmtune_call){.obstacle = obstacle});
+  if (route && route->wants_call) {
+    gemmtune_call described = r->call;
+    described.obstacle = obstacle;
+    if (has_room_for(&described)) route = route_of_obstacle(&described);
+  }
+  if (!route) return pass_on_without_engine();
+  count(&route->eager);
   return PASS_ON;
 }
 
@@ -64,7 +78,7 @@ static int follow(const gemmtune_route* route, request* r, bool capturing) {
   }
 
   const char* obstacle = r->complete ? r->complete(r) : NULL;
-  if (obstacle) return pass_on(obstacle);
+  if (obstacle) return pass_on(r, obstacle);
   if (step->action == GEMMTUNE_REFUSE) {
     count(step);
     return STATUS_NOT_SUPPORTED;
@@ -88,20 +102,20 @@ static bool capture_matters(const gemmtune_route* route) {
 }
 
 int attempt(request* r) {
-  if (engine_is_given_up()) return PASS_ON;
+  if (engine_is_given_up()) return pass_on_without_engine();
   const uintptr_t stream = r->pointers.stream;
-  if (stream == STREAM_PER_THREAD) return pass_on("the stream is the per-thread default stream");
+  if (stream == STREAM_PER_THREAD) return pass_on(r, "the stream is the per-thread default stream");
   const char* obstacle = current_context(&r->call.context);
-  if (obstacle) return pass_on(obstacle);
+  if (obstacle) return pass_on(r, obstacle);
 
   const gemmtune_route* route = find_route(&r->call);
   const bool capturing = (!route || capture_matters(route)) && is_capturing(stream);
   if (!route || (capturing && route->captured.action == GEMMTUNE_ASK_AGAIN)) {
     gemmtune_site site = {.cublaslt = r->cublaslt_path, .stream = stream, .capturing = capturing};
-    if (!has_room_for(&r->call)) return pass_on("the program has made too many different calls");
+    if (!has_room_for(&r->call)) return pass_on(r, "the program has made too many different calls");
     obstacle = current_gpu(&site.ordinal);
-    if (obstacle) return pass_on(obstacle);
+    if (obstacle) return pass_on(r, obstacle);
     route = ask(&r->call, &site);
   }
-  return route ? follow(route, r, capturing) : PASS_ON;
+  return route ? follow(route, r, capturing) : pass_on_without_engine();
 }

@@ -22,6 +22,6 @@ typedef struct request {
 int attempt(request* r);
 
 // Counts a call under a reason whose text is never freed, and returns PASS_ON.
-int pass_on(const char* obstacle);
+int pass_on(const request* r, const char* obstacle);
 
 #endif
