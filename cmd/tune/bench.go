@@ -36,6 +36,11 @@ For FP8, cuBLASLt gets the same scales. Where it needs M or the scales padded, t
 the timing, and the row says so. Where it has no algorithm, the row has only the tuned kernel's time,
 and the summary and --replay leave the shape out.
 
+cuBLASLt has no SiLU or SwiGLU. For those epilogues, DEFAULT and BEST LISTED are the times of cuBLASLt's
+GEMM followed by gemmtune's elementwise kernel.
+
+With --batch-invariant, only the tuned kernels are constrained, so SPEED-UP shows what invariance costs.
+
 cuBLASLt has no grouped GEMM. For a grouped shape, DEFAULT is gemmtune's own default, which is the
 kernel that runs when nothing is tuned, and FLOOR counts only the experts that get rows. Such shapes
 have a summary of their own, in which OF FLOOR is FLOOR divided by the tuned kernel's time.

@@ -34,3 +34,10 @@ func TestTheTrafficOfAGroupedShapeCountsOnlyTheGroupsInUse(t *testing.T) {
 		}
 	}
 }
+
+func TestSwiGLUWritesHalfAsManyColumns(t *testing.T) {
+	shape := gemm.Shape{M: 4, N: 16, K: 8, Type: gemm.BF16, Epilogue: gemm.BiasSwiGLU}
+	if got, want := MinTrafficBytes(shape), 2.0*(4*8+8*16+16+4*8); got != want {
+		t.Errorf("the traffic is %v bytes, want %v", got, want)
+	}
+}
