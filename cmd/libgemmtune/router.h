@@ -13,8 +13,8 @@ typedef struct {
 
 // A GEMM without its pointers. The shim compares calls as bytes, so there must be no padding.
 typedef struct {
-  // If not null, this says why the shim cannot describe the call, and the other fields are zero.
-  // The text is never freed.
+  // If not null, this says why the shim cannot serve the call. The other fields are then zero, or
+  // hold as much as the shim could read. The text is never freed.
   const char* obstacle;
   uint64_t context;
   int64_t batch;
@@ -43,7 +43,7 @@ enum {
   GEMMTUNE_CALL_SCALE_A,
   GEMMTUNE_CALL_SCALE_B,
   GEMMTUNE_CALL_GROUP_ENDS,  // which no call of cuBLAS has
-  GEMMTUNE_CALL_RESIDUAL,
+  GEMMTUNE_CALL_RESIDUAL,    // which cuBLASLt calls C
   GEMMTUNE_CALL_D,
   GEMMTUNE_CALL_OPERANDS
 };
@@ -51,7 +51,7 @@ enum {
 typedef struct {
   const void *alpha, *beta;
   const void* operands[GEMMTUNE_CALL_OPERANDS];
-  bool c_is_d;
+  bool residual_has_layout_of_d;
   uintptr_t stream;
 } gemmtune_pointers;
 
@@ -86,6 +86,7 @@ typedef struct {
   gemmtune_step eager, captured;
   int64_t lifetime_ns;
   const gemmtune_template* launch_template;  // may be null
+  bool wants_call;
   uintptr_t go_route;
 } gemmtune_route;
 
@@ -99,6 +100,6 @@ typedef struct {
 
 // The name of the gemmtune_router that libgemmtune exports. Raise its number with any change to
 // this file, so that a shim never talks to a library of another build.
-#define GEMMTUNE_ROUTER gemmtune_router_3
+#define GEMMTUNE_ROUTER gemmtune_router_4
 
 #endif

@@ -93,12 +93,13 @@ static int attempt_gemm(const cublas* library, void* handle, int trans_a, int tr
                    .beta = beta,
                    .operands = {[GEMMTUNE_CALL_A] = a,
                                 [GEMMTUNE_CALL_B] = b,
+                                [GEMMTUNE_CALL_RESIDUAL] = c,
                                 [GEMMTUNE_CALL_D] = c},
-                   .c_is_d = true},
+                   .residual_has_layout_of_d = true},
       .cublaslt_path = library->real.cublaslt_path,
   };
   const char* obstacle = read_handle(library, handle, &r);
-  return obstacle ? pass_on(obstacle) : attempt(&r);
+  return obstacle ? pass_on(&r, obstacle) : attempt(&r);
 }
 
 #define INTERCEPT_GEMM(name, parameters, arguments, ...)                                          \

@@ -84,7 +84,6 @@ typedef struct {
   request request;  // first, so that a pointer to it is one to the matmul too
   const cublaslt* library;
   void *desc, *layout_a, *layout_b, *layout_c, *layout_d;
-  const void* c;
 } matmul;
 
 static const char UNREADABLE[] = "a descriptor of cuBLASLt's cannot be read";
@@ -108,8 +107,6 @@ static bool has_bias(const gemmtune_call* call) { return call->epilogue & EPILOG
 static const char* read_call(matmul* m) {
   gemmtune_call* call = &m->request.call;
   int32_t pointer_mode, batch;
-  if (!READ_DESC(m, POINTER_MODE, pointer_mode)) return UNREADABLE;
-  if (pointer_mode != POINTER_MODE_HOST) return SCALARS_ON_DEVICE;
   if (!READ_LAYOUT(m, m->layout_d, BATCH_COUNT, batch)) return UNREADABLE;
   call->batch = batch;
 
@@ -128,7 +125,8 @@ static const char* read_call(matmul* m) {
     READ_DESC(m, B_SCALE_MODE, call->scale_mode_b);
     call->fast_accumulation = fast_accumulation;
   }
-  return NULL;
+  if (!READ_DESC(m, POINTER_MODE, pointer_mode)) return UNREADABLE;
+  return pointer_mode == POINTER_MODE_HOST ? NULL : SCALARS_ON_DEVICE;
 }
 
 // Returns why a call with this layout cannot be served, or null.
@@ -139,8 +137,7 @@ static const char* check_layout(const matmul* m, void* layout) {
   return check_other_attributes(&m->library->layout, layout);
 }
 
-static bool c_is_d(const matmul* m) {
-  if (m->c != m->request.pointers.operands[GEMMTUNE_CALL_D]) return false;
+static bool c_has_layout_of_d(const matmul* m) {
   gemmtune_matrix c = {0};
   return m->layout_c == m->layout_d ||
          (read_matrix(m, m->layout_c, &c) && memcmp(&c, &m->request.call.d, sizeof c) == 0 &&
@@ -167,7 +164,7 @@ static const char* read_the_rest(request* r) {
   p->operands[GEMMTUNE_CALL_SCALE_A] = scale_a;
   p->operands[GEMMTUNE_CALL_SCALE_B] = scale_b;
   p->operands[GEMMTUNE_CALL_BIAS] = bias;
-  p->c_is_d = c_is_d(m);
+  p->residual_has_layout_of_d = c_has_layout_of_d(m);
 
   if (scalar_type != (r->call.compute_type == COMPUTE_16F ? R_16F : R_32F)) {
     return "the type of alpha and beta is not supported";
@@ -187,14 +184,15 @@ static int attempt_matmul(const cublaslt* library, void* desc, const void* alpha
                    .beta = beta,
                    .operands = {[GEMMTUNE_CALL_A] = a,
                                 [GEMMTUNE_CALL_B] = b,
+                                [GEMMTUNE_CALL_RESIDUAL] = c,
                                 [GEMMTUNE_CALL_D] = d},
                    .stream = (uintptr_t)stream},
       .cublaslt_path = library->real.cublaslt_path,
       .complete = read_the_rest,
   };
-  matmul m = {r, library, desc, layout_a, layout_b, layout_c, layout_d, c};
+  matmul m = {r, library, desc, layout_a, layout_b, layout_c, layout_d};
   const char* obstacle = read_call(&m);
-  return obstacle ? pass_on(obstacle) : attempt(&m.request);
+  return obstacle ? pass_on(&m.request, obstacle) : attempt(&m.request);
 }
 
 INTERCEPT("libcublasLt.so", cublasLtMatmul, MATMUL_PARAMETERS, MATMUL_ARGUMENTS, cublaslt_of,
