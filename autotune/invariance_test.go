@@ -12,6 +12,7 @@ import (
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/conformance"
+	"github.com/gemmtune/gemmtune/internal/element"
 	"github.com/gemmtune/gemmtune/internal/host"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
@@ -107,32 +108,77 @@ func TestARaceSeesAnotherOrderEvenInOneRoundedElement(t *testing.T) {
 	}
 }
 
+// Many kernels start their sums from the bias, which rounds otherwise than adding it last.
+func TestARaceSeesWhenTheBiasIsAdded(t *testing.T) {
+	shape := gemm.Shape{M: 1, N: 4, K: 1024, Type: gemm.BF16, TransB: true, Epilogue: gemm.Bias}
+	withBias := func(name string, first bool) candidates.Family {
+		return candidate(name, func(_ *device.Stream, o device.Operands) error {
+			load := func(b device.Buffer, i int) float32 { return element.Load(gemm.BF16, b.Bytes(), i) }
+			for col := range shape.N {
+				sum, last := float32(0), load(o.Bias, col)
+				if first && o.Alpha() == 1 {
+					sum, last = last, 0
+				}
+				for k := range shape.K {
+					sum += load(o.A, k) * load(o.B, col*shape.K+k)
+				}
+				sum *= o.Alpha()
+				if o.Beta() != 0 {
+					sum += o.Beta() * load(o.C, col)
+				}
+				element.Store(gemm.BF16, o.C.Bytes(), col, sum+last)
+			}
+			return nil
+		})
+	}
+	e := openInvariant(t, host.Open(), Options{Effort: Quick, Families: []candidates.Family{withBias("first", true), withBias("last", false)}})
+	d := dispatch(t, e, shape).Decision()
+	if first, last := entrant(t, d, "first"), entrant(t, d, "last"); first.Outcome != cache.Unsupported || !last.Timed() {
+		t.Errorf("got %+v and %+v", first, last)
+	}
+}
+
+func TestACheckListsOnlyTheCandidatesThatHaveTheBits(t *testing.T) {
+	verdicts, err := openInvariant(t, host.Open(), Options{}).Check(t.Context(), deep)
+	ok(t, err)
+	if !slices.Contains(verdicts, Verdict{Candidate: "cpu/axpy"}) || slices.Contains(verdicts, Verdict{Candidate: "cpu/dot"}) {
+		t.Errorf("got %v", verdicts)
+	}
+}
+
 // The decision says that "dot" has the reference's bits, which it has not. So the bits show which kernel ran.
 func TestAComparedWinnerRunsOnlyWhatItsRaceCompared(t *testing.T) {
 	dev := host.Open()
-	invariant := func(d *cache.Decision) { d.Variant = "batch-invariant" }
+	invariant := func(d *cache.Decision) {
+		d.Variant = "batch-invariant"
+		d.Entrants[1].Default, d.Entrants[2].Default = true, false
+	}
+	otherReference := func(d *cache.Decision) { d.Variant = "batch-invariant" }
 	stale := func(d *cache.Decision) { d.Method.Effort = "quick" }
 	otherModel := func(d *cache.Decision) { d.Device += "0" }
 
 	for name, test := range map[string]struct {
 		decision    cache.Decision
 		shape       gemm.Shape
+		skew        int
 		alpha, beta float32
 		runsWinner  bool
 	}{
-		"its own shape":        {hostDecision(deep, invariant), deep, 1, 0, true},
-		"another alpha":        {hostDecision(deep, invariant), deep, 3, 0, false},
-		"a beta":               {hostDecision(deep, invariant), deep, 1, 1, false},
-		"a borrower":           {hostDecision(withM(deep, 8), invariant), withM(deep, 7), 1, 0, false},
-		"a stale decision":     {hostDecision(deep, invariant, stale), deep, 1, 0, false},
-		"an alias":             {hostDecision(deep, invariant, otherModel), deep, 1, 0, false},
-		"an ordinary decision": {hostDecision(deep), deep, 1, 0, false},
+		"its own shape":        {hostDecision(deep, invariant), deep, 0, 1, 0, true},
+		"another alpha":        {hostDecision(deep, invariant), deep, 0, 3, 0, false},
+		"a beta":               {hostDecision(deep, invariant), deep, 0, 1, 1, false},
+		"a borrower":           {hostDecision(withM(deep, 8), invariant), withM(deep, 7), 0, 1, 0, false},
+		"a stale decision":     {hostDecision(deep, invariant, stale), deep, 0, 1, 0, false},
+		"an alias":             {hostDecision(deep, invariant, otherModel), deep, 0, 1, 0, false},
+		"another reference":    {hostDecision(deep, otherReference), deep, 0, 1, 0, false},
+		"less alignment":       {hostDecision(deep, invariant), deep, 16, 1, 0, false},
+		"an ordinary decision": {hostDecision(deep), deep, 0, 1, 0, false},
 	} {
 		options := Options{OnMiss: Untimed, DB: database(t, test.decision)}
 		if test.decision.Device != dev.Info().Model {
 			options.Aliases = map[string]string{dev.Info().Model: test.decision.Device}
 		}
-		got := multiply(t, dispatch(t, openInvariant(t, dev, options), test.shape), 0, test.alpha, test.beta).Values
+		got := multiply(t, dispatch(t, openInvariant(t, dev, options), test.shape), test.skew, test.alpha, test.beta).Values
 		if same := slices.Equal(got, referenceBits(t, dev, test.shape, test.alpha, test.beta)); same == test.runsWinner {
 			t.Errorf("with %s, the bits are the reference's: %t", name, same)
 		}

@@ -56,7 +56,7 @@ func checkCommand(c console) *cobra.Command {
 	}
 	in.addFlags(cmd)
 	deviceFlags(cmd, &options)
-	batchInvariantFlag(cmd, &options.BatchInvariant, "check the candidates that may race under batch invariance")
+	batchInvariantFlag(cmd, &options.BatchInvariant, "check only the candidates that give the bits of batch invariance")
 	cmd.Flags().BoolVar(&options.AllTiers, "all-tiers", false,
 		"also check the kernels built for other GPU generations, where this GPU can run them")
 	jsonFlag(cmd, &asJSON)

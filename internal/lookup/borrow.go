@@ -102,7 +102,7 @@ func Widen(shape, other gemm.Shape) gemm.Shape {
 		}
 		widened[i] = gemm.Bucket(size)
 		// Rows that end unaligned must still do so, or the wider shape would not lend.
-		for i != batchIndex && !endsAlike(shape, operand.Axis(i), size, widened[i]) {
+		for i != batchIndex && !endsAlike(shape, operand.Axis(i), widened[i]) {
 			widened[i]--
 		}
 	}
@@ -113,15 +113,19 @@ func Widen(shape, other gemm.Shape) gemm.Shape {
 	return wide.Canonical()
 }
 
-// endsAlike reports whether each row that lies along an axis would end aligned for both of two sizes, or for neither.
-func endsAlike(shape gemm.Shape, axis operand.Axis, size, other int) bool {
+// endsAlike reports whether a shape could have another size along an axis, and each row that lies along that axis
+// would then end aligned exactly if it does now.
+func endsAlike(shape gemm.Shape, axis operand.Axis, size int) bool {
+	to := sizesOf(shape)
+	to[axis] = size
+	resized := resize(shape, to)
 	for _, o := range operand.Table {
-		t := o.Layout(shape).Type
-		if _, cols := o.Axes(shape); cols == axis && aligned(size, t) != aligned(other, t) {
+		before, after := o.Layout(shape), o.Layout(resized)
+		if _, cols := o.Axes(shape); cols == axis && aligned(before.Cols, before.Type) != aligned(after.Cols, after.Type) {
 			return false
 		}
 	}
-	return true
+	return !shape.Epilogue.Gated() || resized.N%2 == 0
 }
 
 // BucketEnd returns the largest shape that lends to the given one. Shapes that have the same one can share a race.

@@ -49,7 +49,7 @@ type Choice struct {
 func (b *Builder) New(shape gemm.Shape, origin Origin, choice Choice) (*Plan, error) {
 	keepsOrder := b.Catalog.KeepsOrder(shape)
 	routeOf := func(e cache.Entrant) *route {
-		return &route{build: func() (candidates.Kernel, error) { return b.Catalog.Build(shape, e) }, onlyUnscaled: !keepsOrder(e)}
+		return &route{build: func() (candidates.Kernel, error) { return b.Catalog.Build(shape, e) }, onlyAsCompared: !keepsOrder(e)}
 	}
 	entrant := choice.Entrant
 	k := &kernels{routes: []*route{routeOf(entrant)}}

@@ -39,8 +39,9 @@ func (k *kernels) release() error {
 type route struct {
 	build  func() (candidates.Kernel, error)
 	kernel atomic.Pointer[candidates.Kernel]
-	// onlyUnscaled says that the kernel keeps the bits of batch invariance only if alpha is 1 and beta is 0.
-	onlyUnscaled bool
+	// onlyAsCompared says that only a race has shown the kernel to keep the bits of batch invariance. So it may run
+	// only as it did there: with an alpha of 1, a beta of 0 and fully aligned operands.
+	onlyAsCompared bool
 
 	building sync.Mutex
 	buildErr error
@@ -68,9 +69,9 @@ func (r *route) load() (*candidates.Kernel, error) {
 	return &kernel, nil
 }
 
-// takes reports whether the route may run with the operands' alpha and beta.
+// takes reports whether the route may run on some operands.
 func (r *route) takes(o *device.Operands) bool {
-	return !r.onlyUnscaled || o.Alpha() == 1 && o.Beta() == 0
+	return !r.onlyAsCompared || o.Alpha() == 1 && o.Beta() == 0 && o.Alignment() == device.Alignment
 }
 
 func (r *route) release() error {

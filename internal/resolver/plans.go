@@ -119,6 +119,7 @@ var errBitsUnknown = fmt.Errorf("%w: no race of this shape has compared its bits
 // reference order needs a race of this shape, on this model of device, against today's reference.
 func (r *Resolver) keepsBits(shape gemm.Shape, origin plan.Origin) func(cache.Entrant) bool {
 	d, keepsOrder := origin.Decision, r.Catalog.KeepsOrder(shape)
-	compared := d.Shape == shape && d.Device == r.Databases.Model() && origin.Source != plan.Stale
+	// The default was the race's reference. On a platform with other families, it may not be this engine's.
+	compared := d.Shape == shape && d.Device == r.Databases.Model() && origin.Source != plan.Stale && keepsOrder(d.Default())
 	return func(e cache.Entrant) bool { return keepsOrder(e) || compared && e.Timed() }
 }

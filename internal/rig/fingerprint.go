@@ -3,6 +3,7 @@ package rig
 import (
 	"cmp"
 	"context"
+	"math"
 
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/device"
@@ -30,7 +31,7 @@ func (s *Scratch) Fingerprint(ctx context.Context, k candidates.Kernel) (sum uin
 	return sum, nil
 }
 
-// fillCancelling fills an input's checked copy so that the exact result is zero. The second half of K repeats the
+// fillCancelling fills an input's checked copy so that the exact product is zero. The second half of K repeats the
 // first, with A negated. C then holds nothing but rounding errors, which another order of summation changes
 // entirely. On ordinary data, it changes about one 16-bit element in a thousand.
 func (s *Scratch) fillCancelling(ctx context.Context, operandIndex int) error {
@@ -41,12 +42,16 @@ func (s *Scratch) fillCancelling(ctx context.Context, operandIndex int) error {
 	}
 
 	// The values are not scaled down by K, so that even FP16 resolves the errors.
-	values, scales := splitDeviation(layout.Type, 1)
+	values, _ := splitDeviation(layout.Type, 1)
 	switch operandIndex {
 	case operand.A, operand.B:
 	case operand.ScaleA, operand.ScaleB:
-		_, scales = splitDeviation(s.shape.Type, 1)
+		_, scales := splitDeviation(s.shape.Type, 1)
 		return s.rig.ops.randomize(ctx, buffer, layout, 0, distribution{mean: scales.mean})
+	case operand.Bias:
+		// A bias as small as the errors survives if it is added last, and is lost if the sum starts from it.
+		errorSize := 0x1p-22 * math.Sqrt(float64(s.shape.K))
+		return s.rig.ops.randomize(ctx, buffer, layout, seedOf(operandIndex), distribution{deviation: float32(errorSize)})
 	default:
 		return nil
 	}

@@ -21,20 +21,25 @@ var checkMethod = rig.Method{WarmCache: true}
 
 // CheckAll runs a shape's candidates against the reference, with their PDL launches and a few neighbours for each
 // family. It reports each candidate that applies to the shape once, with what is wrong with it or nil. It times nothing.
+//
+// Under batch invariance it also compares bits. Other bits are an error if the candidate's family claims the reference
+// order. Any other candidate that gives them does not apply.
 func (t *Tuner) CheckAll(ctx context.Context, shape gemm.Shape, report func(candidate string, checkErr error)) error {
 	return t.BetweenRaces(ctx, func() error {
-		return t.withScratch(ctx, shape, checkMethod, func(scratch *rig.Scratch) error {
-			return checkEach(ctx, scratch, t.offeredEntrants(shape), report)
+		return t.withHarness(ctx, shape, checkMethod, func(harness race.Harness) error {
+			return checkEach(ctx, harness, t.offeredEntrants(shape), t.Catalog.KeepsOrder(shape), report)
 		})
 	})
 }
 
-func checkEach(ctx context.Context, scratch *rig.Scratch, queue []race.Entrant, report func(string, error)) error {
+func checkEach(
+	ctx context.Context, harness race.Harness, queue []race.Entrant, keepsOrder func(cache.Entrant) bool, report func(string, error),
+) error {
 	offered := len(queue)
 	searched, reported := map[string]bool{}, map[string]bool{}
 	for i := 0; i < len(queue); i++ {
 		entrant, name := queue[i], queue[i].FullName()
-		checkErr, err := checkEntrant(ctx, scratch, entrant, func(k candidates.Kernel) {
+		checkErr, err := checkEntrant(ctx, harness, entrant, func(k candidates.Kernel) {
 			var related []candidates.Candidate
 			if k.Neighbours != nil && !searched[entrant.Family] {
 				searched[entrant.Family] = true
@@ -51,7 +56,8 @@ func checkEach(ctx context.Context, scratch *rig.Scratch, queue []race.Entrant, 
 
 		// A neighbour is only a guess, so a library that refuses to launch it is not wrong.
 		refusedGuess := i >= offered && errors.Is(checkErr, candidates.ErrRefused)
-		if refusedGuess || errors.Is(checkErr, candidates.ErrUnsupported) || reported[name] {
+		brokeItsClaim := errors.Is(checkErr, errOtherBits) && keepsOrder(entrant.Entrant)
+		if refusedGuess || errors.Is(checkErr, candidates.ErrUnsupported) && !brokeItsClaim || reported[name] {
 			continue
 		}
 		reported[name] = true
@@ -77,7 +83,7 @@ func (t *Tuner) passesCheck(ctx context.Context, shape gemm.Shape, candidate cac
 
 // checkEntrant builds an entrant, shows its kernel to onBuilt, and checks it. It returns what is wrong with the
 // entrant as checkErr, or else as err an error that stops all checking.
-func checkEntrant(ctx context.Context, scratch *rig.Scratch, entrant race.Entrant, onBuilt func(candidates.Kernel)) (checkErr, err error) {
+func checkEntrant(ctx context.Context, harness race.Harness, entrant race.Entrant, onBuilt func(candidates.Kernel)) (checkErr, err error) {
 	if entrant.Outcome == cache.Excluded || entrant.Outcome == cache.Unsupported {
 		return candidates.ErrUnsupported, nil
 	}
@@ -90,8 +96,8 @@ func checkEntrant(ctx context.Context, scratch *rig.Scratch, entrant race.Entran
 	}
 	onBuilt(kernel)
 
-	err = scratch.Check(ctx, kernel)
-	if errors.Is(err, rig.ErrWrong) || errors.Is(err, rig.ErrLaunch) {
+	err = harness.Check(ctx, kernel)
+	if errors.Is(err, rig.ErrWrong) || errors.Is(err, rig.ErrLaunch) || errors.Is(err, errOtherBits) {
 		return err, kernel.Release()
 	}
 	return nil, errors.Join(err, kernel.Release())

@@ -39,7 +39,7 @@ func (t *Tuner) withHarness(ctx context.Context, shape gemm.Shape, method rig.Me
 // invariantHarness also checks that a kernel gives the reference's bits, in every row of the shape.
 type invariantHarness struct {
 	*rig.Scratch
-	// cancelling has the operands that show any change in the order of a sum. The ordinary ones show the bias.
+	// cancelling has the operands that show any change in the order of a sum. The ordinary ones show how it is rounded.
 	cancelling *rig.Scratch
 	reference  [2]uint64
 }

@@ -14,7 +14,8 @@ import (
 //
 //   - Its family knows that it has the shape's reference order. It may then run with no check, on any scalars.
 //   - A race has seen it give the reference's bits on that very shape. That shows how it sums the products, but not
-//     how it rounds anything else. So it may run only a plain product, with an alpha of 1 and a beta of 0.
+//     how it rounds anything else. So it may run only a plain product, with an alpha of 1 and a beta of 0, on
+//     operands that are as aligned as the race's.
 
 // ErrNotInvariant means that no kernel which has a shape's reference order can run it.
 var ErrNotInvariant = errors.New("no kernel can keep the bits of batch invariance")
@@ -40,6 +41,8 @@ func whyNotComparable(shape gemm.Shape) string {
 	switch {
 	case shape.Type.HasScales() || shape.Epilogue.Activation() != gemm.None:
 		return "it may round the scales or the activation otherwise than the reference does"
+	case shape.Groups > 0:
+		return "it may sum otherwise on a routing that the race does not try"
 	case shape.K < leastComparableK:
 		return "K is too short to show whether it sums as the reference does"
 	}
