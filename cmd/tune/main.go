@@ -31,8 +31,8 @@ const rootHelp = `Find the fastest correct GEMM kernel for each shape, and store
 
   shape      one GEMM problem: its sizes, types, layout and epilogue
   candidate  one way to run a shape, such as a cuBLASLt algorithm or a CUTLASS kernel
-  family     a source of candidates: cublaslt, hopper, cutlass, skinny, realign, mma, unfused, simt,
-             or cpu on the host
+  family     a source of candidates: cublaslt, hopper, cutlass, skinny, realign, direct, mma,
+             unfused, simt, or cpu on the host
   race       checking and timing a shape's candidates to find the winner
   decision   the stored result of a race, which programs reuse instead of racing again
 

@@ -31,7 +31,7 @@ func Shapes() []gemm.Shape {
 	} {
 		all = append(all, linearLayers(base)...)
 	}
-	return slices.Concat(all, fp8Shapes(), groupedShapes(), fusedShapes())
+	return slices.Concat(all, awkwardShapes(), fp8Shapes(), groupedShapes(), fusedShapes())
 }
 
 // basicCases returns the cases that are checked for every type and every pair of transposes.

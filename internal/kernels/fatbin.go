@@ -1,10 +1,33 @@
 package kernels
 
-import "maps"
+import (
+	"io/fs"
+	"maps"
+
+	"github.com/gemmtune/gemmtune/gemm"
+)
 
 // AllArchs covers every supported GPU. Machine code runs on all later GPUs of its major version, and the
 // PTX of the first architecture serves the other major versions.
 var AllArchs = []string{"sm_50", "sm_60", "sm_70", "sm_80", "sm_90", "sm_100", "sm_120"}
+
+// AmpereAndLater covers the GPUs that have cp.async and mma.sync for BF16. Blackwell gets machine code too, because the
+// driver would otherwise compile every kernel of a fatbin for its first shape.
+var AmpereAndLater = []string{"sm_80", "sm_90", "sm_100", "sm_120"}
+
+var cudaTypeNames = map[gemm.Type]string{gemm.BF16: "__nv_bfloat16", gemm.F16: "__half", gemm.F32: "float", gemm.E4M3: "__nv_fp8_e4m3"}
+
+// CUDATypeName returns the C++ type of an element, for [Fatbin.Instances].
+func CUDATypeName(t gemm.Type) string { return cudaTypeNames[t] }
+
+// ReadSource returns the text of a file in the folder src of a package's embedded files.
+func ReadSource(embedded fs.FS, name string) string {
+	text, err := fs.ReadFile(embedded, "src/"+name)
+	if err != nil {
+		panic(err) // the names are constants
+	}
+	return string(text)
+}
 
 // Fatbin describes one CUDA source file of our own, to be compiled into the pack.
 type Fatbin struct {

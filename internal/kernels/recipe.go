@@ -89,11 +89,7 @@ func compilerFlags(archs []string, ptx string, extra ...string) []string {
 func Sources(names ...string) map[string]string {
 	files := map[string]string{}
 	for _, name := range names {
-		text, err := sources.ReadFile("src/" + name)
-		if err != nil {
-			panic(err) // the names are this package's constants, and the files are embedded
-		}
-		files[name] = string(text)
+		files[name] = ReadSource(sources, name)
 	}
 	return files
 }

@@ -28,7 +28,8 @@ type Spec struct {
 	// Reusable says that a candidate is right on every shape for which it builds. A candidate that won for one
 	// shape may then run a nearby shape, without being checked on it.
 	Reusable bool
-	// SingleLaunch says that each of the family's kernels does nothing but make one call of [cuda.Kernel.Launch].
+	// SingleLaunch says that each of the family's kernels that needs no workspace does nothing but make one call of
+	// [cuda.Kernel.Launch].
 	SingleLaunch bool
 
 	// Accepts lists the kinds of shape that the family understands. It is never given any other kind.

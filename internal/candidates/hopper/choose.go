@@ -117,18 +117,20 @@ func ceilDiv(x, y int) int { return (x + y - 1) / y }
 
 // whyUnsupported returns the reason why no kernel of the family can run a shape, or "" if the shape is supported.
 func whyUnsupported(s gemm.Shape) string {
+	s = interleave(s)
 	// No choice has more blocks than the smallest tile under the most splits.
 	mostBlocks := float64(s.C().Batch) * float64(ceilDiv(s.M, 8)+s.Groups) * float64(ceilDiv(s.N, 32)) * maxClusterSize
 	switch {
-	case (s.Groups == 0 || s.Epilogue.Gated()) && (s.TransA || !s.TransB):
-		return "it is for the layout nt"
+	case (s.Groups == 0 || s.Epilogue.Gated()) && (s.TransA || !s.TransB) && !isInterleaved(s):
+		return fmt.Sprintf("it is for the layout nt, and for nn if A is unaligned, M is a multiple of %d and K is over %d",
+			leastInterleaved, sliceRows)
 	case !formOf(s).takes(typesOf(s)):
 		return "it takes FP8 only in the layout nt, and E5M2 only without SwiGLU"
 	case !slices.ContainsFunc(tiles, func(t *tile) bool { return t.suits(s) }):
 		return "the up projection starts at a row that no tile's scales can follow"
 	case s.K == 0 || max(s.M, s.N, s.K, s.Groups*s.N) > maxSize || mostBlocks > math.MaxInt32:
 		return "its dimensions are out of range"
-	case !fitsTMA(s.A()) || !fitsTMA(s.B()):
+	case !fitsTMA(s.A()) && !isInterleaved(s) || !fitsTMA(s.B()):
 		return fmt.Sprintf("the rows of A and B do not start on multiples of %d bytes, or are too far apart", vectorBytes)
 	}
 	return ""
@@ -188,6 +190,7 @@ func allChoices(s gemm.Shape) []choice {
 	if whyUnsupported(s) != "" {
 		return nil
 	}
+	s = interleave(s)
 	var all []choice
 	for _, t := range tiles {
 		if t.suits(s) {
@@ -200,7 +203,7 @@ func allChoices(s gemm.Shape) []choice {
 // rankedChoices is like [allChoices], with the fastest by the model first.
 func rankedChoices(s gemm.Shape, multiprocessors int) []choice {
 	all := allChoices(s)
-	w := newWork(s)
+	w := newWork(interleave(s))
 	cycles := make(map[choice]float64, len(all))
 	for _, c := range all {
 		cycles[c] = c.cycles(w, multiprocessors)

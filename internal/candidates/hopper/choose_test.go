@@ -2,9 +2,6 @@ package hopper
 
 import (
 	"fmt"
-	"math"
-	"math/bits"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -144,25 +141,6 @@ func TestASearchTriesItsOwnTileFirstAndThenTheModelsBest(t *testing.T) {
 	}
 }
 
-func TestADivisorIsExactForEveryDividendBelow2To31(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 1))
-	values := []int{1, 2, 3, 7, 1 << 30, 1<<30 + 1, math.MaxInt32}
-	for range 1000 {
-		values = append(values, 1+random.IntN(1<<random.IntN(31)))
-	}
-	for _, value := range values {
-		d := newDivisor(value)
-		// The error of a rounded reciprocal is greatest just below the last multiple.
-		lastMultiple := math.MaxInt32 / value * value
-		for _, n := range []int{0, value - 1, value, lastMultiple - 1, lastMultiple, math.MaxInt32} {
-			high, _ := bits.Mul32(2*uint32(n), d.multiplier)
-			if got := int(high >> d.shift); got != n/value {
-				t.Fatalf("%d / %d gives %d", n, value, got)
-			}
-		}
-	}
-}
-
 func TestTMAStoresOnlyAPlainAlignedSixteenBitC(t *testing.T) {
 	large := choice{tile: tiles[len(tiles)-1], splits: 1, blocksPerSM: 1}
 	for options, want := range map[string]bool{
@@ -173,8 +151,8 @@ func TestTMAStoresOnlyAPlainAlignedSixteenBitC(t *testing.T) {
 		for _, beta := range []float32{0, 1} {
 			p := newArguments(shape, large)
 			tensors := p.bind(new(device.Operands{}.Scaled(1, beta)))
-			if hasMap := len(tensors) == len(p.maps); p.cPlain != want || hasMap != p.cPlain {
-				t.Errorf("%v, beta %g: cPlain is %t, with %d tensors", shape, beta, p.cPlain, len(tensors))
+			if hasMap := len(tensors) == len(p.maps); p.cMapped != want || hasMap != want {
+				t.Errorf("%v, beta %g: cMapped is %t, with %d tensors", shape, beta, p.cMapped, len(tensors))
 			}
 		}
 	}

@@ -22,23 +22,27 @@ var (
 	groupedNN = form{enumerator: "kGroupedNN", prefix: "grouped_nn_", weightsTransposed: true}
 	groupedTN = form{enumerator: "kGroupedTN", prefix: "grouped_tn_", tokensTransposed: true, weightsTransposed: true}
 
+	interleavedNN = form{enumerator: "kInterleavedNN", prefix: "interleaved_nn_", weightsTransposed: true}
+
 	gatedBatch     = form{enumerator: "kBatch", prefix: "gated_", gated: true}
 	gatedGroupedNT = form{enumerator: "kGroupedNT", prefix: "gated_grouped_nt_", gated: true}
 )
 
 // Every tile multiplies batches. Some also have SwiGLU, a grouped GEMM's forward pass, its input gradient and its weight
-// gradient. Each list adds to the one before.
+// gradient, and an interleaved A. Each list adds to the one before.
 var (
 	batchOnly        = []form{batch}
 	dense            = []form{batch, gatedBatch}
 	forward          = []form{batch, gatedBatch, groupedNT, gatedGroupedNT}
 	forwardAndInputs = []form{batch, gatedBatch, groupedNT, gatedGroupedNT, groupedNN}
-	everyForm        = []form{batch, gatedBatch, groupedNT, gatedGroupedNT, groupedNN, groupedTN}
+	everyForm        = []form{batch, gatedBatch, groupedNT, gatedGroupedNT, groupedNN, groupedTN, interleavedNN}
 )
 
-// formOf returns the form of a shape that has the layout nt, or is grouped and not gated.
+// formOf returns the form of a shape that the family supports, once [interleave] has been applied.
 func formOf(s gemm.Shape) form {
 	switch {
+	case isInterleaved(s):
+		return interleavedNN
 	case s.Epilogue.Gated() && s.Groups == 0:
 		return gatedBatch
 	case s.Epilogue.Gated():
@@ -66,7 +70,7 @@ func (f form) takes(types typePair) bool {
 // fatbin returns the file of the pack that has a form's kernels. Most programs never need any but the first.
 func (f form) fatbin() string {
 	switch {
-	case f == batch:
+	case f == batch || f == interleavedNN:
 		return name
 	case f.gated:
 		return gatedFatbin

@@ -54,12 +54,13 @@ func traits(candidate string) family.Traits {
 	return t
 }
 
-// referenceOrder is that of every choice that does not split K.
+// referenceOrder is that of every choice that does not split K. An interleaved shape has none, because where its slices
+// start depends on the row.
 func referenceOrder(_ family.Target, shape gemm.Shape, _ family.OrderFunc) string {
 	if realign.Spec.Accepts.Refusal(shape) == "" {
 		shape.K = ceilDiv(shape.K, vectorBytes) * vectorBytes // realigning makes up for any K
 	}
-	if whyUnsupported(family.Plainest(shape)) != "" {
+	if plainest := family.Plainest(shape); whyUnsupported(plainest) != "" || isInterleaved(interleave(plainest)) {
 		return ""
 	}
 	return name
@@ -146,6 +147,7 @@ func (p provider) build(shape gemm.Shape, candidate candidates.Candidate) (candi
 }
 
 func (p provider) launcher(shape gemm.Shape, c choice) (candidates.LaunchFunc, error) {
+	shape = interleave(shape)
 	module, err := p.moduleOf(formOf(shape))
 	if err != nil {
 		return nil, err

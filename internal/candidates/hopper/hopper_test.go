@@ -76,6 +76,12 @@ func TestEveryChoiceMatchesFP64AndThoseThatSplitAlikeAgree(t *testing.T) {
 		{"300x336x144:e4m3:nt:scale_a=row:scale_b=row:groups=5:epilogue=bias_swiglu", 1, 0},
 		{"150x512x272:e4m3:nt:scale_a=1x128:scale_b=128x128:groups=3:epilogue=swiglu", 1, 0},
 		{"300x528x136:bf16:nt:groups=6:epilogue=bias_swiglu", 1, 0},
+
+		{"139x331x72:bf16:nt:epilogue=bias", 1, 0}, // C is unaligned
+		{"13x331x144:e4m3:nt:out=f16:groups=3:ldc=333:epilogue=relu", 1, 0},
+		{"1096x264x127:bf16:nn:epilogue=bias", 1, 1}, // A is interleaved
+		{"8x136x65:f16:nn:lda=70:ldc=137", -1.5, 0},
+		{"72x136x77:bf16:nn:batch=8:lda=616:stride_a=77:stride_b=broadcast", 1, 0}, // and so is the caller's own batch
 	} {
 		t.Run(test.key, func(t *testing.T) {
 			shape := parse(t, test.key)
@@ -99,6 +105,24 @@ func TestEveryChoiceMatchesFP64AndThoseThatSplitAlikeAgree(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestUnalignedRowsAreNotTouchedPastTheirOperandsEnd(t *testing.T) {
+	p, stream := openProvider(t)
+	foreign := testkit.Foreign{T: t, GPU: p.gpu}
+	fenced := func(bytes int) (device.Buffer, error) { return foreign.AllocFenced(bytes), nil }
+	for _, key := range []string{"136x331x72:bf16:nt", "8x331x72:f16:nt", "136x264x127:bf16:nn", "8192x8x131:f16:nn"} {
+		shape := parse(t, key)
+		problem := testkit.NewProblem(shape)
+		for _, c := range rankedChoices(shape, fewSMs) {
+			operands, err := problem.Place(stream, fenced, 0, 1, 0)
+			testkit.OK(t, err)
+			testkit.OK(t, launcher(t, p, shape, c)(stream, operands, device.Buffer{}))
+			if _, err := problem.Verify(stream, operands); err != nil {
+				t.Errorf("%s: %v: %v", key, c, err)
+			}
+		}
 	}
 }
 

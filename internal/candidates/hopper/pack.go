@@ -43,17 +43,17 @@ func recipe(fatbinName string) kernels.Recipe {
 		}
 	}
 
-	headers := kernels.Sources("fp8.cuh", "groups.cuh")
+	headers := kernels.Sources("divisor.cuh", "fp8.cuh", "groups.cuh", "shift.cuh")
 	headers["wgmma.cuh"] = wgmmaHeader()
 	for _, header := range []string{
 		"ptx.cuh", "params.cuh", "tiling.cuh", "jobs.cuh", "producer.cuh", "scales.cuh", "mainloop.cuh", "splitk.cuh",
 		"activation.cuh", "epilogue.cuh",
 	} {
-		headers[header] = readSource(header)
+		headers[header] = kernels.ReadSource(sources, header)
 	}
 	fatbin := kernels.Fatbin{
 		Name:      fatbinName,
-		Source:    readSource("hopper.cu"),
+		Source:    kernels.ReadSource(sources, "hopper.cu"),
 		Headers:   headers,
 		Instances: instances.String(),
 		Archs:     []string{"sm_90a"},
@@ -75,14 +75,6 @@ func layoutAssertions() string {
 		}
 	}
 	return assertions
-}
-
-func readSource(name string) string {
-	text, err := sources.ReadFile("src/" + name)
-	if err != nil {
-		panic(err) // the names are constants, and the files are embedded
-	}
-	return string(text)
 }
 
 func listKernels(capability sm.Capability) ([]family.Kernel, error) {

@@ -24,7 +24,7 @@ type param struct {
 	weightsScaledByRow            bool
 	scalesChangeAlongK            bool
 	hasTerms                      bool
-	cPlain, cRowsAligned          bool
+	cPlain, cMapped, cRowsAligned bool
 
 	weightsData                        uintptr
 	weightsRowBytes, weightsBatchBytes int64
@@ -34,8 +34,9 @@ type param struct {
 	activation                         int64
 	alpha, beta                        float32
 	groups                             kernels.Groups
+	interleaved                        interleavedParam
 
-	_ [16]byte // the tensor maps align the struct to 64 bytes
+	_ [4]byte // the tensor maps align the struct to 64 bytes
 }
 
 // arguments is a launch's parameter, and the tensors from which its maps must still be encoded.
@@ -64,7 +65,7 @@ func newArguments(s gemm.Shape, c choice) arguments {
 		weightsScaledByRow: s.ScaleB == gemm.PerRow,
 		scalesChangeAlongK: s.ScaleA == gemm.Block1x128 || s.ScaleB == gemm.Block128x128,
 		hasTerms:           s.ScaleB == gemm.PerRow || s.Epilogue.HasBias(),
-		cPlain:             hasPlainC(s) && !(formOf(s).gated && c.tile.swapped()),
+		cPlain:             s.C().Type.Bits() == 16 && !(formOf(s).gated && c.tile.swapped()),
 		cRowsAligned:       fitsTMA(s.C()),
 		weightsRowBytes:    int64(b.LD * b.Type.Size()),
 		weightsBatchBytes:  int64(b.Stride * b.Type.Size()),
@@ -74,6 +75,7 @@ func newArguments(s gemm.Shape, c choice) arguments {
 		activation:         g.Activation,
 		groups:             kernels.NewGroups(s, device.Operands{}),
 	}
+	p.cMapped = p.cPlain && rowsStartAndEndAligned(s.C())
 	if s.Groups > 0 {
 		p.tokenScales.BatchStep = 0 // the kernel numbers the groups as it does a batch, but they share A
 	}
@@ -84,8 +86,14 @@ func newArguments(s gemm.Shape, c choice) arguments {
 	if f.gated {
 		weightRows = c.tile.runWeights()
 	}
+	tokens := inputTensor(s.A(), c.tile.tokens/ofTokens, f.tokensTransposed)
+	if f == interleavedNN {
+		tokens = interleavedTensor(s.A(), c.tile.tokens/ofTokens)
+		p.tokensBatched = false
+		p.interleaved = interleavedParam{count: int32(s.Batch), step: int32(s.StrideA), depth: int32(s.K)}
+	}
 	return arguments{param: p, tensors: [...]cuda.Tensor{
-		inputTensor(s.A(), c.tile.tokens/ofTokens, f.tokensTransposed),
+		tokens,
 		inputTensor(b, weightRows, f.weightsTransposed),
 		outputTensor(s.C(), c.tile, f),
 	}}
@@ -95,23 +103,22 @@ func newArguments(s gemm.Shape, c choice) arguments {
 func (a *arguments) bind(o *device.Operands) []cuda.Tensor {
 	a.alpha, a.beta = o.Alpha(), o.Beta()
 	a.hasTerms = a.hasTerms || a.alpha != 1
+	a.cPlain = a.cPlain && (a.cMapped || a.beta == 0)
 	a.weightsData, a.weightsConstant = o.B.Addr(), o.ConstantB
 	a.tokenScales.Data, a.weightScales.Data = o.ScaleA.Addr(), o.ScaleB.Addr()
 	a.groups.Ends = o.GroupEnds.Addr()
 	a.c.Data, a.addend, a.bias = o.C.Addr(), o.Addend().Addr(), kernels.AddrOrNull(o.Bias)
 
 	a.tensors[0].Addr, a.tensors[1].Addr, a.tensors[2].Addr = o.A.Addr(), o.B.Addr(), o.C.Addr()
-	if a.cPlain {
+	if a.cMapped {
 		return a.tensors[:]
 	}
 	return a.tensors[:2]
 }
 
-// hasPlainC reports whether TMA can store C.
-func hasPlainC(s gemm.Shape) bool {
-	c := s.C()
-	rowsEndAligned := c.Cols*c.Type.Size()%vectorBytes == 0
-	return c.Type.Bits() == 16 && fitsTMA(c) && rowsEndAligned
+// rowsStartAndEndAligned reports whether TMA can store to a layout.
+func rowsStartAndEndAligned(l gemm.Layout) bool {
+	return fitsTMA(l) && l.Cols*l.Type.Size()%vectorBytes == 0
 }
 
 // inputTensor returns A or B as a tensor of bytes, whose box is one slice of some rows. If the operand is transposed,

@@ -8,6 +8,7 @@ import (
 	"github.com/gemmtune/gemmtune/internal/candidates/cpu"
 	"github.com/gemmtune/gemmtune/internal/candidates/cublaslt"
 	"github.com/gemmtune/gemmtune/internal/candidates/cutlass"
+	"github.com/gemmtune/gemmtune/internal/candidates/direct"
 	"github.com/gemmtune/gemmtune/internal/candidates/family"
 	"github.com/gemmtune/gemmtune/internal/candidates/hopper"
 	"github.com/gemmtune/gemmtune/internal/candidates/mma"
@@ -30,6 +31,7 @@ var table = []*family.Spec{
 	&mma.Spec,
 	&cpu.Spec,
 	&unfused.Spec,
+	&direct.Spec,
 	&simt.Spec,
 }
 

@@ -42,7 +42,7 @@ __device__ void activate_all(Activation activation, float (&x)[kCount]) {
 #pragma unroll
     for (int i = 0; i < kCount; ++i) x[i] = function(x[i]);
   };
-  if (activation == Activation::kNone) return;
+  if (__builtin_expect(activation == Activation::kNone, true)) return;
   if (activation == Activation::kReLU) {
     apply([](float x) { return x < 0 ? 0 : x; });
   } else if (activation == Activation::kGELU) {

@@ -5,6 +5,7 @@
 
 #include "activation.cuh"
 #include "jobs.cuh"
+#include "shift.cuh"
 
 // Returns two values as 16-bit elements, with the first in the low half.
 __device__ inline uint32_t pack_pair(Element element, float x, float y) {
@@ -47,7 +48,7 @@ struct Patch {
   float (&sums)[T::kSums];
 };
 
-// The epilogue for a plain C. TMA writes it while the next job's main loop runs.
+// The epilogue for a plain C. If it is mapped, TMA writes it while the next job's main loop runs.
 template <class T>
 class PlainEpilogue {
  public:
@@ -59,16 +60,17 @@ class PlainEpilogue {
   __device__ void run() const {
     const bool is_bf16 = p_.c.element == Element::kBF16;
     if constexpr (!T::kGated) {
-      if (p_.beta != 0) {
+      if (__builtin_expect(p_.beta != 0, false)) {
         stage_addend();
         is_bf16 ? add_addend<Element::kBF16>() : add_addend<Element::kF16>();
       }
       activate_all(p_.activation, patch_.sums);
     }
     is_bf16 ? stage<Element::kBF16>() : stage<Element::kF16>();
-    // TMA stops at the end of C, but knows nothing of the end of a group.
-    if (T::kGroupsDivideTokens && patch_.tokens < Patch<T>::kTokens) {
-      store_by_vectors();
+    if (__builtin_expect(!p_.c_mapped, false)) {
+      store_unaligned();
+    } else if (T::kGroupsDivideTokens && patch_.tokens < Patch<T>::kTokens) {
+      store_to_end_of_group();
     } else {
       store();
     }
@@ -96,7 +98,7 @@ class PlainEpilogue {
   }
 
   // Calls visit with each 16 bytes of the patch that may be written: their index among the vectors
-  // of C, and where they are staged.
+  // of a mapped C, and where they are staged.
   template <class Visit>
   __device__ void for_each_vector(Visit visit) const {
     constexpr int kVectorOutputs = 8, kRowVectors = Patch<T>::kOutputs / kVectorOutputs;
@@ -157,10 +159,21 @@ class PlainEpilogue {
     }
   }
 
-  __device__ void store_by_vectors() const {
+  // TMA stops at the end of C, but knows nothing of the end of a group.
+  __device__ void store_to_end_of_group() const {
     __syncwarp();
     for_each_vector(
         [&](int64_t index, uint4* staged) { static_cast<uint4*>(p_.c.data)[index] = *staged; });
+  }
+
+  __device__ void store_unaligned() const {
+    __syncwarp();
+    const int outputs = min(p_.outputs - patch_.first_output, Patch<T>::kOutputs);
+    if (patch_.tokens <= 0 || outputs <= 0) return;
+    store_unaligned_rows<Patch<T>::kOutputs, kWarp>(
+        static_cast<uint16_t*>(p_.c.data) + patch_.offset(p_.c, 0, 0), p_.c.row_step,
+        min(patch_.tokens, Patch<T>::kTokens), outputs, lane(),
+        [&](unsigned token, unsigned output) { return place(token, output); });
   }
 
   const Params& p_;

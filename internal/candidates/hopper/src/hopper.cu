@@ -62,8 +62,26 @@ __device__ void init_barriers(const Params& p, Shared<T>& shared, int turn) {
 __device__ inline bool is_clustered(const Params& p) { return p.log2_cluster_size() > 0; }
 
 template <class T>
+__device__ void multiply_job(const Params& p, Shared<T>& shared, StageReader<T>& reader,
+                             const Job& job, Fragment<T>& fragment) {
+  MainLoop<T> loop(p, shared, reader, fragment);
+  if constexpr (T::kInterleaved) {
+    const int whole_slices = job.slices - 1;
+    keep_tokens(shared, reader, job.lead, kSliceRows);
+    loop.run(whole_slices);
+    keep_tokens(shared, reader, 0, job.lead + p.interleaved.depth - whole_slices * kSliceRows);
+    loop.run(1);
+  } else {
+    if (T::kGroupsDivideK && job.foreign_rows() > 0) {
+      clear_first_rows(shared, reader, job.foreign_rows());
+    }
+    loop.run(job.slices);
+  }
+}
+
+template <class T>
 __device__ void run_consumer(const Params& p, Shared<T>& shared, unsigned warp) {
-  if constexpr (!T::kGrouped) prefetch_first_weights(p, shared, warp);
+  if constexpr (!T::kGrouped && !T::kInterleaved) prefetch_first_weights(p, shared, warp);
   __syncwarp();
   if (is_clustered(p)) ptx::cluster_arrive();
   if constexpr (T::kGrouped) {
@@ -77,11 +95,8 @@ __device__ void run_consumer(const Params& p, Shared<T>& shared, unsigned warp) 
   StageReader<T> reader(p, shared);
   int job_parity = 0;
   for_each_job(p, shared, [&](const Job& job) {
-    if constexpr (T::kGroupsDivideK) {
-      if (job.foreign_rows() > 0) clear_first_rows(shared, reader, job.foreign_rows());
-    }
     Fragment<T> fragment{warp};
-    MainLoop<T>(p, shared, reader, fragment).run(job.slices);
+    multiply_job(p, shared, reader, job, fragment);
     if constexpr (T::kMaxSplits > 1) {
       if (p.splits() > 1 && !add_splits(p, shared, fragment)) return;
     }
@@ -102,7 +117,7 @@ __device__ void run_loader(const Params& p, Shared<T>& shared, int warp) {
   if (warp == kProducerWarp && ptx::elect_lane()) {
     ptx::prefetch(p.tokens_map);
     ptx::prefetch(p.weights_map);
-    if (p.c_plain) ptx::prefetch(p.c_map);
+    if (p.c_mapped) ptx::prefetch(p.c_map);
   }
   init_barriers(p, shared, warp);
   __syncwarp();

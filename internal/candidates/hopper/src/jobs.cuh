@@ -11,6 +11,8 @@ struct Job {
   int first_token, first_output, first_slice, slices;
   // In a grouped GEMM, these are the group's rows: its tokens, or its part of K.
   int first_row, end_row;
+  // If A is interleaved, the slices start this many elements before K does, where A is aligned.
+  int lead;
 
   // If groups divide K, a job's slices end where its group does. So its first slice starts this
   // many rows too early, and those rows must be cleared.
@@ -74,6 +76,10 @@ __device__ Job job_at(const Params& p, Shared<T>& shared, uint32_t number) {
   if constexpr (T::kGroupsDivideK) {
     // An empty group has one slice too, which is all cleared, so that its C is written.
     job.slices = max((job.end_row - job.first_row + kSliceRows - 1) / kSliceRows, 1);
+  }
+  if constexpr (T::kInterleaved) {
+    job.lead = batch * p.interleaved.step & (p.interleaved.count - 1);
+    job.slices = (job.lead + p.interleaved.depth + kSliceRows - 1) / kSliceRows;
   }
   return job;
 }

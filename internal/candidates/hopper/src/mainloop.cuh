@@ -64,6 +64,22 @@ __device__ void clear_first_rows(Shared<T>& shared, const StageReader<T>& reader
   ptx::sync<kEveryConsumer, T::kConsumers>();
 }
 
+// Zeroes the tokens of the next slice, but for some elements of K. The others belong to
+// neighbouring rows of an interleaved A, and could be NaN. All the consumers must call it.
+template <class T>
+__device__ void keep_tokens(Shared<T>& shared, const StageReader<T>& reader, int first, int end) {
+  constexpr int kVectorElements = 8, kSwizzledRows = 8;
+  reader.wait_for_next();
+  uint16_t* const tokens = reinterpret_cast<uint16_t*>(shared.stage(reader.next_stage()).tokens);
+#pragma unroll 1
+  for (int i = threadIdx.x; i < T::kTokens * kSliceRows; i += T::kConsumers) {
+    const int token = i / kSliceRows, k = i % kSliceRows;
+    if (k < first || k >= end) tokens[i ^ token % kSwizzledRows * kVectorElements] = 0;
+  }
+  ptx::fence_for_tma();
+  ptx::sync<kEveryConsumer, T::kConsumers>();
+}
+
 // The scales of a thread's sums, for one slice.
 template <class T>
 class SliceScales {

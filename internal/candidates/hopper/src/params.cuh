@@ -1,25 +1,13 @@
 // The kernel's parameter, and the order in which it gives work to the blocks.
 #pragma once
 
+#include "divisor.cuh"
 #include "fp8.cuh"
 #include "groups.cuh"
 #include "ptx.cuh"
 
 // The operand whose tile the two blocks of a cluster share, by multicast.
 enum class Multicast : uint8_t { kNone, kTokens, kWeights };
-
-// Divides a number below 2³¹ by multiplying it. A real division takes a hundred cycles, and would
-// keep everything that depends on it out of the warp's uniform registers.
-struct Divisor {
-  uint32_t value, multiplier, shift;
-
-  // Returns the quotient, and leaves the remainder in n.
-  __device__ uint32_t divide(uint32_t& n) const {
-    const uint32_t quotient = __umulhi(2 * n, multiplier) >> shift;
-    n -= quotient * value;
-    return quotient;
-  }
-};
 
 // A job is the tile, or under multicast the two tiles, that one cluster computes at a time. Jobs go
 // down a panel of tokens before they move on along N, so that the blocks which run together find
@@ -66,7 +54,9 @@ struct Params {
   bool weights_scaled_by_row;            // the epilogue applies such scales, and not the main loop
   bool scales_change_along_k;            // whether either operand is scaled by block
   bool has_terms;                        // false if the epilogue would multiply by 1 and add 0
-  bool c_plain;         // whether it has 16-bit elements, and rows that start and end aligned
+  // A mapped C has 16-bit elements, and rows that start and end aligned. So TMA can store it.
+  // A plain C is mapped, or else has 16-bit elements and a beta of zero.
+  bool c_plain, c_mapped;
   bool c_rows_aligned;  // to 16 bytes
 
   // The weights again, for a prefetch that does not go through TMA.
@@ -79,6 +69,10 @@ struct Params {
   Activation activation;
   float alpha, beta;
   Groups groups;
+  // These describe an interleaved A: its matrices, the elements from one to the next, and K.
+  struct {
+    int32_t count, step, depth;
+  } interleaved;
 
   __device__ int splits() const { return 1 << log2_splits; }
   __device__ int split() const { return ptx::block_rank() & (splits() - 1); }

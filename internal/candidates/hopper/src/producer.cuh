@@ -104,7 +104,11 @@ class Producer {
 
   // Returns where a slice starts along K: in bytes, or in rows if the operand is transposed.
   template <bool kTransposed>
-  static __device__ int start_of(const Job& job, int slice) {
+  __device__ int start_of(const Job& job, int slice) const {
+    if constexpr (T::kInterleaved) {
+      const int k = slice * kSliceRows - job.lead;
+      return kTransposed ? k : (job.batch * p_.interleaved.step + k) * int(sizeof(uint16_t));
+    }
     if constexpr (T::kGroupsDivideK) return job.first_row - job.foreign_rows() + slice * kSliceRows;
     return (job.first_slice + slice) * (kTransposed ? kSliceRows : kSliceBytes);
   }

@@ -29,17 +29,20 @@ __device__ inline uint32_t kept(uint32_t value) { return __shfl_sync(~0u, value,
 __host__ __device__ constexpr int gcd(int a, int b) { return b == 0 ? a : gcd(b, a % b); }
 
 // The kind of GEMM that a kernel computes. A grouped one has the layout nt, nn or tn.
-enum class Form { kBatch, kGroupedNT, kGroupedNN, kGroupedTN };
+// interleave.go describes the last form.
+enum class Form { kBatch, kGroupedNT, kGroupedNN, kGroupedTN, kInterleavedNN };
 
 // The compile-time description of one kernel. tiles.go has the table of them.
 template <Form GemmForm, bool Gated, Element TokenType, Element WeightType, int Tokens, int Weights,
           int Threads, int BlocksPerSM, bool DoubleBuffered>
 struct Tile {
-  static constexpr bool kGrouped = GemmForm != Form::kBatch;
+  static constexpr bool kInterleaved = GemmForm == Form::kInterleavedNN;
+  static constexpr bool kGrouped = GemmForm != Form::kBatch && !kInterleaved;
   static constexpr bool kGroupsDivideK = GemmForm == Form::kGroupedTN;
   static constexpr bool kGroupsDivideTokens = kGrouped && !kGroupsDivideK;
   static constexpr bool kTokensTransposed = kGroupsDivideK;
-  static constexpr bool kWeightsTransposed = kGroupsDivideK || GemmForm == Form::kGroupedNN;
+  static constexpr bool kWeightsTransposed =
+      GemmForm != Form::kBatch && GemmForm != Form::kGroupedNT;
 
   static constexpr int kTokens = Tokens, kWeights = Weights, kBlocksPerSM = BlocksPerSM;
   static constexpr bool kScaled = TokenType == Element::kE4M3 || TokenType == Element::kE5M2;

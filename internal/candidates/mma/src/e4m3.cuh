@@ -5,7 +5,7 @@
 #pragma once
 
 #include "fp8.cuh"
-#include "ptx.cuh"
+#include "mma_sync.cuh"
 #include "tiling.cuh"
 
 // widen() keeps E4M3's exponent as it is. F16's bias is greater by 8, so this restores the value.

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "matrix.cuh"
-#include "ptx.cuh"
+#include "mma_sync.cuh"
 #include "tiling.cuh"
 
 template <class Tile>

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "matrix.cuh"
-#include "ptx.cuh"
+#include "mma_sync.cuh"
 #include "tiling.cuh"
 
 enum class Side { kA, kB };

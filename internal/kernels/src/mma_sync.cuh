@@ -1,4 +1,5 @@
-// The PTX instructions that the kernel uses. An address in shared memory is a 32-bit integer.
+// The PTX instructions of our kernels for compute capability 8.0 and later.
+// An address in shared memory is a 32-bit integer.
 #pragma once
 
 #include <cuda_bf16.h>
@@ -11,12 +12,33 @@ __device__ inline uint32_t shared_address(const void* pointer) {
   return __cvta_generic_to_shared(pointer);
 }
 
-// Starts a copy of 16 bytes that bypasses L1. If the source is not inside its matrix, the copy
-// reads nothing and writes zeros.
-__device__ inline void copy_vector(uint32_t to, const void* from, bool inside) {
-  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
-               "r"(inside ? 16 : 0)
+__device__ inline uint4 load_shared(uint32_t from) {
+  uint4 v;
+  asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w)
+               : "r"(from)
                : "memory");
+  return v;
+}
+
+__device__ inline void store_shared(uint32_t to, uint4 v) {
+  asm volatile("st.shared.v4.b32 [%0], {%1, %2, %3, %4};" ::"r"(to), "r"(v.x), "r"(v.y), "r"(v.z),
+               "r"(v.w)
+               : "memory");
+}
+
+// Starts to write 16 bytes: the given number from an aligned address, and then zeros. It bypasses
+// L1.
+__device__ inline void copy_bytes(uint32_t to, const void* from, int bytes) {
+  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
+               "r"(bytes)
+               : "memory");
+}
+
+// Starts to copy 16 bytes. If the source is not inside its matrix, it reads nothing and writes
+// zeros.
+__device__ inline void copy_vector(uint32_t to, const void* from, bool inside) {
+  copy_bytes(to, from, inside ? 16 : 0);
 }
 
 // Is like copy_vector(), but copies one float through L1.
