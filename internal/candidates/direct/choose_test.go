@@ -34,22 +34,23 @@ func TestOnlyAwkwardShapesAreRaced(t *testing.T) {
 	}
 }
 
-// Each of these was the fastest choice in a sweep on an H100.
-func TestRaceStartsWithTheChoiceThatSuitsEachKindOfShape(t *testing.T) {
+// Each of these was the fastest choice in a sweep on an H100. A search at normal effort goes further down the ranking.
+func TestTheModelRanksTheFastestChoiceAmongItsFirstTen(t *testing.T) {
 	for key, want := range map[string]string{
-		"3x100x100000:bf16:tn":         "16x128x64_s3_split261",
-		"1x1x131072:f32:nn":            "dot256_split64",
-		"32x500x50000:f32:nn":          "32x128x32_s2_split131",
-		"9x1x4:f32:nn:batch=8192":      "dot1",
-		"16x16x16:bf16:nn:batch=20000": "16x16x32_s4",
-		"1x8448x2816:f16:nn":           "16x128x64_s3_split4",
-		"8x4096x4096:f32:nt":           "8x128x32_s3_split8",
-		"65536x10x784:f16:nt":          "64x16x64_s4",
-		"577x64x577:f16:nn:batch=256":  "64x64x64_s3",
+		"3x100x100000:bf16:tn":          "16x128x64_s3_split131",
+		"1x100x100:f16:nn:batch=100000": "16x128x64_s4",
+		"1x1x131072:f32:nn":             "dot256_split64",
+		"32x500x50000:f32:nn":           "32x128x32_s2_split131",
+		"9x1x4:f32:nn:batch=8192":       "dot1",
+		"16x16x16:bf16:nn:batch=20000":  "16x16x32_s4",
+		"1x8448x2816:f16:nn":            "16x128x64_s4_split2",
+		"8x4096x4096:f32:nt":            "8x128x32_s3_split8",
+		"65536x10x784:f16:nt":           "64x16x64_s4",
+		"577x64x577:f16:nn:batch=256":   "64x64x64_s3",
 	} {
-		offered := candidatesOf(ranked(parseShape(t, key), h100Multiprocessors), offeredChoices)
-		if !slices.ContainsFunc(offered, func(c candidates.Candidate) bool { return c.Name == want }) {
-			t.Errorf("%s is offered %v, without %s", key, offered, want)
+		first := candidatesOf(ranked(parseShape(t, key), h100Multiprocessors), 10)
+		if !slices.ContainsFunc(first, func(c candidates.Candidate) bool { return c.Name == want }) {
+			t.Errorf("%s starts with %v, without %s", key, first, want)
 		}
 	}
 }

@@ -29,7 +29,7 @@ func openProvider(t testing.TB) (provider, testkit.Foreign) {
 }
 
 // A race tries only the promising choices, so this is what covers the others. Every operand ends at an unmapped page,
-// and so starts wherever its size puts it.
+// and so starts wherever its size puts it. The conformance tests cover operands that end inside a vector.
 func TestEveryKernelMatchesFP64AndStopsAtItsOperandsEnds(t *testing.T) {
 	p, foreign := openProvider(t)
 	stream := testkit.Stream(t, foreign.GPU)
@@ -40,6 +40,7 @@ func TestEveryKernelMatchesFP64AndStopsAtItsOperandsEnds(t *testing.T) {
 		"136x168x328:f16:nn", "136x168x328:bf16:nt:lda=334:epilogue=bias_gelu", "136x168x328:f16:tn:out=f32:ldb=172",
 		"131x133x173:f32:nn:epilogue=bias", "35x132x172:f32:nt:batch=2", "133x35x173:f32:tn:epilogue=silu",
 		"131x163x333:f16:tt:batch=2", "133x131x173:f32:tt",
+		"132x164x332:f16:nn", "132x164x332:bf16:tn", "130x162x330:f32:nt", // rows that start on half a vector
 		"1x1x5001:f32:nn", "3x5x4099:bf16:tn", "9x1x4:f16:nn:batch=70", "2x3x1:bf16:nt", "7x9x300:tf32:tt",
 	} {
 		t.Run(key, func(t *testing.T) {

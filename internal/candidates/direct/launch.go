@@ -14,6 +14,7 @@ import (
 type param struct {
 	gemm                  kernels.Gemm
 	partials              uintptr
+	endOfA, endOfB        uintptr
 	across, down, splits  kernels.Divisor
 	splitDepth, log2Lanes uint32
 }
@@ -45,9 +46,11 @@ func newKernel(module *cuda.Module, shape gemm.Shape, c choice) (candidates.Kern
 		unbound.across, unbound.down = kernels.NewDivisor(ceilDiv(shape.N, c.tile.cols)), kernels.NewDivisor(ceilDiv(shape.M, c.tile.rows))
 	}
 	withoutBeta, withBeta := c.grid(shape, false), c.grid(shape, true)
+	bytesOfA, bytesOfB := uintptr(shape.A().Bytes()), uintptr(shape.B().Bytes())
 	launch := func(stream *device.Stream, o device.Operands, workspace device.Buffer) error {
 		p, grid := unbound, withoutBeta
 		p.gemm, p.partials = kernels.NewGemm(shape, o), workspace.Addr()
+		p.endOfA, p.endOfB = o.A.Addr()+bytesOfA, o.B.Addr()+bytesOfB
 		if o.Beta() != 0 {
 			grid = withBeta
 		}

@@ -16,6 +16,7 @@ const (
 	// These are the rates of one SM in the tiled kernel.
 	sliceBytesPerMicro, storedSumsPerMicro        = 6.8e4, 1.5e4
 	tensorProductsPerMicro, floatProductsPerMicro = 3.2e6, 3.8e5
+	sharedBytesPerSM                              = 227 << 10
 	// A block of the tiled kernel waits this long to start and finish, and for each slice that no other hides.
 	tileLatency, sliceLatency = 1.6, 0.88
 
@@ -65,7 +66,7 @@ func (t *tile) cost(steps float64) blockCost {
 	return blockCost{
 		work:    steps*step + sums/storedSumsPerMicro,
 		latency: tileLatency + steps*sliceLatency/float64(t.stages-1),
-		perSM:   t.blocksPerSM,
+		perSM:   min(t.blocksPerSM, sharedBytesPerSM/(min(t.stages, int(steps))*t.stageBytes("nt"))),
 	}
 }
 

@@ -21,7 +21,7 @@ type tile struct {
 // All but the largest fit in 99 KiB of shared memory, and a GPU is not offered a tile that it cannot hold.
 var tiles = []*tile{
 	{16, 16, 32, 1, 1, 4, 16, false},  // a warp for each of many tiny matrices
-	{16, 128, 64, 1, 4, 2, 5, false},  // many matrices of few rows, with a short K
+	{16, 128, 64, 1, 4, 4, 5, false},  // many matrices of few rows, with a short K
 	{16, 128, 64, 1, 8, 3, 3, false},  // few rows, with a long K
 	{32, 128, 64, 1, 8, 3, 3, false},  // the same for up to 32 rows
 	{64, 16, 64, 4, 1, 4, 4, false},   // few columns

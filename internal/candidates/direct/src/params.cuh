@@ -12,6 +12,8 @@ struct Params {
   Gemm g;
   // Under split-K, the workspace holds a packed FP32 product for each split.
   float* partials;
+  // These follow the last bytes of A and B.
+  const char *end_of_a, *end_of_b;
   // The tiled kernel divides by the tiles across and down C, and the others by its elements.
   Divisor across, down, splits;
   uint32_t split_depth;

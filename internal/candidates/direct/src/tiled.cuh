@@ -56,8 +56,9 @@ struct Job {
 };
 
 template <class Tile>
-__device__ void multiply_slices(const Gemm& g, const Job<Tile>& job, char* shared,
+__device__ void multiply_slices(const Params& p, const Job<Tile>& job, char* shared,
                                 typename Tile::Sums& sums) {
+  const Gemm& g = p.g;
   using T = typename Tile::T;
   const uint32_t address = __shfl_sync(~0u, shared_address(shared), 0);
   SliceLoader<typename Tile::A, Tile::kThreads> a(
@@ -87,8 +88,8 @@ __device__ void multiply_slices(const Gemm& g, const Job<Tile>& job, char* share
     }
 
     if (k + kAhead < job.depth) {
-      a.copy_next(writing, k_left - k - kAhead);
-      b.copy_next(writing, k_left - k - kAhead);
+      a.copy_next(writing, k_left - k - kAhead, p.end_of_a);
+      b.copy_next(writing, k_left - k - kAhead, p.end_of_b);
     }
     commit_copies();
     advance(writing);
@@ -160,7 +161,7 @@ __device__ void multiply_tile(const Params& p) {
   extern __shared__ __align__(16) char shared[];
   const Job<Tile> job(p);
   typename Tile::Sums sums(Tile::warp_top(), Tile::warp_left());
-  multiply_slices(p.g, job, shared, sums);
+  multiply_slices(p, job, shared, sums);
 
   if constexpr (!Tile::kIsFloat) {
     // launch.go must agree, because this takes half as much shared memory.
