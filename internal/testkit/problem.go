@@ -171,6 +171,14 @@ func (p *Problem) Upload(t testing.TB, stream *device.Stream, skew int, alpha, b
 	return o
 }
 
+// UploadFenced is like [Problem.Upload], but each operand ends at an unmapped page.
+func (p *Problem) UploadFenced(f Foreign, stream *device.Stream, alpha, beta float32) device.Operands {
+	f.T.Helper()
+	o, err := p.Place(stream, func(bytes int) (device.Buffer, error) { return f.AllocFenced(bytes), nil }, 0, alpha, beta)
+	OK(f.T, err)
+	return o
+}
+
 // Place is like [Problem.Upload], but gets each buffer from alloc. Each operand ends exactly where its buffer does.
 func (p *Problem) Place(
 	stream *device.Stream, alloc func(bytes int) (device.Buffer, error), skew int, alpha, beta float32,

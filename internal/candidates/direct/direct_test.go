@@ -33,7 +33,6 @@ func openProvider(t testing.TB) (provider, testkit.Foreign) {
 func TestEveryKernelMatchesFP64AndStopsAtItsOperandsEnds(t *testing.T) {
 	p, foreign := openProvider(t)
 	stream := testkit.Stream(t, foreign.GPU)
-	fenced := func(bytes int) (device.Buffer, error) { return foreign.AllocFenced(bytes), nil }
 
 	for _, key := range []string{
 		"131x163x333:bf16:nn:epilogue=bias", "131x163x333:f16:nt:batch=2:stride_b=broadcast", "163x131x333:bf16:tn:ldc=137",
@@ -48,8 +47,7 @@ func TestEveryKernelMatchesFP64AndStopsAtItsOperandsEnds(t *testing.T) {
 			problem := testkit.NewProblem(shape)
 			for beta := range 2 {
 				problem.ResidualApart = beta != 0
-				o, err := problem.Place(stream, fenced, 0, -1.5, float32(beta))
-				testkit.OK(t, err)
+				o := problem.UploadFenced(foreign, stream, -1.5, float32(beta))
 				poisoned := testkit.Alloc(t, stream, o.C.Len())
 				testkit.OK(t, stream.Copy(poisoned, o.C))
 

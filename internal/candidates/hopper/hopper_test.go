@@ -111,13 +111,11 @@ func TestEveryChoiceMatchesFP64AndThoseThatSplitAlikeAgree(t *testing.T) {
 func TestUnalignedRowsAreNotTouchedPastTheirOperandsEnd(t *testing.T) {
 	p, stream := openProvider(t)
 	foreign := testkit.Foreign{T: t, GPU: p.gpu}
-	fenced := func(bytes int) (device.Buffer, error) { return foreign.AllocFenced(bytes), nil }
 	for _, key := range []string{"136x331x72:bf16:nt", "8x331x72:f16:nt", "136x264x127:bf16:nn", "8192x8x131:f16:nn"} {
 		shape := parse(t, key)
 		problem := testkit.NewProblem(shape)
 		for _, c := range rankedChoices(shape, fewSMs) {
-			operands, err := problem.Place(stream, fenced, 0, 1, 0)
-			testkit.OK(t, err)
+			operands := problem.UploadFenced(foreign, stream, 1, 0)
 			testkit.OK(t, launcher(t, p, shape, c)(stream, operands, device.Buffer{}))
 			if _, err := problem.Verify(stream, operands); err != nil {
 				t.Errorf("%s: %v: %v", key, c, err)

@@ -65,7 +65,7 @@ func newArguments(s gemm.Shape, c choice) arguments {
 		weightsScaledByRow: s.ScaleB == gemm.PerRow,
 		scalesChangeAlongK: s.ScaleA == gemm.Block1x128 || s.ScaleB == gemm.Block128x128,
 		hasTerms:           s.ScaleB == gemm.PerRow || s.Epilogue.HasBias(),
-		cPlain:             s.C().Type.Bits() == 16 && !(formOf(s).gated && c.tile.swapped()),
+		cPlain:             s.C().Type.Bits() == 16 && (!formOf(s).gated || !c.tile.swapped()),
 		cRowsAligned:       fitsTMA(s.C()),
 		weightsRowBytes:    int64(b.LD * b.Type.Size()),
 		weightsBatchBytes:  int64(b.Stride * b.Type.Size()),
