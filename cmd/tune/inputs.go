@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -19,12 +20,15 @@ import (
 // inputHelp ends the help of each command that takes INPUT arguments.
 const inputHelp = `
 
-An INPUT is a list of shapes (CSV, TSV, JSON or JSON Lines), a Hugging Face config.json, a cuBLASLt
-log, or a PyTorch TunableOp file. The format is detected from the content, and - means standard
-input. --preset and --shape add shapes without a file.`
+An INPUT is a list of shapes (CSV, TSV, JSON or JSON Lines), a Hugging Face config.json, a log of
+cuBLASLt or cuBLAS, or a PyTorch TunableOp file. The format is detected from the content, and -
+means standard input. --preset and --shape add shapes without a file.`
 
 // stdinName is the file name that stands for standard input.
 const stdinName = "-"
+
+// layouts are the values of --layout. Each has a letter for A and one for B, which is t if the matrix is transposed.
+var layouts = []string{"nn", "nt", "tn", "tt"}
 
 // inputs holds the flags that, together with the input files, give a command its workload.
 type inputs struct {
@@ -33,7 +37,10 @@ type inputs struct {
 	presets   []string
 	tokens    string
 	dtype     string
+	layout    string
 	options   input.Options
+	// lacks is what any of the lists that have been read has no column for.
+	lacks input.Lacks
 }
 
 func (in *inputs) addFlags(cmd *cobra.Command) {
@@ -51,7 +58,10 @@ func (in *inputs) addFlags(cmd *cobra.Command) {
 	flags.BoolVar(&in.options.Model.Training, "training", false,
 		"for a model, add the backward GEMMs: each layer's input and weight gradients")
 	flags.StringVar(&in.dtype, "dtype", "",
-		"for a model, the element `type` of its GEMMs, such as f16 or e4m3 (default the model's own, or bf16)")
+		"the element `type` of a model's GEMMs, and of a list's if it has no column for that, such as f16 (default the model's own, or bf16)")
+	flags.StringVar(&in.layout, "layout", layouts[0], "the `layout` of a list's GEMMs, if it has no columns for that: "+strings.Join(layouts, ", "))
+	completeFlag(cmd, "layout", layouts)
+	flags.StringSliceVar(&in.options.IgnoredColumns, "ignore-columns", nil, "the `names` of a list's columns to pass over")
 	flags.BoolVar(&in.options.ColumnMajor, "column-major", false,
 		"read lists of shapes as column-major BLAS arguments, instead of row-major")
 }
@@ -62,6 +72,11 @@ func (in *inputs) read(ctx context.Context, c console, files []string) ([]worklo
 	if err := in.parseModelFlags(); err != nil {
 		return nil, err
 	}
+	layout := strings.ToLower(in.layout)
+	if !slices.Contains(layouts, layout) {
+		return nil, usagef("--layout must be one of %s, not %q", strings.Join(layouts, ", "), in.layout)
+	}
+	in.options.Defaults = gemm.Shape{Type: in.options.Model.Type, TransA: layout[0] == 't', TransB: layout[1] == 't'}
 
 	var set workload.Set
 	kindsGiven := map[input.Kind]bool{input.Model: len(in.presets) > 0}
@@ -91,7 +106,22 @@ func (in *inputs) read(ctx context.Context, c console, files []string) ([]worklo
 		c.notef("Every GEMM of the model is %v, with tensor scales and bf16 output. For other scales, save the output of "+
 			"'tune shapes' and edit its columns scale_a and scale_b.", t)
 	}
+	in.noteAssumptions(c)
 	return set.Items(), in.rejectUnusedFlags(kindsGiven)
+}
+
+// noteAssumptions says what was assumed of the lists, if neither they nor the flags gave a type or a layout.
+func (in *inputs) noteAssumptions(c console) {
+	var assumed []string
+	if in.lacks.Type && !in.flags.Changed("dtype") {
+		assumed = append(assumed, "--dtype bf16")
+	}
+	if in.lacks.Layout && !in.flags.Changed("layout") {
+		assumed = append(assumed, "--layout nn (a linear layer is nt)")
+	}
+	if len(assumed) > 0 {
+		c.notef("Where a list does not say, tune assumes %s.", strings.Join(assumed, " and "))
+	}
 }
 
 // parseModelFlags checks the flags that say how a model is run, and parses them into in.options.
@@ -127,6 +157,7 @@ func (in *inputs) addFile(ctx context.Context, c console, set *workload.Set, fil
 		return result.Kind, err
 	}
 
+	in.lacks = in.lacks.Or(result.Lacks)
 	if err := set.Add(result.Items...); err != nil {
 		return result.Kind, usagef("%s: %w", inputName(file), err)
 	}
@@ -152,13 +183,20 @@ func addShape(set *workload.Set, key string) error {
 // rejectUnusedFlags returns an error if a flag applies to none of the inputs. Ignoring the flag would let the user
 // believe that it had changed the shapes.
 func (in *inputs) rejectUnusedFlags(kindsGiven map[input.Kind]bool) error {
-	for _, name := range []string{"tokens", "tp", "training", "dtype"} {
+	for _, name := range []string{"tokens", "tp", "training"} {
 		if in.flags.Changed(name) && !kindsGiven[input.Model] {
 			return usagef("--%s applies to a config.json or a --preset, but neither was given", name)
 		}
 	}
-	if in.options.ColumnMajor && !kindsGiven[input.List] {
+	switch {
+	case in.flags.Changed("dtype") && !kindsGiven[input.Model] && !in.lacks.Type:
+		return usagef("--dtype applies to a config.json or a --preset, or to a list with no column dtype, but none was given")
+	case in.flags.Changed("layout") && !in.lacks.Layout:
+		return usagef("--layout applies to a list with no column trans_a or trans_b, but none was given")
+	case in.options.ColumnMajor && !kindsGiven[input.List]:
 		return usagef("--column-major applies to a file that lists shapes, but none was given")
+	case len(in.options.IgnoredColumns) > 0 && !kindsGiven[input.List]:
+		return usagef("--ignore-columns applies to a file that lists shapes, but none was given")
 	}
 	return nil
 }

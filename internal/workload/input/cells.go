@@ -90,8 +90,8 @@ func setGroups(field *int, cell string) error {
 	return err
 }
 
-// setTranspose stores a transpose flag in field. It accepts the T and N of BLAS, and the usual spellings of a boolean.
-func setTranspose(field *bool, cell string) error {
+// setBool stores a flag in field. It accepts the T and N of BLAS, and the usual spellings of a boolean.
+func setBool(field *bool, cell string) error {
 	switch strings.ToLower(cell) {
 	case "true", "t", "yes", "y", "1", "1.0":
 		*field = true

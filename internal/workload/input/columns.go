@@ -1,8 +1,10 @@
 package input
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -29,8 +31,8 @@ var columns = []column{
 	{"batch", func(it *workload.Item, cell string) error { return setNumber(&it.Shape.Batch, cell, 1) }},
 	{"dtype", func(it *workload.Item, cell string) error { return setType(&it.Shape.Type, cell) }},
 	{"out_dtype", func(it *workload.Item, cell string) error { return setType(&it.Shape.Out, cell) }},
-	{"trans_a", func(it *workload.Item, cell string) error { return setTranspose(&it.Shape.TransA, cell) }},
-	{"trans_b", func(it *workload.Item, cell string) error { return setTranspose(&it.Shape.TransB, cell) }},
+	{"trans_a", func(it *workload.Item, cell string) error { return setBool(&it.Shape.TransA, cell) }},
+	{"trans_b", func(it *workload.Item, cell string) error { return setBool(&it.Shape.TransB, cell) }},
 	{"lda", func(it *workload.Item, cell string) error { return setNumber(&it.Shape.LDA, cell, 0) }},
 	{"ldb", func(it *workload.Item, cell string) error { return setNumber(&it.Shape.LDB, cell, 0) }},
 	{"ldc", func(it *workload.Item, cell string) error { return setNumber(&it.Shape.LDC, cell, 0) }},
@@ -72,20 +74,36 @@ var columnsByName = func() map[string]*column {
 	return byName
 }()
 
+// ignoredColumn stands for each column that is passed over.
+var ignoredColumn = &column{read: func(*workload.Item, string) error { return nil }}
+
+// indexName matches the normalized name of a column that only numbers the rows.
+var indexName = regexp.MustCompile(`^(#|unnamed:0)$`)
+
+// ignores reports whether a column is passed over.
+func (r *reader) ignores(name string) bool {
+	name = normalizeName(name)
+	return indexName.MatchString(name) ||
+		slices.ContainsFunc(r.IgnoredColumns, func(ignored string) bool { return normalizeName(ignored) == name })
+}
+
 // header gives the column of each cell of a row. An element is nil where the header's own cell is empty.
 type header []*column
 
 // parseHeader looks up the columns that a header names. An unknown, repeated or missing column is an error.
-func parseHeader(names []string) (header, error) {
+func (r *reader) parseHeader(names []string) (header, error) {
 	var h header
 	for _, name := range names {
 		c := columnsByName[normalizeName(name)]
 		switch {
 		case strings.TrimSpace(name) == "":
 			h = append(h, nil)
+		case r.ignores(name):
+			h = append(h, ignoredColumn)
 		case c == nil: // the name may be misspelt, and ignoring its column would tune the wrong shapes
 			known := strings.TrimSpace(workload.AllColumns.Header())
-			return nil, fmt.Errorf("the column %.40q is unknown: the columns are %s,notes", name, known)
+			return nil, fmt.Errorf("the column %.40q is unknown: the columns are %s,notes; "+
+				"to pass over others, name them in --ignore-columns", name, known)
 		case slices.Contains(h, c):
 			return nil, fmt.Errorf("the column %s is given twice", c.name)
 		default:
@@ -94,17 +112,33 @@ func parseHeader(names []string) (header, error) {
 	}
 
 	for _, name := range requiredColumns {
-		if !slices.Contains(h, columnsByName[name]) {
+		if !h.has(name) {
 			return nil, fmt.Errorf("the required column %s is missing", name)
 		}
 	}
+	r.lacks = r.lacks.Or(h.lacks())
 	return h, nil
+}
+
+func (h header) has(normalizedName string) bool {
+	return slices.Contains(h, columnsByName[normalizedName])
+}
+
+func (h header) lacks() Lacks {
+	return Lacks{Type: !h.has("dtype"), Layout: !h.has("transa") && !h.has("transb")}
 }
 
 // parseRow returns the item that a row describes. The row must have a cell for each column of the header.
 // An empty cell leaves its column's default.
-func (h header) parseRow(cells []string) (workload.Item, error) {
+func (h header) parseRow(cells []string, defaults gemm.Shape) (workload.Item, error) {
 	item := workload.Item{Shape: gemm.Shape{Type: gemm.BF16}, Count: 1}
+	lacks := h.lacks()
+	if lacks.Type {
+		item.Shape.Type = cmp.Or(defaults.Type, gemm.BF16)
+	}
+	if lacks.Layout {
+		item.Shape.TransA, item.Shape.TransB = defaults.TransA, defaults.TransB
+	}
 	for i, c := range h {
 		cell := strings.TrimSpace(cells[i])
 		switch {
@@ -138,7 +172,7 @@ func (h header) parseRow(cells []string) (workload.Item, error) {
 
 // addRow parses a row of a table or a JSON list, and adds its item to the workload.
 func (r *reader) addRow(h header, cells []string) error {
-	item, err := h.parseRow(cells)
+	item, err := h.parseRow(cells, r.Defaults)
 	if err != nil {
 		return err
 	}
@@ -163,7 +197,7 @@ func (r *reader) addRow(h header, cells []string) error {
 // One missing letter would otherwise turn a grouped shape into a dense one. It is not an error, because a number is
 // a valid label.
 func (r *reader) noteNumericLabel(h header, item workload.Item) {
-	if r.notedNumericLabel || item.Group == "" || slices.Contains(h, columnsByName["groups"]) {
+	if r.notedNumericLabel || item.Group == "" || h.has("groups") {
 		return
 	}
 	var groups int

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/workload"
 	"github.com/gemmtune/gemmtune/internal/workload/model"
 )
@@ -19,13 +20,18 @@ type Kind int
 const (
 	List  Kind = iota + 1 // shapes as CSV, TSV, JSON or JSON Lines
 	Model                 // a Hugging Face config.json
-	Log                   // a cuBLASLt log or a TunableOp file
+	Log                   // a log of cuBLASLt or cuBLAS, a TunableOp file, or the table of another tool
+	Keys                  // a shape's key on each line
 )
 
 // Options hold what [Read] needs to know and cannot learn from the input.
 type Options struct {
 	// ColumnMajor says that a list holds the arguments of column-major BLAS calls, and not row-major shapes.
 	ColumnMajor bool
+	// IgnoredColumns are the names of a list's columns that are passed over.
+	IgnoredColumns []string
+	// Defaults has the type and the transposes of a list that has no columns for them. Without a type, they are BF16.
+	Defaults gemm.Shape
 	// Model says how a model is run, if the input is a model's configuration.
 	Model model.Options
 }
@@ -35,7 +41,14 @@ type Result struct {
 	Kind  Kind
 	Items []workload.Item // one item for each distinct shape
 	Notes []string        // messages for the user that say what was left out, and why
+	Lacks Lacks
 }
+
+// Lacks says what some header of a list has no column for, so that its rows took the defaults.
+type Lacks struct{ Type, Layout bool }
+
+// Or returns what either lacks.
+func (l Lacks) Or(other Lacks) Lacks { return Lacks{l.Type || other.Type, l.Layout || other.Layout} }
 
 // reader accumulates the result of one call of [Read]. It has a method for each format.
 type reader struct {
@@ -46,6 +59,8 @@ type reader struct {
 	skipped           skipCounts
 	notedNumericLabel bool // whether the notes already say that the column group is not groups
 	fastAccumulations int  // the GEMMs of a log that asked for FP8's fast accumulation
+	lacks             Lacks
+	listedByDialect   map[gemm.Shape]bool
 	torn              bool // whether the input is a miss file that a failed write has damaged, and so may have no shapes
 }
 
@@ -53,7 +68,7 @@ type reader struct {
 // fault. The result's Notes are valid even with an error, because they may explain why there are no shapes.
 // An input with no shapes is an error, unless it is a miss file that a failed write left without any.
 func Read(input io.Reader, options Options) (Result, error) {
-	r := reader{Options: options}
+	r := reader{Options: options, listedByDialect: map[gemm.Shape]bool{}}
 	err := r.read(input)
 	if err == nil && len(r.set.Items()) == 0 && !r.torn {
 		err = errors.New("the input has no shapes that can be run")
@@ -63,7 +78,7 @@ func Read(input io.Reader, options Options) (Result, error) {
 	if err != nil {
 		return Result{Notes: notes}, err
 	}
-	return Result{Kind: r.kind, Items: r.set.Items(), Notes: notes}, nil
+	return Result{Kind: r.kind, Items: r.set.Items(), Notes: notes, Lacks: r.lacks}, nil
 }
 
 // jsonStart matches the first line of JSON. An opening square bracket is not enough, because a title or a program's
@@ -94,12 +109,16 @@ func (r *reader) read(input io.Reader) error {
 		return r.readTable(text)
 	case anyLineMatches(head, cublasLtLine):
 		return r.readCublasLtLog(text)
+	case anyLineMatches(head, cublasCallLine):
+		return r.readCublasLog(text)
 	case bytes.IndexByte(head, 0) >= 0:
 		return errors.New("the input is not text: unpack an archive, or save a spreadsheet as CSV")
 	case jsonStart.MatchString(first):
 		return r.readJSON(head)
 	case anyLineMatches(head, tunableOpLine):
 		return r.readTunableOp(text)
+	case isListOfKeys(head):
+		return r.readKeys(text)
 	}
 	return r.readTable(text)
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -28,6 +29,7 @@ func (r *reader) readJSON(file jsonFile) error {
 		return fmt.Errorf("the input is over the limit of %d MiB for JSON", maxHead>>20)
 	}
 	file.blankOutComments()
+	file.quoteNonFiniteNumbers()
 	r.kind = List
 
 	decoder := json.NewDecoder(bytes.NewReader(file))
@@ -77,14 +79,14 @@ func (r *reader) addObject(object jsonValue) error {
 
 	var names, cells []string
 	for _, member := range object.children() {
-		if member.isObject() || member.isArray() {
+		if (member.isObject() || member.isArray()) && !r.ignores(member.key) {
 			return fmt.Errorf("%.40q holds more than one value, so this is neither a shape nor a model's configuration", member.key)
 		}
 		names = append(names, member.key)
 		cells = append(cells, member.cell())
 	}
 
-	h, err := parseHeader(names)
+	h, err := r.parseHeader(names)
 	if err != nil {
 		return err
 	}
@@ -97,6 +99,21 @@ func (f jsonFile) blankOutComments() {
 		if isBlankOrComment(string(line)) {
 			copy(line, bytes.Repeat([]byte(" "), len(line)))
 		}
+	}
+}
+
+// stringOrNonFinite matches a string, or one of the words that Python writes for a number that JSON cannot hold.
+var stringOrNonFinite = regexp.MustCompile(`"(?:[^"\\\n]|\\.)*"|-?Infinity|NaN`)
+
+// quoteNonFiniteNumbers overwrites each of those words with a string of its length. NaN is how pandas writes an empty
+// cell. Either string is an error wherever a number is needed.
+func (f jsonFile) quoteNonFiniteNumbers() {
+	if !bytes.Contains(f, []byte("NaN")) && !bytes.Contains(f, []byte("Infinity")) {
+		return
+	}
+	replacements := map[string]string{"NaN": `"" `, "Infinity": `"inf"   `, "-Infinity": `"-inf"   `}
+	for _, token := range stringOrNonFinite.FindAll(f, -1) {
+		copy(token, replacements[string(token)])
 	}
 }
 

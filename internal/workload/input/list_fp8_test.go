@@ -21,7 +21,7 @@ func TestAListMixesDenseAndFP8Rows(t *testing.T) {
 	result := read(t, mixedList)
 	expect(t, result, "1x2x3:bf16:nn ×1", "1x2x3:e4m3:nn ×2", "1x2x3:e5m2:nn:type_b=e4m3:scale_a=row:out=f16 ×1",
 		"1x2x3:e4m3:nn:scale_a=1x128:scale_b=128x128:out=f32 ×1")
-	if diff := cmp.Diff(result, read(t, written(t, result.Items))); diff != "" {
+	if diff := cmp.Diff(result.Items, read(t, written(t, result.Items)).Items); diff != "" {
 		t.Error(diff)
 	}
 }

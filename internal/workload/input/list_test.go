@@ -82,7 +82,8 @@ func TestEveryFormOfAListGivesTheSameItems(t *testing.T) {
 	}
 	for name, text := range equivalentLists {
 		t.Run(name, func(t *testing.T) {
-			if diff := cmp.Diff(Result{Kind: List, Items: want}, read(t, text)); diff != "" {
+			got := read(t, text)
+			if diff := cmp.Diff(Result{Kind: List, Items: want, Lacks: got.Lacks}, got); diff != "" {
 				t.Error(diff)
 			}
 		})

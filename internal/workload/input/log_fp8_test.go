@@ -114,7 +114,7 @@ func TestAScaledGemmThatCannotRunIsSkippedWithItsReason(t *testing.T) {
 		scaledGemmBF16 + "tn_6_2_4_ld_4_4_6_rw_2_bias_None":      errParameters,
 		scaledGemmBF16 + "tn_6_2_4_ld_4_4_6_rw_0_bias_None_mx_1": errParameters,
 		scaledGemmBF16 + "tn_6_2_4_ld_4_4_5_rw_0_bias_None":      errParameters,
-		scaledGemmBF16 + "tn_6_*_4_ld_4_4_6_rw_0_bias_None":      errParameters,
+		scaledGemmBF16 + "tn_6_*_4_ld_4_4_6_rw_0_bias_None":      errWildcard,
 	} {
 		expect(t, read(t, "GemmTunableOp_Half_TN,tn_6_2_4\n"+row), "2x6x4:f16:nt ×1",
 			"skipped 1 of its GEMMs, the first on line 2: "+string(reason))

@@ -16,6 +16,8 @@ const (
 	errDamaged     skipReason = "the line is cut short or garbled"
 	errOperator    skipReason = "the operator is unknown"
 	errParameters  skipReason = "the operator's parameters are cut short, or in an unknown form"
+	errWildcard    skipReason = "a size is a wildcard"
+	errUnrunnable  skipReason = "gemmtune cannot run these types together, or these sizes"
 	errOutputScale skipReason = "a scale or an amax of the output is not supported"
 )
 

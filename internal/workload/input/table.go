@@ -2,10 +2,12 @@ package input
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -19,16 +21,21 @@ const maxTitleLines = 100
 const delimiters = ",;\t| "
 
 var errUnknownFormat = errors.New("the format is unknown: expected a list of shapes with a header such as m,n,k, " +
-	"a config.json, a cuBLASLt log or a TunableOp file")
+	"a config.json, a log of cuBLASLt or cuBLAS, or a TunableOp file")
 
 // tableReader reads a list of shapes, line by line, from delimited text such as CSV, TSV or a Markdown table.
 type tableReader struct {
 	*reader
-	buffer     *bufio.Reader // reused, because each line's csv.Reader would otherwise allocate its own
-	titleLines int           // the number of lines so far that came before the header
-	delimiter  rune
-	header     header // nil until the header is found
-	missFile   missFileMender
+	buffer       *bufio.Reader // reused, because each line's csv.Reader would otherwise allocate its own
+	titleLines   int           // the number of lines so far that came before the header
+	delimiter    rune
+	header       header        // nil until the header is found
+	dialect      *dialectTable // nil unless the header is another tool's
+	missFile     missFileMender
+	hasOwnHeader bool // whether some header is not a dialect's
+	lineNumber   int
+	// commentedRows counts the comments that would be whole rows without their #.
+	commentedRows, firstCommentedRow int
 
 	// A quoted cell may span lines. Until its quote closes, pendingRow holds the row that began on pendingLine.
 	pendingRow  strings.Builder
@@ -41,6 +48,10 @@ func (r *reader) readTable(text io.Reader) error {
 	t := tableReader{reader: r, buffer: bufio.NewReader(nil)}
 	err := eachLineAndEnd(text, t.readLine)
 	r.notes = append(r.notes, t.missFile.notes()...)
+	if t.commentedRows > 0 {
+		r.notes = append(r.notes, fmt.Sprintf("skipped %d of its rows, the first on line %d: a line that starts with # is a comment, "+
+			"so put such a name in quotes", t.commentedRows, t.firstCommentedRow))
+	}
 	r.torn = t.missFile.tornLines > 0
 	if err != nil {
 		return err
@@ -52,18 +63,23 @@ func (r *reader) readTable(text io.Reader) error {
 	if t.header == nil {
 		return errUnknownFormat
 	}
+	if !t.hasOwnHeader {
+		r.kind = Log // the options for lists do not apply
+	}
 	return nil
 }
 
 // readLine reads the table's next line, which may be a comment, a title, the header, a row or part of a row.
 func (t *tableReader) readLine(lineNumber int, line string, hasEnd bool) error {
+	t.lineNumber = lineNumber
 	if t.pendingRow.Len() > 0 {
 		return t.continueRow(line)
 	}
 	line = t.missFile.mend(lineNumber, line, hasEnd)
 
 	switch {
-	case isBlankOrComment(line):
+	case isBlankOrComment(line) && !isNumberedHeader(line):
+		t.countIfRow(line)
 		return nil
 	case t.header == nil:
 		return t.readTitleOrHeader(line)
@@ -79,6 +95,33 @@ func (t *tableReader) readLine(lineNumber int, line string, hasEnd bool) error {
 		return err
 	}
 	return t.readRow(cells)
+}
+
+// numberedHeader matches the start of a header whose first column is #, which would otherwise be a comment.
+var numberedHeader = regexp.MustCompile(`^#[,;\t|]`)
+
+func isNumberedHeader(line string) bool {
+	if !numberedHeader.MatchString(line) {
+		return false
+	}
+	return countCells(strings.Split(line, line[1:2])).columnNames >= len(requiredColumns)
+}
+
+// countIfRow counts a comment that is also a whole row, as it is if the row's name starts with #.
+func (t *tableReader) countIfRow(comment string) {
+	if t.header == nil || t.dialect != nil || !strings.HasPrefix(strings.TrimSpace(comment), "#") {
+		return
+	}
+	cells, _ := t.splitCells(comment, t.delimiter) // a comment need not follow CSV's rules for quotes
+	cells, err := t.fitToHeader(cells)
+	if err != nil {
+		return
+	}
+	t.normalizeCells(cells)
+	if _, err := t.header[:len(cells)].parseRow(cells, t.Defaults); err == nil {
+		t.commentedRows++
+		t.firstCommentedRow = cmp.Or(t.firstCommentedRow, t.lineNumber)
+	}
 }
 
 // continueRow appends a line to the pending row, and reads that row if the line closes its quote.
@@ -122,15 +165,14 @@ func (t *tableReader) splitCells(row string, delimiter rune) ([]string, error) {
 
 // readTitleOrHeader reads a line as the header if some delimiter splits it into the names of columns.
 // A line of numbers is an error, because the header is missing. Any other line is skipped as a title.
-func (t *tableReader) readTitleOrHeader(line string) (err error) {
+func (t *tableReader) readTitleOrHeader(line string) error {
 	for _, delimiter := range delimiters {
 		cells, _ := t.splitCells(line, delimiter) // a title need not follow CSV's rules for quotes
 		counts := countCells(cells)
 
 		if enoughToRuleOutTitle(counts.columnNames, counts.nonEmpty, delimiter) {
 			t.delimiter = delimiter
-			t.header, err = parseHeader(cells)
-			return err
+			return t.readHeader(cells)
 		}
 		if counts.numbers >= len(requiredColumns) && enoughToRuleOutTitle(counts.numbers, counts.nonEmpty, delimiter) {
 			return errors.New("the row has numbers, but no header above it names the columns m, n and k")
@@ -142,6 +184,16 @@ func (t *tableReader) readTitleOrHeader(line string) (err error) {
 		return errUnknownFormat
 	}
 	return nil
+}
+
+func (t *tableReader) readHeader(cells []string) (err error) {
+	if t.dialect = findDialect(cells); t.dialect != nil {
+		t.header = slices.Repeat(header{ignoredColumn}, len(cells))
+		return nil
+	}
+	t.hasOwnHeader = true
+	t.header, err = t.parseHeader(cells)
+	return err
 }
 
 // enoughToRuleOutTitle reports whether a line belongs to the table, given how many of its non-empty cells look like
@@ -184,7 +236,7 @@ func (t *tableReader) readRow(cells []string) (err error) {
 
 	if counts := countCells(cells); counts.numbers == 0 {
 		if counts.columnNames >= len(requiredColumns) { // the header of the next of several concatenated files
-			t.header, err = parseHeader(cells)
+			err = t.readHeader(cells)
 			t.missFile.followHeader(t.header)
 			return err
 		}
@@ -198,6 +250,9 @@ func (t *tableReader) readRow(cells []string) (err error) {
 		return err
 	}
 	t.normalizeCells(cells)
+	if t.dialect != nil {
+		return t.skipped.countOrReturn(t.lineNumber, t.addDialectRow(t.dialect, cells))
+	}
 	return t.addRow(t.header[:len(cells)], cells)
 }
 

@@ -34,7 +34,7 @@ type missHeader struct {
 var missHeaders = func() (all [workload.AllColumns + 1]missHeader) {
 	for set := range workload.AllColumns + 1 {
 		all[set].line = strings.TrimSpace(set.MissHeader())
-		all[set].columns, _ = parseHeader(set.Names()) // every column that is written can be read
+		all[set].columns, _ = new(reader).parseHeader(set.Names()) // every column that is written can be read
 	}
 	return all
 }()
@@ -166,7 +166,7 @@ func parseMissRow(row string) (workload.Item, bool) {
 	cells := strings.Split(row, ",")
 	for _, header := range missHeaders {
 		if len(cells) == len(header.columns) {
-			item, err := header.columns.parseRow(cells)
+			item, err := header.columns.parseRow(cells, gemm.Shape{})
 			return item, err == nil
 		}
 	}

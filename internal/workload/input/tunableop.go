@@ -27,10 +27,23 @@ var (
 // readTunableOp reads either of the files that PyTorch's TunableOp writes: its untuned GEMMs, or its results.
 func (r *reader) readTunableOp(text io.Reader) error {
 	r.kind = Log
-	return eachLine(text, r.readTunableOpLine)
+	t := tunableOpReader{reader: r}
+	if err := eachLine(text, t.readLine); err != nil || t.doubtfulLine == 0 {
+		return err
+	}
+	return r.skipped.countOrReturn(t.doubtfulLine, errParameters)
 }
 
-func (r *reader) readTunableOpLine(lineNumber int, line string) error {
+// tunableOpReader holds back a row that could have been cut inside K, until another row shows that the file goes on.
+// Old releases of PyTorch end a row at K, so a row is doubtful only if the one before has leading dimensions.
+type tunableOpReader struct {
+	*reader
+	lastHadLeadingDimensions bool
+	doubtful                 workload.Item
+	doubtfulLine             int // or 0
+}
+
+func (t *tunableOpReader) readLine(lineNumber int, line string) error {
 	// A spreadsheet may have saved the file with another delimiter, with quotes, or with a "sep=;" line.
 	cells := strings.FieldsFunc(line, func(c rune) bool { return strings.ContainsRune(",;\t \"", c) })
 	if len(cells) == 0 || isBlankOrComment(line) {
@@ -46,17 +59,34 @@ func (r *reader) readTunableOpLine(lineNumber int, line string) error {
 	}
 	operator, typeName := match[1], match[2]
 
+	if t.doubtfulLine != 0 {
+		t.doubtfulLine = 0
+		if err := t.set.Add(t.doubtful); err != nil {
+			return err
+		}
+	}
+	hasLeadingDimensions := strings.Contains(cells[1], "_ld_")
+	isDoubtful := t.lastHadLeadingDimensions && !hasLeadingDimensions && len(cells) == 2
+	t.lastHadLeadingDimensions = hasLeadingDimensions
+
 	shape, err := tunableOpShape(operator, typeName, cells[1])
 	if err != nil {
-		return r.skipped.countOrReturn(lineNumber, err)
+		return t.skipped.countOrReturn(lineNumber, err)
 	}
-	return r.set.Add(workload.Item{Shape: shape, Count: 1})
+	item := workload.Item{Shape: shape, Count: 1}
+	if isDoubtful {
+		t.doubtful, t.doubtfulLine = item, lineNumber
+		return nil
+	}
+	return t.set.Add(item)
 }
 
 // tunableOpShape returns the row-major shape of a row. It returns a skipReason for a GEMM that cannot be run, and
 // another error for parameters that are malformed.
 func tunableOpShape(operator, typeName, parameters string) (gemm.Shape, error) {
 	switch {
+	case strings.Contains(parameters, "*"):
+		return gemm.Shape{}, errWildcard
 	case strings.Contains(typeName, "fnuz"):
 		return gemm.Shape{}, errFNUZ
 	case strings.Contains(typeName, "Float4"):
