@@ -20,9 +20,9 @@ import (
 // inputHelp ends the help of each command that takes INPUT arguments.
 const inputHelp = `
 
-An INPUT is a list of shapes (CSV, TSV, JSON or JSON Lines), a Hugging Face config.json, a log of
-cuBLASLt or cuBLAS, or a PyTorch TunableOp file. The format is detected from the content, and -
-means standard input. --preset and --shape add shapes without a file.`
+An INPUT is a list of shapes (CSV, TSV, JSON or JSON Lines), a Hugging Face config.json, the folder
+of a safetensors checkpoint, a log of cuBLASLt or cuBLAS, or a PyTorch TunableOp file. The format is
+detected from the content, and - means standard input. --preset and --shape add shapes without a file.`
 
 // stdinName is the file name that stands for standard input.
 const stdinName = "-"
@@ -35,12 +35,13 @@ type inputs struct {
 	flags     *pflag.FlagSet
 	shapeKeys []string
 	presets   []string
-	tokens    string
-	dtype     string
+	model     modelFlags
 	layout    string
 	options   input.Options
 	// lacks is what any of the lists that have been read has no column for.
 	lacks input.Lacks
+	// recorded holds the shapes of each log and miss file that has been read.
+	recorded [][]workload.Item
 }
 
 func (in *inputs) addFlags(cmd *cobra.Command) {
@@ -51,14 +52,7 @@ func (in *inputs) addFlags(cmd *cobra.Command) {
 	flags.StringSliceVar(&in.presets, "preset", nil,
 		"use the GEMMs of a built-in `model`: "+strings.Join(model.Presets(), ", "))
 	completeFlag(cmd, "preset", model.Presets())
-	flags.StringVar(&in.tokens, "tokens", "1,16,128,1024,4096",
-		"for a model, the tokens in one pass, as a `list` of counts and ranges such as 1,8,64..4096")
-	flags.IntVar(&in.options.Model.TensorParallel, "tp", 1,
-		"for a model, the number of `GPUs` that share it by tensor parallelism")
-	flags.BoolVar(&in.options.Model.Training, "training", false,
-		"for a model, add the backward GEMMs: each layer's input and weight gradients")
-	flags.StringVar(&in.dtype, "dtype", "",
-		"the element `type` of a model's GEMMs, and of a list's if it has no column for that, such as f16 (default the model's own, or bf16)")
+	in.model.addFlags(cmd)
 	flags.StringVar(&in.layout, "layout", layouts[0], "the `layout` of a list's GEMMs, if it has no columns for that: "+strings.Join(layouts, ", "))
 	completeFlag(cmd, "layout", layouts)
 	flags.StringSliceVar(&in.options.IgnoredColumns, "ignore-columns", nil, "the `names` of a list's columns to pass over")
@@ -69,7 +63,8 @@ func (in *inputs) addFlags(cmd *cobra.Command) {
 // read returns the shapes of the files, then the presets, and then the --shape flags. A repeated shape appears
 // once, with its counts added up. Commands call read before they start any work, so that a mistake costs no time.
 func (in *inputs) read(ctx context.Context, c console, files []string) ([]workload.Item, error) {
-	if err := in.parseModelFlags(); err != nil {
+	var err error
+	if in.options.Model, err = in.model.options(); err != nil {
 		return nil, err
 	}
 	layout := strings.ToLower(in.layout)
@@ -98,6 +93,10 @@ func (in *inputs) read(ctx context.Context, c console, files []string) ([]worklo
 		}
 	}
 
+	if err := in.widenRecorded(c, &set, kindsGiven[input.Model]); err != nil {
+		return nil, usageError{err}
+	}
+
 	// A torn miss file may hold no shapes. To some commands, no shapes would mean that no input was given.
 	if len(files) > 0 && len(set.Items()) == 0 {
 		return nil, usagef("no input has any shapes")
@@ -110,6 +109,29 @@ func (in *inputs) read(ctx context.Context, c console, files []string) ([]worklo
 	return set.Items(), in.rejectUnusedFlags(kindsGiven)
 }
 
+// widenRecorded adds the shapes of the logs and miss files for the numbers of tokens in --tokens, if it was given.
+// Beside a model, the flag has always been for the model alone.
+func (in *inputs) widenRecorded(c console, set *workload.Set, hasModel bool) error {
+	if !in.flags.Changed("tokens") || len(in.recorded) == 0 {
+		return nil
+	}
+	if hasModel {
+		c.notef("--tokens applies to the model. To widen a log or a miss file, give it in a command of its own.")
+		return nil
+	}
+
+	for _, items := range in.recorded {
+		widened, err := model.Widen(items, in.options.Model.Tokens)
+		if err != nil {
+			return err
+		}
+		if err := set.Add(widened...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // noteAssumptions says what was assumed of the lists, if neither they nor the flags gave a type or a layout.
 func (in *inputs) noteAssumptions(c console) {
 	var assumed []string
@@ -117,34 +139,15 @@ func (in *inputs) noteAssumptions(c console) {
 		assumed = append(assumed, "--dtype bf16")
 	}
 	if in.lacks.Layout && !in.flags.Changed("layout") {
-		assumed = append(assumed, "--layout nn (a linear layer is nt)")
+		linearLayout := "nt"
+		if in.options.ColumnMajor {
+			linearLayout = "tn"
+		}
+		assumed = append(assumed, "--layout nn (a linear layer is "+linearLayout+")")
 	}
 	if len(assumed) > 0 {
 		c.notef("Where a list does not say, tune assumes %s.", strings.Join(assumed, " and "))
 	}
-}
-
-// parseModelFlags checks the flags that say how a model is run, and parses them into in.options.
-func (in *inputs) parseModelFlags() (err error) {
-	options := &in.options.Model
-	options.Tokens, err = model.ParseTokens(in.tokens)
-	if err != nil {
-		return usagef("--tokens: %w", err)
-	}
-	if options.TensorParallel < 1 {
-		return usagef("--tp must be at least 1, not %d", options.TensorParallel)
-	}
-	if in.dtype != "" {
-		options.Type, err = model.ParseType(in.dtype)
-		if err != nil {
-			return usagef("--dtype: %w", err)
-		}
-	}
-	if options.Training && options.Type.HasScales() {
-		return usagef("--training does not go with --dtype %s, because the gradients' types and scales depend on "+
-			"the training recipe: record a cuBLASLt log of the program instead", in.dtype)
-	}
-	return nil
 }
 
 // addFile adds a file's shapes to the set, prints the reader's notes on it, and returns what kind of input it is.
@@ -158,6 +161,9 @@ func (in *inputs) addFile(ctx context.Context, c console, set *workload.Set, fil
 	}
 
 	in.lacks = in.lacks.Or(result.Lacks)
+	if result.Recorded {
+		in.recorded = append(in.recorded, result.Items)
+	}
 	if err := set.Add(result.Items...); err != nil {
 		return result.Kind, usagef("%s: %w", inputName(file), err)
 	}
@@ -183,12 +189,14 @@ func addShape(set *workload.Set, key string) error {
 // rejectUnusedFlags returns an error if a flag applies to none of the inputs. Ignoring the flag would let the user
 // believe that it had changed the shapes.
 func (in *inputs) rejectUnusedFlags(kindsGiven map[input.Kind]bool) error {
-	for _, name := range []string{"tokens", "tp", "training"} {
+	for _, name := range []string{"tp", "ep", "training", "framework"} {
 		if in.flags.Changed(name) && !kindsGiven[input.Model] {
-			return usagef("--%s applies to a config.json or a --preset, but neither was given", name)
+			return usagef("--%s applies to a config.json, a checkpoint or a --preset, but none was given", name)
 		}
 	}
 	switch {
+	case in.flags.Changed("tokens") && !kindsGiven[input.Model] && len(in.recorded) == 0:
+		return usagef("--tokens applies to a config.json, a checkpoint, a --preset, a log or a miss file, but none was given")
 	case in.flags.Changed("dtype") && !kindsGiven[input.Model] && !in.lacks.Type:
 		return usagef("--dtype applies to a config.json or a --preset, or to a list with no column dtype, but none was given")
 	case in.flags.Changed("layout") && !in.lacks.Layout:
@@ -232,8 +240,16 @@ func readInterruptibly(ctx context.Context, c console, file string, o input.Opti
 	}
 }
 
-// readInput reads the shapes in a file, or in standard input.
+// readInput reads the shapes in a file, a checkpoint, or standard input.
 func readInput(c console, file string, o input.Options) (input.Result, error) {
+	if file != stdinName && input.IsCheckpoint(file) {
+		result, err := input.ReadCheckpoint(file, o.Model)
+		if err != nil {
+			return result, usagef("%s: %w", file, err)
+		}
+		return result, nil
+	}
+
 	reader := c.in
 	if file != stdinName {
 		f, err := os.Open(file)

@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"io"
 	"os"
@@ -44,6 +45,12 @@ func TestScripts(t *testing.T) {
 				if !failed || strconv.Itoa(exit.ExitCode()) != args[0] {
 					ts.Fatalf("got %v, want exit status %s", exit, args[0])
 				}
+			},
+			// safetensors HEADER FILE writes a file that has the JSON in the file HEADER, and no values.
+			"safetensors": func(ts *testscript.TestScript, _ bool, args []string) {
+				header := ts.ReadFile(args[0])
+				length := binary.LittleEndian.AppendUint64(nil, uint64(len(header)))
+				ts.Check(os.WriteFile(ts.MkAbs(args[1]), append(length, header...), 0o666))
 			},
 		},
 	})

@@ -15,6 +15,9 @@ output is itself a valid INPUT.` + inputHelp
 const shapesExample = `  # List one GPU's GEMMs for a Hugging Face model that is split over two GPUs.
   tune shapes config.json --tokens 1,8,64..4096 --tp 2
 
+  # List the GEMMs that vLLM runs for a checkpoint on 2, 4 or 8 GPUs.
+  tune shapes ./checkpoint --framework vllm --tp 2,4,8
+
   # List the forward and backward GEMMs of a built-in model.
   tune shapes --preset gpt2 --tokens 8192 --training
 

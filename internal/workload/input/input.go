@@ -19,7 +19,7 @@ type Kind int
 // The kinds of input.
 const (
 	List  Kind = iota + 1 // shapes as CSV, TSV, JSON or JSON Lines
-	Model                 // a Hugging Face config.json
+	Model                 // a Hugging Face config.json, or a checkpoint
 	Log                   // a log of cuBLASLt or cuBLAS, a TunableOp file, or the table of another tool
 	Keys                  // a shape's key on each line
 )
@@ -42,6 +42,8 @@ type Result struct {
 	Items []workload.Item // one item for each distinct shape
 	Notes []string        // messages for the user that say what was left out, and why
 	Lacks Lacks
+	// Recorded says that the input holds what a program ran: it is a log, or it has the header of a miss file.
+	Recorded bool
 }
 
 // Lacks says what some header of a list has no column for, so that its rows took the defaults.
@@ -61,6 +63,7 @@ type reader struct {
 	fastAccumulations int  // the GEMMs of a log that asked for FP8's fast accumulation
 	lacks             Lacks
 	listedByDialect   map[gemm.Shape]bool
+	hasWrittenHeader  bool // whether the input starts as a miss file does
 	torn              bool // whether the input is a miss file that a failed write has damaged, and so may have no shapes
 }
 
@@ -78,7 +81,8 @@ func Read(input io.Reader, options Options) (Result, error) {
 	if err != nil {
 		return Result{Notes: notes}, err
 	}
-	return Result{Kind: r.kind, Items: r.set.Items(), Notes: notes, Lacks: r.lacks}, nil
+	recorded := r.kind == Log || r.hasWrittenHeader
+	return Result{Kind: r.kind, Items: r.set.Items(), Notes: notes, Lacks: r.lacks, Recorded: recorded}, nil
 }
 
 // jsonStart matches the first line of JSON. An opening square bracket is not enough, because a title or a program's
@@ -98,13 +102,14 @@ func (r *reader) read(input io.Reader) error {
 	text := io.MultiReader(bytes.NewReader(head), decoded)
 
 	first := firstLine(head)
+	r.hasWrittenHeader = isOnlyMissHeaders(head) || startsWithWrittenHeader(head)
 	switch {
 	case first == "":
 		return errors.New("the input is empty: a list of shapes starts with a header such as m,n,k")
 	case isOnlyMissHeaders(head):
 		r.noteTornHeader()
 		return nil
-	case startsWithWrittenHeader(head):
+	case r.hasWrittenHeader:
 		// This is the output of WriteCSV, even if an item's name looks like a line of another format.
 		return r.readTable(text)
 	case anyLineMatches(head, cublasLtLine):

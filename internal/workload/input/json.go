@@ -25,11 +25,9 @@ type jsonValue struct {
 
 // readJSON reads either one model's configuration, or any number of top-level values that hold shapes.
 func (r *reader) readJSON(file jsonFile) error {
-	if len(file) > maxHead {
-		return fmt.Errorf("the input is over the limit of %d MiB for JSON", maxHead>>20)
+	if err := file.prepare(); err != nil {
+		return err
 	}
-	file.blankOutComments()
-	file.quoteNonFiniteNumbers()
 	r.kind = List
 
 	decoder := json.NewDecoder(bytes.NewReader(file))
@@ -55,13 +53,10 @@ func (r *reader) readJSON(file jsonFile) error {
 
 // readModelConfig reads a file whose first value is a model's configuration, and adds the model's GEMMs.
 func (r *reader) readModelConfig(file jsonFile) error {
-	var config model.Config
-	if err := json.Unmarshal(file, &config); err != nil {
-		// The first value is known to be valid JSON, so look for the fault after it.
-		extra := errors.New("more text follows the model's configuration: put each configuration in a file of its own")
-		return file.errorAt(file.syntaxErrorOffset(0), extra)
+	config, err := file.modelConfig()
+	if err != nil {
+		return err
 	}
-
 	items, notes, err := config.Items(r.Model)
 	if err != nil {
 		return err
@@ -69,6 +64,23 @@ func (r *reader) readModelConfig(file jsonFile) error {
 	r.kind = Model
 	r.notes = notes
 	return r.set.Add(items...)
+}
+
+// modelConfig decodes a file that holds one object.
+func (f jsonFile) modelConfig() (config model.Config, err error) {
+	first, err := nextValue(json.NewDecoder(bytes.NewReader(f)), 0)
+	if err != nil {
+		return nil, f.explainDecodeError(0, err)
+	}
+	if !first.isObject() {
+		return nil, errors.New("a model's configuration must be a JSON object")
+	}
+	if err := json.Unmarshal(f, &config); err != nil {
+		// The first value is valid JSON, so look for the fault after it.
+		extra := errors.New("more text follows the model's configuration: put each configuration in a file of its own")
+		return nil, f.errorAt(f.syntaxErrorOffset(0), extra)
+	}
+	return config, nil
 }
 
 // addObject adds the shape that an object describes. Its keys are read as a header, and its values as a row.
@@ -91,6 +103,16 @@ func (r *reader) addObject(object jsonValue) error {
 		return err
 	}
 	return r.addRow(h, cells)
+}
+
+// prepare checks the file's size, and overwrites what people and Python write but a JSON decoder would refuse.
+func (f jsonFile) prepare() error {
+	if len(f) > maxHead {
+		return fmt.Errorf("the input is over the limit of %d MiB for JSON", maxHead>>20)
+	}
+	f.blankOutComments()
+	f.quoteNonFiniteNumbers()
+	return nil
 }
 
 // blankOutComments overwrites each comment line with spaces, so that everything else keeps its offset.

@@ -1,83 +1,138 @@
 package model
 
 import (
-	"encoding/json"
 	"fmt"
+	"strings"
 )
 
-// builder collects a model's linear layers from its configuration. When a value is wrong, it records the first error
-// and carries on with a harmless value, so that its callers need not check each step.
+// maxBlocks bounds a model's blocks, because each has weights of its own.
+const maxBlocks = 4096
+
+// builder collects the weights of a family's model from its configuration.
 type builder struct {
-	config  Config
-	tp      int  // the number of GPUs that share each layer
+	settings
+	family  family
 	hasHead bool // whether the model ends in a projection to the vocabulary
-	layers  []linear
-	err     error
+	weights []weight
+
+	block     int    // the index of the block that is being added
+	blockPath string // its path, with a dot at the end, or "" outside the blocks
 }
 
-// failf records an error, unless there already is one.
-func (b *builder) failf(format string, args ...any) {
-	if b.err == nil {
-		b.err = fmt.Errorf(format, args...)
+// sublayer adds the weights of one part of a model, such as a block's attention.
+type sublayer func(*builder)
+
+func (b *builder) hidden() features { return plain(b.size("hidden_size")) }
+
+// addModel adds all of the family's weights.
+func (b *builder) addModel() {
+	b.hidden() // if a file has no sizes at all, this is the one to name
+	if b.family.prepare != nil {
+		b.family.prepare(b)
+	}
+	b.addBlocks("model.layers", "num_hidden_layers", b.family.block)
+
+	if b.family.rest != nil {
+		b.family.rest(b)
+	} else {
+		b.addHead(false)
+	}
+	if b.flag("add_cross_attention") {
+		b.failf("a model with add_cross_attention is not supported")
 	}
 }
 
-// size returns the value of a required key. The result is at least 1 even after an error, so it is safe to divide by.
-func (b *builder) size(key string) int {
-	size := b.optionalSize(key)
-	if size == 0 {
-		b.failf("%s is missing or zero", key)
+// addBlocks adds as many blocks as a key says, each from the same sublayer.
+func (b *builder) addBlocks(path, countKey string, addBlock sublayer) {
+	count := b.size(countKey)
+	if count > maxBlocks {
+		b.failf("%s is %d, which is over the limit of %d", b.usualKey(countKey), count, maxBlocks)
 	}
-	return max(size, 1)
+	for b.block = 0; b.block < count && b.err == nil; b.block++ {
+		b.blockPath = fmt.Sprintf("%s.%d.", path, b.block)
+		addBlock(b)
+	}
+	b.blockPath = ""
 }
 
-// optionalSize returns the value of a key, or zero if the key is missing or null.
-func (b *builder) optionalSize(key string) int { return b.wholeNumber(key, b.config[key]) }
+// add adds a layer. It returns the weight for more traits to be set, which must be done before the next call.
+func (b *builder) add(r role, in, out features, bias bool) *weight {
+	b.weights = append(b.weights, weight{module: b.moduleOf(r), in: in, out: out, traits: traits{role: r, bias: bias}})
+	return &b.weights[len(b.weights)-1]
+}
 
-func (b *builder) hiddenSize() int { return b.size("hidden_size") }
-func (b *builder) blockCount() int { return b.size("num_hidden_layers") }
+// moduleOf returns the path that a layer of the current block has in the family's checkpoints.
+func (b *builder) moduleOf(r role) string {
+	dotted := "." + b.blockPath + r.row().module + "."
+	for _, words := range b.family.renames {
+		dotted = strings.Replace(dotted, "."+words.usual+".", "."+words.own+".", 1)
+	}
+	return strings.Trim(dotted, ".")
+}
 
-// wholeNumber converts a value of the configuration to an int. The key is only for the error message.
-func (b *builder) wholeNumber(key string, value any) int {
-	switch n := value.(type) {
-	case nil:
-		return 0
-	case int: // from a preset or a default
-		return n
-	case float64: // from JSON
-		if 0 <= n && n <= maxSize && n == float64(int(n)) {
-			return int(n)
+// addHead adds the projection to the vocabulary, if the model has one.
+func (b *builder) addHead(bias bool) {
+	if b.hasHead {
+		b.add("head", b.hidden(), plain(b.size("vocab_size")), bias)
+	}
+}
+
+// edited returns a sublayer that changes each weight that another adds.
+func edited(add sublayer, edit func(*builder, *weight)) sublayer {
+	return func(b *builder) {
+		first := len(b.weights)
+		add(b)
+		for i := first; i < len(b.weights); i++ {
+			edit(b, &b.weights[i])
 		}
 	}
-	b.failf("%s is %.40s, which is not a whole number from 0 to %d", key, asJSON(value), maxSize)
-	return 0
 }
 
-// numberSet returns the numbers that a key lists. The set is empty if the key is missing or null.
-func (b *builder) numberSet(key string) map[int]bool {
-	list, ok := b.config[key].([]any)
-	if !ok && b.config[key] != nil {
-		b.failf("%s is %.40s, which is not a list", key, asJSON(b.config[key]))
+// storedFused returns a sublayer whose checkpoints store some of another's weights as one matrix.
+func storedFused(add sublayer, fusions ...fusion) sublayer {
+	return func(b *builder) {
+		first := len(b.weights)
+		add(b)
+		b.weights = append(b.weights[:first], fuse(b.weights[first:], fusions...)...)
+		for i := first; i < len(b.weights); i++ {
+			b.weights[i].module = b.moduleOf(b.weights[i].role)
+		}
 	}
-
-	numbers := map[int]bool{}
-	for _, value := range list {
-		numbers[b.wholeNumber(key, value)] = true
-	}
-	return numbers
 }
 
-// flag returns the value of a boolean key, or false if the key is missing or null.
-func (b *builder) flag(key string) bool {
-	value, ok := b.config[key].(bool)
-	if !ok && b.config[key] != nil {
-		b.failf("%s is %.40s, which is neither true nor false", key, asJSON(b.config[key]))
-	}
-	return value
+// condition is a question about a model, or about the block that is being added.
+type condition func(*builder) bool
+
+func always(*builder) bool { return true }
+func never(*builder) bool  { return false }
+
+// isSet returns the condition that a boolean key is true.
+func isSet(key string) condition { return func(b *builder) bool { return b.flag(key) } }
+
+// isPositive returns the condition that a size is given, and is not zero.
+func isPositive(key string) condition {
+	return func(b *builder) bool { return b.optionalSize(key) > 0 }
 }
 
-// asJSON formats a value of the configuration for an error message.
-func asJSON(value any) []byte {
-	text, _ := json.Marshal(value) // the value was decoded from JSON, so encoding it cannot fail
-	return text
+// either returns a sublayer that is the first where a condition holds, and otherwise the second.
+func either(holds condition, first, second sublayer) sublayer {
+	return func(b *builder) {
+		if holds(b) {
+			first(b)
+		} else {
+			second(b)
+		}
+	}
+}
+
+// when returns a sublayer that is there only where a condition holds.
+func when(holds condition, add sublayer) sublayer { return either(holds, add, all()) }
+
+// all returns a sublayer that is made of several.
+func all(sublayers ...sublayer) sublayer {
+	return func(b *builder) {
+		for _, add := range sublayers {
+			add(b)
+		}
+	}
 }

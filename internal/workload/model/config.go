@@ -2,8 +2,8 @@ package model
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
-	"maps"
 	"regexp"
 
 	"github.com/gemmtune/gemmtune/gemm"
@@ -20,46 +20,81 @@ var classWithHead = regexp.MustCompile(`^$|CausalLM|MaskedLM|LMHead|Generation|P
 // Items returns the GEMMs that one GPU runs for the model. Their shapes may repeat. The notes tell the user how these
 // GEMMs differ from those that the real model runs.
 func (c Config) Items(options Options) (items []workload.Item, notes []string, err error) {
-	language, modelType, nested := c.languageModel()
-	arch, err := findArchitecture(modelType, language.class())
+	n, err := c.network()
 	if err != nil {
 		return nil, nil, err
 	}
-
-	withDefaults := Config{}
-	if nested {
-		maps.Copy(withDefaults, arch.nestedDefaults)
+	if err := c.setPrecisions(n, options); err != nil {
+		return nil, nil, err
 	}
-	maps.Copy(withDefaults, arch.defaults)
-	maps.Copy(withDefaults, language)
+	if options.Framework == "" && (n.hasExperts() || c.quantizationConfig() != nil) {
+		n.notef("--framework vllm or --framework transformers gives the GEMMs as they really run, " +
+			"with any quantization, and with any experts as one grouped GEMM")
+	}
+	return n.items(options)
+}
+
+// network returns the weights of the model's family, without their precisions.
+func (c Config) network() (*network, error) {
+	language, modelType, nested := c.languageModel()
+	familyName, err := findFamily(modelType, language.class())
+	if err != nil {
+		return nil, err
+	}
 
 	b := builder{
-		config:  withDefaults,
-		tp:      max(options.TensorParallel, 1),
-		hasHead: classWithHead.MatchString(c.class()),
+		settings: newSettings(language, familyName, nested),
+		family:   families[familyName],
+		hasHead:  classWithHead.MatchString(c.class()),
 	}
-	arch.build(&b)
-	if b.flag("add_cross_attention") {
-		b.failf("a model with add_cross_attention is not supported")
-	}
+	b.addModel()
 	if b.err != nil {
-		return nil, nil, b.err
+		return nil, b.err
 	}
 
-	if options.Type == 0 {
-		options.Type, err = elementType(c, language)
-		if err != nil {
-			return nil, nil, fmt.Errorf("dtype: %w; --dtype overrides it", err)
-		}
-	}
-
+	n := &network{name: cmp.Or(modelType, familyName), weights: b.weights, family: b.family}
 	if nested {
-		notes = append(notes, "only its language model is read")
+		n.notef("only its language model is read")
 	}
-	if c["quantization_config"] != nil || language["quantization_config"] != nil {
-		notes = append(notes, quantizationNote(options.Type))
+	return n, nil
+}
+
+// setPrecisions gives each of a network's weights its types and scales. It removes those that gemmtune cannot run.
+func (c Config) setPrecisions(n *network, options Options) error {
+	unquantized := precision{Type: options.Type}
+	if options.Type == 0 {
+		language, _, _ := c.languageModel()
+		named, err := namedType(c, language)
+		if err != nil {
+			return fmt.Errorf("dtype: %w; --dtype overrides it", err)
+		}
+		unquantized.Type = cmp.Or(named, gemm.BF16)
 	}
-	return options.items(cmp.Or(options.presetName, modelType), b.layers), notes, nil
+	for i := range n.weights {
+		n.weights[i].precision = unquantized
+	}
+
+	switch {
+	case c.quantizationConfig() == nil:
+		return nil
+	case options.Framework == "" || options.Type != 0:
+		n.notef("%s", unreadQuantizationNote(unquantized.Type))
+		return nil
+	}
+
+	q, err := parseQuantization(c.quantizationConfig())
+	if err != nil {
+		return fmt.Errorf("quantization_config: %w; give the checkpoint's folder instead, or --dtype", err)
+	}
+	q.apply(n)
+	if len(n.weights) == 0 {
+		return errors.New("all of its layers are quantized in a way that gemmtune cannot run")
+	}
+	if options.Framework == Transformers && q.isDequantizedByTransformers {
+		n.notef("transformers dequantizes such a checkpoint unless use_optimized_inference is set: "+
+			"--dtype %v gives those shapes", unquantized.Type)
+	}
+	return nil
 }
 
 // languageModel returns the configuration and the model_type of the language model. A multimodal model nests that
@@ -69,7 +104,15 @@ func (c Config) languageModel() (language Config, modelType string, nested bool)
 	if !nested {
 		return c, c.modelType(), false
 	}
-	return language, cmp.Or(language.modelType(), c.modelType()+"_text"), true
+	return language, cmp.Or(language.modelType(), defaults().TextModelTypes[c.modelType()], c.modelType()+"_text"), true
+}
+
+// quantizationConfig returns the value of quantization_config, or nil if there is none.
+func (c Config) quantizationConfig() any {
+	if language, _, _ := c.languageModel(); c["quantization_config"] == nil {
+		return language["quantization_config"]
+	}
+	return c["quantization_config"]
 }
 
 // modelType returns the model_type, or "" if it is missing or is not a string.
@@ -88,8 +131,8 @@ func (c Config) class() string {
 	return name
 }
 
-// quantizationNote says what became of a quantization_config, given the type of the model's GEMMs.
-func quantizationNote(t gemm.Type) string {
+// unreadQuantizationNote says what became of a quantization_config, given the type of the model's GEMMs.
+func unreadQuantizationNote(t gemm.Type) string {
 	if t.HasScales() {
 		return "its quantization_config is not read, so its checkpoint may have other scales than these shapes"
 	}
@@ -106,9 +149,9 @@ func parseUnquantizedType(name string) (gemm.Type, error) {
 	return t, err
 }
 
-// elementType returns the first type that the configurations name, under dtype or torch_dtype. It returns BF16 if
+// namedType returns the first type that the configurations name, under dtype or torch_dtype. It returns zero if
 // none of them sets either key. A value that is not a string is an error, unless another value names the type.
-func elementType(configs ...Config) (gemm.Type, error) {
+func namedType(configs ...Config) (gemm.Type, error) {
 	var notAName error
 	for _, config := range configs {
 		for _, key := range []string{"dtype", "torch_dtype"} {
@@ -121,31 +164,5 @@ func elementType(configs ...Config) (gemm.Type, error) {
 			}
 		}
 	}
-
-	if notAName != nil {
-		return 0, notAName
-	}
-	return gemm.BF16, nil
-}
-
-// dimensions are the main sizes of a transformer.
-type dimensions struct {
-	blocks, hidden, heads, intermediate, vocabulary int
-
-	kvHeads int // optional: zero leaves its key out
-}
-
-// config returns the sizes under the keys that most architectures use for them.
-func (d dimensions) config() Config {
-	config := Config{
-		"num_hidden_layers":   d.blocks,
-		"hidden_size":         d.hidden,
-		"num_attention_heads": d.heads,
-		"intermediate_size":   d.intermediate,
-		"vocab_size":          d.vocabulary,
-	}
-	if d.kvHeads != 0 {
-		config["num_key_value_heads"] = d.kvHeads
-	}
-	return config
+	return 0, notAName
 }

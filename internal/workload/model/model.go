@@ -1,8 +1,18 @@
-// Package model works out the GEMMs of a transformer's linear layers from its Hugging Face configuration.
+// Package model works out the GEMMs of a model's linear layers, from its Hugging Face configuration or its checkpoint.
+//
+// The work has three steps:
+//
+//  1. A family (families.go) or a checkpoint's tensors (checkpoint.go) give the model's weights, whole.
+//  2. A framework (frameworks.go) fuses them, and parallelism (parallel.go) gives one GPU its part of each.
+//  3. Each number of tokens turns those layers into shapes (items.go).
 package model
 
 import (
+	"errors"
 	"fmt"
+	"slices"
+	"strings"
+	"unicode"
 
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/workload"
@@ -10,95 +20,76 @@ import (
 
 // Options describe how a model is run.
 type Options struct {
-	Tokens         []TokenRange // the numbers of tokens in a forward pass, which are the rows of a layer's input
-	TensorParallel int          // the number of GPUs that share each layer by tensor parallelism; zero means one
-	Training       bool         // whether to add the GEMMs for each layer's two gradients
-	Type           gemm.Type    // the element type; zero means the configuration's dtype, or BF16 if it has none
-
-	presetName string // if set, it replaces the model_type at the start of the items' names
+	// Tokens are the numbers of tokens in a forward pass, which are the rows of a layer's input.
+	Tokens []TokenRange
+	// TensorParallel lists the numbers of GPUs that may share each layer. If it is empty, one GPU has the model.
+	TensorParallel []int
+	// ExpertParallel is the number of GPUs among which the experts are dealt out. Zero means one.
+	ExpertParallel int
+	// Training adds the GEMMs for each layer's two gradients.
+	Training bool
+	// Type, unless it is zero, replaces the types of the model's weights, and their quantization.
+	Type      gemm.Type
+	Framework Framework
 }
 
-// linear is one GPU's part of a linear layer.
-type linear struct {
-	name    string
-	in, out int // the numbers of input and output features
-	count   int // how many times the model has the layer, where all the experts of a block count as one
-	bias    bool
-	conv1D  bool // the weights are stored in×out, as in GPT-2's Conv1D, and not out×in, as in torch.nn.Linear
-
-	// These are zero unless the layer belongs to the routed experts of a mixture of experts.
-	experts, expertsPerToken int
+// network is a model's weights, whichever input they came from.
+type network struct {
+	name    string // the start of the items' names
+	weights []weight
+	family  family // the zero value if the model has none
+	notes   []string
 }
 
-// items returns the GEMMs of one pass through the layers for each token count. Each pass is a group, and shapes may
-// repeat.
-func (options Options) items(modelName string, layers []linear) []workload.Item {
-	var items []workload.Item
-	add := func(l linear, rows, count int, label, group string) {
-		if options.Type.HasScales() {
-			l.conv1D = false // FP8 weights are stored out×in, because Hopper's and Ada's tensor cores need that layout
+func (n *network) notef(format string, args ...any) {
+	n.notes = append(n.notes, fmt.Sprintf(format, args...))
+}
+
+func (n *network) hasExperts() bool {
+	return slices.ContainsFunc(n.weights, func(w weight) bool { return w.experts > 0 })
+}
+
+// items returns the GEMMs that one GPU runs, and the notes for the user.
+func (n *network) items(options Options) (items []workload.Item, notes []string, err error) {
+	isFP8 := func(w weight) bool { return w.precision.Type.HasScales() }
+	if options.Training && slices.ContainsFunc(n.weights, isFP8) {
+		return nil, nil, errors.New("--training does not go with FP8 weights, because the gradients' types and scales " +
+			"depend on the training recipe: add --dtype bf16, or record a cuBLASLt log of the program")
+	}
+	if options.ExpertParallel > 1 && !n.hasExperts() {
+		n.notef("it has no experts, so --ep changes nothing")
+	}
+
+	framework := frameworks[options.Framework]
+	weights := framework.load(n, options)
+
+	groupSizes := options.TensorParallel
+	if len(groupSizes) == 0 {
+		groupSizes = []int{1}
+	}
+	for _, tp := range groupSizes {
+		gpus := parallelism{tensor: tp, expert: max(options.ExpertParallel, 1), framework: framework}
+		layers, err := gpus.layersOfOneGPU(weights)
+		if err != nil {
+			return nil, nil, err
 		}
-		for _, g := range l.gemms(rows, options.Training) {
-			g.shape.Type = options.Type
-			name := fmt.Sprintf("%s-%s%s-%s", modelName, l.name, g.suffix, label)
-			items = append(items, workload.Item{Name: name, Group: group, Shape: g.shape, Count: count})
+		n.notes = append(n.notes, gpus.notes(weights)...)
+
+		name := printable(n.name)
+		if len(groupSizes) > 1 {
+			name += fmt.Sprint("-tp", tp)
 		}
+		items = append(items, itemsOfLayers(name, layers, options)...)
 	}
+	return items, slices.Compact(n.notes), nil
+}
 
-	for _, tokens := range tokenCounts(options.Tokens) {
-		label := fmt.Sprint("t", tokens)
-		for _, l := range layers {
-			rows, activeExperts := l.routeEvenly(tokens)
-			add(l, rows, l.count*activeExperts, label, modelName+"-"+label)
+// printable replaces the control characters of a name from a user's file with spaces.
+func printable(name string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return ' '
 		}
-	}
-
-	// Real routing is uneven: an expert may get any number of rows, from one to all of the tokens. So a range also
-	// gives the experts every such size. These items have a count of 0 and no group, and add nothing to totals.
-	for _, rows := range tokenCounts(rangesFromOne(options.Tokens)) {
-		for _, l := range layers {
-			if l.experts > 0 {
-				add(l, rows, 0, fmt.Sprint("r", rows), "")
-			}
-		}
-	}
-	return items
+		return r
+	}, name)
 }
-
-// routeEvenly returns the rows that each active expert gets if the tokens are routed evenly, and how many experts
-// are active. A layer without experts counts as one expert that gets every token.
-func (l linear) routeEvenly(tokens int) (rows, activeExperts int) {
-	if l.experts == 0 {
-		return tokens, 1
-	}
-	routedRows := tokens * l.expertsPerToken
-	activeExperts = min(l.experts, routedRows)
-	return ceilDiv(routedRows, activeExperts), activeExperts
-}
-
-// layerGEMM is one of a layer's GEMMs. Its suffix follows the layer's name in the name of an item.
-type layerGEMM struct {
-	suffix string
-	shape  gemm.Shape
-}
-
-// gemms returns the layer's forward GEMM, Y = X·Wᵀ. For training it also returns the gradients of the input,
-// dX = dY·W, and of the weights, dW = dYᵀ·X.
-func (l linear) gemms(rows int, training bool) []layerGEMM {
-	forward := gemm.Shape{M: rows, N: l.out, K: l.in, TransB: !l.conv1D}
-	if l.bias {
-		forward.Epilogue = gemm.Bias
-	}
-	if !training {
-		return []layerGEMM{{"", forward}}
-	}
-
-	dX := gemm.Shape{M: rows, N: l.in, K: l.out, TransB: l.conv1D}
-	dW := gemm.Shape{M: l.out, N: l.in, K: rows, TransA: true}
-	if l.conv1D {
-		dW.M, dW.N = dW.N, dW.M
-	}
-	return []layerGEMM{{"", forward}, {"-dgrad", dX}, {"-wgrad", dW}}
-}
-
-func ceilDiv(a, b int) int { return (a + b - 1) / b }

@@ -1,7 +1,6 @@
 package model
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -10,7 +9,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/gemmtune/gemmtune/gemm"
-	"github.com/gemmtune/gemmtune/internal/lookup"
 	"github.com/gemmtune/gemmtune/internal/workload"
 )
 
@@ -29,11 +27,7 @@ var fiveTokens = []TokenRange{{5, 5}}
 
 func itemsOf(t *testing.T, text string, options Options) ([]workload.Item, error) {
 	t.Helper()
-	var config Config
-	if err := json.Unmarshal([]byte(text), &config); err != nil {
-		t.Fatal(err)
-	}
-	items, _, err := config.Items(options)
+	items, _, err := configOf(t, text).Items(options)
 	return items, err
 }
 
@@ -105,7 +99,7 @@ func TestEachArchitectureGivesItsLayers(t *testing.T) {
 			"qkv 5x4096x64 ×4, out 5x64x2048 ×4, " + mlp + "head 5x262208x64 ×1",
 		},
 	} {
-		items, err := itemsOf(t, c.config, Options{Tokens: fiveTokens, TensorParallel: c.tp})
+		items, err := itemsOf(t, c.config, Options{Tokens: fiveTokens, TensorParallel: []int{c.tp}})
 		if got := summary(items); err != nil || got != c.want {
 			t.Errorf("%s gave %v\n got %s\nwant %s", c.config, err, got, c.want)
 		}
@@ -179,12 +173,8 @@ func TestARangeLendsToEveryNumberOfTokensInIt(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			for _, it := range items {
-				lends := func(lender workload.Item) bool { return lookup.Lends(lender.Shape.Canonical(), it.Shape.Canonical()) }
-				if !strings.Contains(it.Name, "router") && !slices.ContainsFunc(tuned, lends) {
-					t.Fatalf("nothing lends to %s, %v", it.Name, it.Shape)
-				}
-			}
+			isRouter := func(it workload.Item) bool { return strings.Contains(it.Name, "router") }
+			expectLender(t, tuned, slices.DeleteFunc(items, isRouter))
 		}
 	}
 }
@@ -203,22 +193,26 @@ func TestARangeOfTokensGivesOneSizePerBucket(t *testing.T) {
 
 func TestAMistakeIsNamedWithItsKey(t *testing.T) {
 	for config, says := range map[string]string{
-		small + `"model_type": "mamba"}`:                                `model_type "mamba" is unknown`,
-		small + `"architectures": ["LlamaForCausalLM"]}`:                `model_type "" and class "LlamaForCausalLM" is unknown`,
-		small + `"model_type": "llama", "architectures": ["EagleNet"]}`: `class "EagleNet" is unknown`,
-		`{"model_type": "llava", "text_config": {"model_type": "opt"}}`: `model_type "opt" is unknown`,
-		small + `"model_type": "bert", "add_cross_attention": true}`:    "add_cross_attention is not supported",
-		`{"model_type": "llama"}`:                                       "hidden_size is missing",
-		small + `"model_type": "llama", "head_dim": "8"}`:               `head_dim is "8", which is not a whole number`,
-		small + `"model_type": "llama", "vocab_size": 1e9}`:             "vocab_size is 1000000000, which is not a whole number from 0 to 16777216",
-		small + `"model_type": "llama", "mlp_bias": 1}`:                 "mlp_bias is 1, which is neither true nor false",
-		small + `"model_type": "llama", "hidden_size": 60}`:             "hidden_size is 60, which 8 heads cannot share",
-		small + `"model_type": "llama", "num_key_value_heads": 3}`:      "not a multiple of num_key_value_heads",
-		small + `"model_type": "llama", "intermediate_size": 99}`:       "gate_up is 99, which 2 GPUs cannot share",
-		small + `"model_type": "llama", "dtype": "float64"}`:            `dtype: type "float64"`,
-		small + `"model_type": "mixtral", "num_local_experts": 1}`:      "num_local_experts is only 1",
+		small + `"model_type": "mamba"}`:                                       `model_type "mamba" is unknown`,
+		small + `"architectures": ["LlamaProForCausalLM"]}`:                    `model_type "" and class "LlamaProForCausalLM" is unknown`,
+		small + `"model_type": "llama", "architectures": ["EagleNet"]}`:        `class "EagleNet" is unknown`,
+		`{"model_type": "llava", "text_config": {"model_type": "opt"}}`:        `model_type "opt" is unknown`,
+		small + `"model_type": "bert", "add_cross_attention": true}`:           "add_cross_attention is not supported",
+		`{"model_type": "llama"}`:                                              "hidden_size is missing",
+		small + `"model_type": "llama", "head_dim": "8"}`:                      `head_dim is "8", which is not a whole number`,
+		small + `"model_type": "llama", "vocab_size": 1e9}`:                    "vocab_size is 1000000000, which is not a whole number from 0 to 16777216",
+		small + `"model_type": "llama", "mlp_bias": 1}`:                        "mlp_bias is 1, which is neither true nor false",
+		small + `"model_type": "llama", "hidden_size": 60}`:                    "hidden_size is 60, which 8 heads cannot share",
+		small + `"model_type": "llama", "num_key_value_heads": 3}`:             "not a multiple of num_key_value_heads",
+		small + `"model_type": "llama", "intermediate_size": 99}`:              "gate_up is 99, which 2 GPUs cannot share",
+		small + `"model_type": "llama", "dtype": "float64"}`:                   `dtype: type "float64"`,
+		small + `"model_type": "llama", "num_hidden_layers": 4097}`:            "num_hidden_layers is 4097, which is over the limit of 4096",
+		small + `"model_type": "nemotron_h"}`:                                  "hybrid_override_pattern is missing",
+		small + `"model_type": "nemotron_h", "hybrid_override_pattern": "M?"}`: `has "?" for block 1, which is none of M, *, -, E`,
+		small + `"model_type": "qwen3_next", "layer_types": ["mamba"]}`:        "layer_types has no entry for block 1",
+		small + `"model_type": "mixtral", "num_local_experts": 1}`:             "num_local_experts is only 1",
 	} {
-		if _, err := itemsOf(t, config, Options{Tokens: fiveTokens, TensorParallel: 2}); err == nil || !strings.Contains(err.Error(), says) {
+		if _, err := itemsOf(t, config, Options{Tokens: fiveTokens, TensorParallel: []int{2}}); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("%s gave %v, want %q", config, err, says)
 		}
 	}

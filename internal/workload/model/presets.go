@@ -29,11 +29,20 @@ var presets = map[string]Config{
 	"gpt2": {"model_type": "gpt2", "n_layer": 12, "n_embd": 768, "n_head": 12, "vocab_size": 50257},
 }
 
+// dimensions are the main sizes of a decoder-only model.
+type dimensions struct{ blocks, hidden, heads, kvHeads, intermediate, vocabulary int }
+
 // decoder returns the configuration of a decoder-only model with the given type and sizes.
-func decoder(modelType string, sizes dimensions) Config {
-	config := sizes.config()
-	config["model_type"] = modelType
-	return config
+func decoder(modelType string, d dimensions) Config {
+	return Config{
+		"model_type":          modelType,
+		"num_hidden_layers":   d.blocks,
+		"hidden_size":         d.hidden,
+		"num_attention_heads": d.heads,
+		"num_key_value_heads": d.kvHeads,
+		"intermediate_size":   d.intermediate,
+		"vocab_size":          d.vocabulary,
+	}
 }
 
 // Presets returns the names of the built-in models, sorted.
@@ -41,11 +50,20 @@ func Presets() []string { return slices.Sorted(maps.Keys(presets)) }
 
 // Preset returns the GEMMs of a built-in model, as [Config.Items] does. It ignores the case of the name.
 func Preset(name string, options Options) ([]workload.Item, error) {
-	options.presetName = strings.ToLower(name)
-	config, known := presets[options.presetName]
+	name = strings.ToLower(name)
+	config, known := presets[name]
 	if !known {
 		return nil, fmt.Errorf("the name is none of %s", strings.Join(Presets(), ", "))
 	}
-	items, _, err := config.Items(options)
+
+	n, err := config.network()
+	if err != nil {
+		return nil, err
+	}
+	if err := config.setPrecisions(n, options); err != nil {
+		return nil, err
+	}
+	n.name = name
+	items, _, err := n.items(options)
 	return items, err
 }

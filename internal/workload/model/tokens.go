@@ -35,31 +35,35 @@ func ParseTokens(list string) ([]TokenRange, error) {
 	return ranges, nil
 }
 
-// tokenCounts returns the token counts to tune for, sorted and without repeats. A single count stands for itself.
-// A range gives the largest size of each [gemm.Bucket] that it touches, because the other sizes in a bucket can
-// borrow the decision for that size.
-func tokenCounts(ranges []TokenRange) []int {
+// tokenCounts returns the token counts to tune for, sorted and without repeats.
+func tokenCounts(ranges []TokenRange) []int { return rowCounts(ranges, 1) }
+
+// rowCounts returns the rows to tune for if each token gives some rows. A single count stands for itself. A range
+// gives the largest size of each [gemm.Bucket] that it reaches, because the other sizes in a bucket can borrow the
+// decision for that size.
+func rowCounts(ranges []TokenRange, rowsPerToken int) []int {
 	var counts []int
 	for _, r := range ranges {
 		if r.First == r.Last {
-			counts = append(counts, r.First)
-			continue
-		}
-		for size := r.First; size <= r.Last; size = gemm.Bucket(size) + 1 {
-			counts = append(counts, gemm.Bucket(size))
+			counts = append(counts, r.First*rowsPerToken)
+		} else {
+			counts = append(counts, bucketsOf(r, rowsPerToken)...)
 		}
 	}
-	slices.Sort(counts)
-	return slices.Compact(counts)
+	return sortedSet(counts)
 }
 
-// rangesFromOne returns each range of more than one count, extended down to 1. It drops the single counts.
-func rangesFromOne(ranges []TokenRange) []TokenRange {
-	var extended []TokenRange
-	for _, r := range ranges {
-		if r.First < r.Last {
-			extended = append(extended, TokenRange{First: 1, Last: r.Last})
-		}
+// bucketsOf returns the end of each bucket that holds the rows of some number of tokens in a range.
+func bucketsOf(r TokenRange, rowsPerToken int) (ends []int) {
+	for tokens := r.First; tokens <= r.Last; {
+		end := gemm.Bucket(tokens * rowsPerToken)
+		ends = append(ends, end)
+		tokens = end/rowsPerToken + 1
 	}
-	return extended
+	return ends
+}
+
+func sortedSet(numbers []int) []int {
+	slices.Sort(numbers)
+	return slices.Compact(numbers)
 }
