@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -30,8 +31,11 @@ const suspendMe = "suspend me"
 // hazardK is the K of the shapes that hazards apply to. On any other shape, they are unsupported.
 const hazardK = 13
 
+// hoardedBytes is what the "hoard" hazard allocates. A test that uses it must set a lower limit.
+const hoardedBytes = 8 << 30
+
 // hazards returns a family of one misbehaving candidate for each of the space-separated names: hang, kill, hangup,
-// suspend, fault or exit. TestMain gives a worker the hazards that $HAZARDS names.
+// suspend, fault, hoard or exit. TestMain gives a worker the hazards that $HAZARDS names.
 func hazards(names string) (families []candidates.Family) {
 	for name := range strings.FieldsSeq(names) {
 		launch := func(s *device.Stream, _ device.Operands, _ device.Buffer) error {
@@ -42,6 +46,8 @@ func hazards(names string) (families []candidates.Family) {
 				dieOf(os.Kill)
 			case "hangup":
 				dieOf(syscall.SIGHUP)
+			case "hoard":
+				runtime.KeepAlive(make([]byte, hoardedBytes))
 			case "suspend":
 				fmt.Println(suspendMe)
 				for range 30 { // many short sleeps, so that some remain after the suspension

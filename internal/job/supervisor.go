@@ -45,8 +45,8 @@ func (s *supervisor) ensureWorker(ctx context.Context) error {
 	}
 
 	w, err := startWorker(ctx, s.job.Command(s.address), s.job.log)
-	if crash, crashed := errors.AsType[*crashError](err); crashed {
-		return fmt.Errorf("the worker for %s %s during start-up", s.address, crash.cause)
+	if _, crashed := errors.AsType[*crashError](err); crashed || isShortage(err) {
+		return fmt.Errorf("the worker for %s %s during start-up", s.address, err.Error())
 	}
 	if err != nil {
 		return err
@@ -109,6 +109,14 @@ func (s *supervisor) tuneShape(ctx context.Context, shape gemm.Shape) (Result, e
 
 		req := request{Shape: shape.String(), Fatal: s.job.exclusions(s.model, shape)}
 		result, err := s.worker.tune(ctx, req, s.hangTimeout(shape))
+		if isShortage(err) {
+			wasNew := s.worker.requests == 1
+			s.stopWorker()
+			if wasNew {
+				return Result{Failure: fmt.Sprintf("%v: skipped, because the worker on %s %v", shape, s.address, err)}, nil
+			}
+			continue // Earlier shapes may have used up the memory, so a new worker may succeed.
+		}
 		crash, crashed := errors.AsType[*crashError](err)
 		if !crashed {
 			return result, err

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -36,6 +35,10 @@ type worker struct {
 	messages chan message // closed when the process has exited
 	log      func(line string)
 	model    string // of the worker's device
+	requests int    // the number that the worker has been sent
+	// shortage is set if the process has said that it is dying for lack of a resource. It may be read only after
+	// messages is closed.
+	shortage error
 }
 
 // startWorker starts a worker process and waits until it is ready. Each line that the process prints, other
@@ -76,7 +79,10 @@ func (w *worker) readOutput(output io.Reader) {
 
 		logText, messageText, _ := strings.Cut(line, messagePrefix)
 		logText = strings.TrimRight(logText, "\r\n")
-		if logText != "" {
+		if w.shortage == nil {
+			w.shortage = shortageIn(logText)
+		}
+		if logText != "" && w.shortage == nil { // The stack traces that follow a shortage would help nobody.
 			w.log(logText)
 		}
 		var m message
@@ -92,8 +98,9 @@ func (w *worker) readOutput(output io.Reader) {
 }
 
 // tune sends a request and returns its result. It returns a *crashError if the process dies, loses its device,
-// or sends no message for longer than hangTimeout.
+// or sends no message for longer than hangTimeout. If it dies for lack of host memory, [isShortage] accepts the error.
 func (w *worker) tune(ctx context.Context, req request, hangTimeout time.Duration) (Result, error) {
+	w.requests++
 	_ = json.NewEncoder(w.stdin).Encode(req) // if the worker is dead, awaitReply reports how it died
 	reply, err := w.awaitReply(ctx, hangTimeout)
 	return reply.Result, err
@@ -105,6 +112,7 @@ func (w *worker) awaitReply(ctx context.Context, timeout time.Duration) (message
 	ticker := time.NewTicker(timeoutTick)
 	defer ticker.Stop()
 
+	oomKillsBefore := oomKills()
 	var candidate string
 	var waited time.Duration
 	for {
@@ -121,7 +129,7 @@ func (w *worker) awaitReply(ctx context.Context, timeout time.Duration) (message
 
 		case m, alive := <-w.messages:
 			if !alive {
-				return message{}, exitError(w.cmd.ProcessState, candidate)
+				return message{}, w.exitError(candidate, oomKillsBefore)
 			}
 			if m.Kind != msgRunning {
 				return m, replyError(m, candidate)
@@ -167,9 +175,15 @@ func replyError(reply message, candidate string) error {
 var externalSignals = []syscall.Signal{syscall.SIGKILL, syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM}
 
 // exitError describes the unexpected exit of a worker that was running the given candidate.
-func exitError(state *os.ProcessState, candidate string) error {
+func (w *worker) exitError(candidate, oomKillsBefore string) error {
+	state := w.cmd.ProcessState
 	status, _ := state.Sys().(syscall.WaitStatus)
-	if status.Signaled() && slices.Contains(externalSignals, status.Signal()) {
+	switch {
+	case w.shortage != nil:
+		return w.shortage
+	case status.Signaled() && status.Signal() == syscall.SIGKILL && oomKills() != oomKillsBefore:
+		return errOutOfMemory
+	case status.Signaled() && slices.Contains(externalSignals, status.Signal()):
 		return &crashError{cause: "was killed"}
 	}
 	return &crashError{candidate, fmt.Sprintf("crashed (%v)", state)}
