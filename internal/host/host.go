@@ -1,20 +1,22 @@
 // Package host implements [device.Device] on the CPU, so that the engine can run and be tested with no GPU.
 //
-// The device's streams are synchronous: each call does its work before it returns. Its buffers are Go slices.
+// The device's streams are synchronous: each call does its work before it returns.
 package host
 
 import (
 	"fmt"
 	"runtime"
+	"sync"
 	"sync/atomic"
 
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/internal/backend"
+	"github.com/gemmtune/gemmtune/internal/hostmem"
 )
 
 const (
-	// memoryBytes caps the device's memory. Go kills a process that runs out of memory, so the device has to
-	// refuse large allocations itself.
+	// memoryBytes caps the device's memory. A system may grant more memory than it has, and then kill the process
+	// that uses it.
 	memoryBytes = 4 << 30
 	// pageBytes is the size of a page that small buffers share.
 	pageBytes = 1 << 20
@@ -40,8 +42,11 @@ func (c *cpu) Memory() *device.Memory             { return c.memory }
 func (c *cpu) NewStream() (*device.Stream, error) { return c.runtime.NewStream(queue{}) }
 func (c *cpu) Close() error                       { return c.memory.Close() }
 
-// storage implements [backend.Storage] on the Go heap.
-type storage struct{ allocatedBytes atomic.Int64 }
+// storage implements [backend.Storage] in the host's memory.
+type storage struct {
+	allocatedBytes atomic.Int64
+	freeByAddress  sync.Map // holds the function that frees each buffer
+}
 
 func (s *storage) Alloc(bytes int) (device.Buffer, error) {
 	if s.allocatedBytes.Add(int64(bytes)) > memoryBytes {
@@ -50,12 +55,22 @@ func (s *storage) Alloc(bytes int) (device.Buffer, error) {
 	}
 
 	// Go does not guarantee the alignment, so allocate extra bytes and skip to the first aligned address.
-	whole := device.BorrowHost(make([]byte, bytes+device.Alignment))
+	data, free, err := hostmem.Make[byte](bytes + device.Alignment)
+	if err != nil {
+		s.allocatedBytes.Add(-int64(bytes))
+		return device.Buffer{}, err
+	}
+	whole := device.BorrowHost(data)
 	skip := int(-whole.Addr() % device.Alignment)
-	return whole.Slice(skip, skip+bytes), nil
+	buffer := whole.Slice(skip, skip+bytes)
+	s.freeByAddress.Store(buffer.Addr(), free)
+	return buffer, nil
 }
 
 func (s *storage) Free(b device.Buffer) error {
+	if free, found := s.freeByAddress.LoadAndDelete(b.Addr()); found {
+		free.(func())()
+	}
 	s.allocatedBytes.Add(-int64(b.Len()))
 	return nil
 }

@@ -74,11 +74,16 @@ func (r *Resolver) defaultPlan(shape gemm.Shape, origin *plan.Origin, offers ite
 		reason := fmt.Sprintf("%s is %s: %s", offer.FullName(), offer.Outcome, offer.Reason)
 		reasons = append(reasons, strings.TrimSuffix(reason, ": "))
 	}
-	err := fmt.Errorf("%w: %s", ErrNoCandidate, strings.Join(reasons, "; "))
+	return nil, r.NoCandidate(errors.New(strings.Join(reasons, "; ")))
+}
+
+// NoCandidate returns an [ErrNoCandidate] that wraps its cause.
+func (r *Resolver) NoCandidate(cause error) error {
+	err := fmt.Errorf("%w: %w", ErrNoCandidate, cause)
 	if r.Catalog.BatchInvariant() {
 		err = fmt.Errorf("%w: %w", catalog.ErrNotInvariant, err)
 	}
-	return nil, err
+	return err
 }
 
 // tryPlan is newPlan for an entrant that has others behind it. A transient failure makes the origin unsettled, so

@@ -2,6 +2,7 @@ package rig
 
 import (
 	"context"
+	"fmt"
 	"hash/crc32"
 	"iter"
 	"math"
@@ -11,6 +12,7 @@ import (
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/element"
+	"github.com/gemmtune/gemmtune/internal/hostmem"
 	"github.com/gemmtune/gemmtune/internal/operand"
 )
 
@@ -66,8 +68,12 @@ func (hostOps) reference(ctx context.Context, p *pacer, parts []operand.Part, pr
 
 func multiplyInF64(ctx context.Context, p *pacer, part operand.Part, product device.Buffer) error {
 	s, o := part.Shape, part.Operands
-	rowOfA := make([]float64, s.K)
-	columnsOfB := make([]float64, s.N*s.K)
+	vectors, free, err := hostmem.Make[float64](s.K + s.N*s.K)
+	if err != nil {
+		return fmt.Errorf("computing the reference: %w", err)
+	}
+	defer free()
+	rowOfA, columnsOfB := vectors[:s.K], vectors[s.K:]
 	columnOfB := func(j int) []float64 { return columnsOfB[j*s.K:][:s.K] }
 
 	for batch := range s.C().Batch {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/candidates"
+	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/race"
 	"github.com/gemmtune/gemmtune/internal/rig"
@@ -97,7 +98,8 @@ func checkEntrant(ctx context.Context, harness race.Harness, entrant race.Entran
 	onBuilt(kernel)
 
 	err = harness.Check(ctx, kernel)
-	if errors.Is(err, rig.ErrWrong) || errors.Is(err, rig.ErrLaunch) || errors.Is(err, errOtherBits) {
+	launchIsAtFault := errors.Is(err, rig.ErrLaunch) && !errors.Is(err, device.ErrOutOfMemory)
+	if errors.Is(err, rig.ErrWrong) || launchIsAtFault || errors.Is(err, errOtherBits) {
 		return err, kernel.Release()
 	}
 	return nil, errors.Join(err, kernel.Release())

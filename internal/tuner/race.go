@@ -13,6 +13,7 @@ import (
 	"github.com/gemmtune/gemmtune/internal/lookup"
 	"github.com/gemmtune/gemmtune/internal/plan"
 	"github.com/gemmtune/gemmtune/internal/race"
+	"github.com/gemmtune/gemmtune/internal/resolver"
 	"github.com/gemmtune/gemmtune/internal/rig"
 	"github.com/gemmtune/gemmtune/internal/routing"
 	"github.com/gemmtune/gemmtune/internal/store"
@@ -161,6 +162,9 @@ func (t *Tuner) unsettledPlan(decision cache.Decision, earlier []lookup.Found, r
 		p, err = t.Resolver.Untimed(decision.Shape, lookup.Matches{Own: earlier})
 	} else {
 		p, err = t.Resolver.FromDecision(decision)
+	}
+	if errors.Is(err, resolver.ErrNoCandidate) && errors.Is(reason, device.ErrOutOfMemory) {
+		return nil, t.Resolver.NoCandidate(reason) // The caller must be able to tell that a later try may succeed.
 	}
 	if err != nil {
 		return nil, err

@@ -58,7 +58,9 @@ func build(shape gemm.Shape, c candidates.Candidate) (candidates.Kernel, error) 
 
 	launch := func(_ *device.Stream, o device.Operands, _ device.Buffer) error {
 		for _, part := range operand.Parts(shape, o, operand.HostEnds(shape, o)) {
-			methods[i].run(part)
+			if err := methods[i].run(part); err != nil {
+				return err
+			}
 		}
 		return nil
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/element"
+	"github.com/gemmtune/gemmtune/internal/hostmem"
 	"github.com/gemmtune/gemmtune/internal/operand"
 )
 
@@ -54,14 +55,25 @@ func multiplyByDot(m, n, k int, a, b, c []float32) {
 
 // run computes one part of a GEMM. For each matrix of the batch, it converts A and B to FP32, scales them if they
 // are FP8, multiplies them, and applies the epilogue.
-func (m method) run(part operand.Part) {
+func (m method) run(part operand.Part) error {
 	s, o := part.Shape, part.Operands
-	bias := packAsF32(o.Bias, s.Bias(), 0, false)
+	scratch, free, err := hostmem.Make[float32](s.M*s.K + s.K*s.N + s.M*s.N + s.N)
+	if err != nil {
+		return err
+	}
+	defer free()
+	take := func(n int) (taken []float32) {
+		taken, scratch = scratch[:n], scratch[n:]
+		return taken
+	}
+	a, b, product, bias := take(s.M*s.K), take(s.K*s.N), take(s.M*s.N), take(s.N)
+
+	packAsF32(bias, o.Bias, s.Bias(), 0, false)
 	for batch := range s.C().Batch {
-		product := make([]float32, s.M*s.N)
+		clear(product)
 		if s.K > 0 {
-			a := packAsF32(o.A, s.A(), batch, s.TransA)
-			b := packAsF32(o.B, s.B(), batch, s.TransB != m.wantsTransB)
+			packAsF32(a, o.A, s.A(), batch, s.TransA)
+			packAsF32(b, o.B, s.B(), batch, s.TransB != m.wantsTransB)
 			if s.Type.HasScales() {
 				applyScales(a, o.ScaleA, part.ScalesOfA, batch, s.K, true)
 				applyScales(b, o.ScaleB, part.ScalesOfB, batch, s.K, m.wantsTransB)
@@ -70,23 +82,22 @@ func (m method) run(part operand.Part) {
 		}
 		storeResult(s, o, batch, product, bias)
 	}
+	return nil
 }
 
-// packAsF32 returns one matrix of a batch as FP32 with no padding, and transposes it if asked to.
-func packAsF32(b device.Buffer, l gemm.Layout, batch int, transpose bool) []float32 {
+// packAsF32 stores one matrix of a batch in packed, as FP32 with no padding, and transposes it if asked to.
+func packAsF32(packed []float32, b device.Buffer, l gemm.Layout, batch int, transpose bool) {
 	rowStep, colStep := l.Cols, 1
 	if transpose {
 		rowStep, colStep = 1, l.Rows
 	}
 
 	data := b.Bytes()
-	packed := make([]float32, l.Rows*l.Cols)
 	for row := range l.Rows {
 		for col := range l.Cols {
 			packed[row*rowStep+col*colStep] = element.Load(l.Type, data, batch*l.Stride+row*l.LD+col)
 		}
 	}
-	return packed
 }
 
 // applyScales multiplies each element of a packed matrix by its scale. If alongK is set, the matrix has k columns,
