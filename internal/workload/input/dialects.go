@@ -70,6 +70,7 @@ func (r *reader) addDialectRow(table *dialectTable, cells []string) error {
 		return errUnrunnable
 	}
 
+	s = s.Canonical()
 	if r.listedByDialect[s] {
 		return nil
 	}
@@ -138,6 +139,9 @@ func parseCUTLASSTensor(cell string) (blas.Matrix, error) {
 	name, order, _ := strings.Cut(cell, ":")
 	if order != "row" && order != "column" {
 		return blas.Matrix{}, blas.ErrLayout
+	}
+	if strings.HasPrefix(name, "fe") { // The profiler calls the FP8 types fe4m3 and fe5m2.
+		name = name[len("f"):]
 	}
 	t, err := parseOthersType(name)
 	return blas.Matrix{Type: t, RowMajor: order == "row"}, err

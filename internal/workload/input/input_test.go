@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/workload"
 	"github.com/gemmtune/gemmtune/internal/workload/model"
 )
@@ -123,11 +124,23 @@ func TestALogStreamsInConstantMemory(t *testing.T) {
 func fuzz(f *testing.F, seeds ...string) {
 	for _, seed := range seeds {
 		f.Add(seed, false)
+		f.Add(seed, true)
 	}
 	f.Fuzz(func(t *testing.T, text string, setFlags bool) {
 		modelOptions := model.Options{Tokens: []model.TokenRange{{First: 3, Last: 9}}, Training: setFlags}
-		result, err := Read(strings.NewReader(text), Options{ColumnMajor: setFlags, Model: modelOptions})
+		options := Options{ColumnMajor: setFlags, Model: modelOptions}
+		if setFlags {
+			options.IgnoredColumns = []string{"us"}
+			options.Defaults = gemm.Shape{Type: gemm.E4M3, TransB: true}
+		}
+		result, err := Read(strings.NewReader(text), options)
 		if err != nil {
+			return
+		}
+		if len(result.Items) == 0 { // A miss file may be torn before its first row, but a note must say so.
+			if len(result.Notes) == 0 {
+				t.Error("got no shapes, and no reason")
+			}
 			return
 		}
 		for _, it := range result.Items {
@@ -149,7 +162,8 @@ func FuzzTable(f *testing.F) {
 }
 
 func FuzzJSON(f *testing.F) {
-	fuzz(f, firstObject, equivalentLists["JSON"], equivalentLists["JSON, wrapped"], equivalentLists["JSON Lines"])
+	fuzz(f, firstObject, equivalentLists["JSON"], equivalentLists["JSON, wrapped"], equivalentLists["JSON Lines"],
+		`{"name": "NaN", "m": 1, "n": 2, "k": 3, "batch": NaN, "notes": -Infinity, "us": [Infinity]}`)
 }
 
 func FuzzConfig(f *testing.F) {
@@ -166,5 +180,6 @@ func FuzzCublasLt(f *testing.F) {
 }
 
 func FuzzTunableOp(f *testing.F) {
-	fuzz(f, slices.AppendSeq([]string{tunableOps}, maps.Keys(scaledGemms))...)
+	const wildcardAndCut = "GemmTunableOp_Half_TN,tn_6_*_4_ld_4_4_6\nGemmTunableOp_Half_TN,tn_6_2_4_ld_4_4_6\nGemmTunableOp_Half_TN,tn_6_2_4"
+	fuzz(f, slices.AppendSeq([]string{tunableOps, wildcardAndCut}, maps.Keys(scaledGemms))...)
 }

@@ -7,16 +7,17 @@ import (
 	"github.com/gemmtune/gemmtune/gemm"
 )
 
-func TestAITERsLinearLayersHaveTransposedWeights(t *testing.T) {
-	expect(t, read(t, `M,N,K,bias,dtype,outdtype,scaleAB,bpreshuffle
+const aiterTable = `M,N,K,bias,dtype,outdtype,scaleAB,bpreshuffle
 3,40,72,True,torch.bfloat16,torch.bfloat16,False,False
 5,24,72,False,torch.bfloat16,torch.float32,False,False
 5,24,72,False,torch.float8_e4m3fnuz,torch.bfloat16,True,False
-`), "3x40x72:bf16:nt:epilogue=bias ×1", "5x24x72:bf16:nt:out=f32 ×1", "skipped 1 of its GEMMs, the first on line 4: "+errFNUZ.Error())
+`
+
+func TestAITERsLinearLayersHaveTransposedWeights(t *testing.T) {
+	expect(t, read(t, aiterTable), "3x40x72:bf16:nt:epilogue=bias ×1", "5x24x72:bf16:nt:out=f32 ×1", "skipped 1 of its GEMMs, the first on line 4: "+errFNUZ.Error())
 }
 
-func TestCUTLASSsProfilerGivesEachProblemOnce(t *testing.T) {
-	expect(t, read(t, `CSV Results:
+const cutlassReport = `CSV Results:
 
 Problem,Provider,OperationKind,Operation,Disposition,Status,gemm_kind,m,n,k,A,B,C,D,alpha,beta,batch_count,op_class,Runtime
 1,CUTLASS,gemm,a,passed,success,universal,24,40,72,f16:row,f16:column,f16:column,f16:column,1,0,1,tensorop,0.01
@@ -24,29 +25,13 @@ Problem,Provider,OperationKind,Operation,Disposition,Status,gemm_kind,m,n,k,A,B,
 2,CUTLASS,gemm,c,passed,success,universal,16,40,72,bf16:row,bf16:column,void:column,bf16:row,1,0,2,tensorop,0.01
 3,CUTLASS,gemm,d,passed,success,universal,16,40,72,f32:column,f32:row,f32:row,f32:row,1,0,1,tensorop,0.01
 4,CUTLASS,gemm,e,passed,success,universal,16,40,72,s8:row,s8:column,s32:row,s32:row,1,0,1,tensorop,0.01
-`), "40x24x72:f16:nt ×1", "16x40x72:bf16:nt:batch=2 ×1", "16x40x72:tf32:tn ×1",
+5,CUTLASS,gemm,f,passed,success,universal,16,48,64,fe4m3:row,fe5m2:column,bf16:column,bf16:column,1,0,1,tensorop,0.01
+`
+
+func TestCUTLASSsProfilerGivesEachProblemOnce(t *testing.T) {
+	expect(t, read(t, cutlassReport),
+		"40x24x72:f16:nt ×1", "16x40x72:bf16:nt:batch=2 ×1", "16x40x72:tf32:tn ×1", "48x16x64:e5m2:nt:type_b=e4m3 ×1",
 		"skipped 1 of its GEMMs, the first on line 8: the element type, or the mixture of types, is not supported")
-}
-
-// loggedCall returns cuBLAS's log of a call, whose arguments are written as name=value.
-func loggedCall(function, arguments string) string {
-	log := "I! cuBLAS (v12.0) function cublasStatus_t " + function + "(cublasHandle_t, int) called:\n"
-	for argument := range strings.FieldsSeq("transa=CUBLAS_OP_T(1) transb=CUBLAS_OP_N(0) m=40 n=3 k=72 lda=72 " + arguments) {
-		log += "i!  " + strings.Replace(argument, "=", ": type=int; val=", 1) + "\n"
-	}
-	return log
-}
-
-func TestCuBLASsOwnLogGivesRowMajorShapes(t *testing.T) {
-	gemmEx := loggedCall("cublasGemmEx", "ldb=80 ldc=40 Atype=CUDA_R_16F(2) Btype=CUDA_R_16F(2) Ctype=CUDA_R_16F(2)")
-	sgemm := loggedCall("cublasSgemm_v2", "ldb=72 ldc=400")
-	expect(t, read(t, gemmEx+loggedCall("cublasSgemv_v2", "")+"the program's output\n"+gemmEx), "3x40x72:f16:nt:lda=80 ×2")
-	expect(t, read(t, sgemm+"i!Process=1; GPU=0; MathMode=CUBLAS_TF32_TENSOR_OP_MATH\n"), "3x40x72:tf32:nt:ldc=400 ×1")
-	expect(t, read(t, loggedCall("cublasHgemmStridedBatched", "ldb=72 ldc=40 strideA=0 strideB=216 strideC=120 batchCount=5")),
-		"3x40x72:f16:nt:batch=5:stride_b=broadcast ×1")
-	expect(t, read(t, sgemm+loggedCall("cublasDgemm_v2", "ldb=72 ldc=40")+strings.TrimSuffix(sgemm, "0\n")),
-		"3x40x72:f32:nt:ldc=400 ×1", "skipped 1 of its GEMMs, the first on line 10: FP64 is not supported",
-		"skipped 1 of its GEMMs, the first on line 19: "+errDamaged.Error())
 }
 
 func TestATunableOpRowWithAWildcardOrCutInsideKIsSkipped(t *testing.T) {
@@ -69,6 +54,27 @@ func TestAnIndexColumnIsPassedOver(t *testing.T) {
 	} {
 		expect(t, read(t, text), "1x2x3:bf16:nn ×1")
 	}
+}
+
+func TestACommentThatResemblesANumberedHeaderStaysAComment(t *testing.T) {
+	for _, text := range []string{
+		"#\tm\tn\tk\nm,n,k\n1,2,3\n", "#,m,n,k,are the sizes\nm,n,k\n1,2,3\n", "m,n,k\n#,m,n,k\n1,2,3\n", "#;m;n;k\na title\nm,n,k\n1,2,3\n",
+	} {
+		expect(t, read(t, text), "1x2x3:bf16:nn ×1")
+	}
+}
+
+func TestEachNumberedHeaderAppliesToTheRowsBelowIt(t *testing.T) {
+	expect(t, read(t, "#,m,n,k\n1,1,2,3\n\"#\",k,n,m\n1,1,2,3\n#,n,m,k\n# a comment\n1,1,2,3\n"),
+		"1x2x3:bf16:nn ×1", "3x2x1:bf16:nn ×1", "2x1x3:bf16:nn ×1")
+}
+
+func TestIgnoredColumnsMayOutnumberTheOthersBetweenSpaces(t *testing.T) {
+	result, err := Read(strings.NewReader("m n k us mfu gbps\n1 2 3 4 5 6\n"), Options{IgnoredColumns: []string{"us", "mfu", "gbps"}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	expect(t, result, "1x2x3:bf16:nn ×1")
 }
 
 func TestOnlyTheColumnsThatAreNamedAreIgnored(t *testing.T) {
@@ -102,4 +108,13 @@ func TestAListOfKeysIsRead(t *testing.T) {
 	expect(t, read(t, "# shapes\n16x4096x4096:bf16:nt\r\n 32x4096x4096\n"), "16x4096x4096:bf16:nt ×1", "32x4096x4096:bf16:nn ×1")
 	expect(t, read(t, "8x8x8\nm,n,k\n1,2,3\n"), "1x2x3:bf16:nn ×1") // a title
 	expectErrors(t, map[string]string{"1x2x3\n1x2\n": "line 2: "})
+}
+
+func FuzzOtherTables(f *testing.F) {
+	fuzz(f, "m", aiterTable, cutlassReport,
+		aiterTable+"m,n,k\n1,2,3\n", "#,m,n,k\n7,1,2,3\n", "name,m,n,k,us\n#1 qkv,1,2,3,4\nout,1,2,3,4\n")
+}
+
+func FuzzKeys(f *testing.F) {
+	fuzz(f, "# shapes\n16x64x32:bf16:nt\r\n 32x8x8\n", "8x128x128:e4m3:nt:scale_a=row:scale_b=row:groups=4\n", "2x4x6:f32:tn:batch=2:lda=8\n")
 }

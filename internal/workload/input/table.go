@@ -36,6 +36,9 @@ type tableReader struct {
 	lineNumber   int
 	// commentedRows counts the comments that would be whole rows without their #.
 	commentedRows, firstCommentedRow int
+	// heldHeader has the cells of a comment since the last row that may be a header, or is nil.
+	heldHeader    []string
+	heldDelimiter rune
 
 	// A quoted cell may span lines. Until its quote closes, pendingRow holds the row that began on pendingLine.
 	pendingRow  strings.Builder
@@ -77,11 +80,15 @@ func (t *tableReader) readLine(lineNumber int, line string, hasEnd bool) error {
 	}
 	line = t.missFile.mend(lineNumber, line, hasEnd)
 
-	switch {
-	case isBlankOrComment(line) && !isNumberedHeader(line):
+	if isBlankOrComment(line) {
+		t.holdIfHeader(line)
 		t.countIfRow(line)
 		return nil
-	case t.header == nil:
+	}
+	if err := t.adoptHeldHeader(line); err != nil {
+		return err
+	}
+	if t.header == nil {
 		return t.readTitleOrHeader(line)
 	}
 
@@ -97,14 +104,36 @@ func (t *tableReader) readLine(lineNumber int, line string, hasEnd bool) error {
 	return t.readRow(cells)
 }
 
-// numberedHeader matches the start of a header whose first column is #, which would otherwise be a comment.
+// numberedHeader matches the start of a comment that may be a header whose first column is #.
 var numberedHeader = regexp.MustCompile(`^#[,;\t|]`)
 
-func isNumberedHeader(line string) bool {
-	if !numberedHeader.MatchString(line) {
-		return false
+// holdIfHeader keeps a comment that may be a header, because only the next row can tell.
+func (t *tableReader) holdIfHeader(comment string) {
+	if !numberedHeader.MatchString(comment) {
+		return
 	}
-	return countCells(strings.Split(line, line[1:2])).columnNames >= len(requiredColumns)
+	delimiter := rune(comment[1])
+	cells, _ := t.splitCells(comment, delimiter) // a comment need not follow CSV's rules for quotes
+	if countCells(cells).columnNames >= len(requiredColumns) {
+		t.heldHeader, t.heldDelimiter = cells, delimiter
+	}
+}
+
+// adoptHeldHeader makes the held comment the header, if the line is a row with a cell for each of its columns.
+func (t *tableReader) adoptHeldHeader(line string) error {
+	names := t.heldHeader
+	if names == nil {
+		return nil
+	}
+	t.heldHeader = nil
+	cells, _ := t.splitCells(line, t.heldDelimiter) // A line that cannot be split is not such a row.
+	if len(cells) != len(names) || countCells(cells).numbers == 0 {
+		return nil
+	}
+	t.delimiter = t.heldDelimiter
+	err := t.readHeader(names)
+	t.missFile.followHeader(t.header)
+	return err
 }
 
 // countIfRow counts a comment that is also a whole row, as it is if the row's name starts with #.
@@ -168,7 +197,7 @@ func (t *tableReader) splitCells(row string, delimiter rune) ([]string, error) {
 func (t *tableReader) readTitleOrHeader(line string) error {
 	for _, delimiter := range delimiters {
 		cells, _ := t.splitCells(line, delimiter) // a title need not follow CSV's rules for quotes
-		counts := countCells(cells)
+		counts := countCells(slices.DeleteFunc(slices.Clone(cells), t.isOwnColumn))
 
 		if enoughToRuleOutTitle(counts.columnNames, counts.nonEmpty, delimiter) {
 			t.delimiter = delimiter
@@ -184,6 +213,11 @@ func (t *tableReader) readTitleOrHeader(line string) error {
 		return errUnknownFormat
 	}
 	return nil
+}
+
+// isOwnColumn reports whether a cell names a column that only the user knows. Such a cell is no sign of a title.
+func (t *tableReader) isOwnColumn(cell string) bool {
+	return t.ignores(cell) && columnsByName[normalizeName(cell)] == nil
 }
 
 func (t *tableReader) readHeader(cells []string) (err error) {
