@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/blas"
 	"github.com/gemmtune/gemmtune/internal/workload"
 )
@@ -15,10 +16,13 @@ import (
 var (
 	// cublasCallLine captures the name of the function.
 	cublasCallLine = regexp.MustCompile(`I! cuBLAS \(v[\d.]+\) function .*?\b(cublas\w+)\(`)
-	// cublasArgumentLine captures an argument's name, and its number or the name of its enumerator.
-	cublasArgumentLine = regexp.MustCompile(`i! +(\w+): type=[^;]*; val=(\w+\(|-?\d+\s*$)`)
-	// cublasGEMM captures the letter for a GEMM function's type, and its kind of batch.
-	cublasGEMM = regexp.MustCompile(`^cublas([SHDCZ]?)[gG]emm(?:3m)?(\w*Batched)?`)
+	// cublasArgumentLine captures an argument's name, and its number or the name of its enumerator. That name has spaces
+	// if cuBLAS does not know it, as in "UNKNOWN cudaDataType_t TYPE(28)".
+	cublasArgumentLine = regexp.MustCompile(`i! +(\w+): type=[^;]*; val=(\w[\w ]*\(|-?\d+\s*$)`)
+	// cublasMathMode captures the handle's math mode, which follows the arguments of a call that has a handle.
+	cublasMathMode = regexp.MustCompile(`; MathMode=(\w+_MATH)\b`)
+	// cublasGEMM captures the letter for a GEMM function's type, its kind of batch, and Ex if it takes types as arguments.
+	cublasGEMM = regexp.MustCompile(`^cublas([SHDCZ]?)[gG]emm(?:3m)?(\w*Batched)?(Ex)?`)
 )
 
 // typesByLetter has the types of the functions that do not take them as arguments.
@@ -28,18 +32,27 @@ var typesByLetter = map[string]string{"S": "R_32F", "H": "R_16F", "D": "R_64F", 
 type cublasCall struct {
 	lineNumber        int
 	letter, batchKind string
+	takesTypes        bool
 	arguments         map[string]string // by their names in lower case
-	tf32Mode          bool              // whether the handle's math mode allows TF32
+	mathMode          string
+	// expectsMathMode says that an earlier call had a math mode, so that this one is cut short if it has none.
+	expectsMathMode bool
+	// garbled says that an argument came twice, as when the lines of two processes are mixed.
+	garbled bool
 }
 
 // readCublasLog adds the GEMM of each call in the log that CUBLAS_LOGINFO_DBG=1 turns on.
 func (r *reader) readCublasLog(text io.Reader) error {
 	r.kind = Log
 	var call *cublasCall
+	var hasGEMMs, hasMathModes bool
 	finishCall := func() error {
 		if call == nil {
 			return nil
 		}
+		hasGEMMs = true
+		call.expectsMathMode = hasMathModes
+		hasMathModes = hasMathModes || call.mathMode != ""
 		item, err := call.item()
 		if err != nil {
 			return r.skipped.countOrReturn(call.lineNumber, err)
@@ -58,26 +71,39 @@ func (r *reader) readCublasLog(text io.Reader) error {
 		err := finishCall()
 		call = nil
 		if match := cublasGEMM.FindStringSubmatch(function[1]); match != nil {
-			call = &cublasCall{lineNumber: lineNumber, letter: match[1], batchKind: match[2], arguments: map[string]string{}}
+			call = &cublasCall{
+				lineNumber: lineNumber, letter: match[1], batchKind: match[2], takesTypes: match[3] != "", arguments: map[string]string{},
+			}
 		}
 		return err
 	})
 	if err != nil {
 		return err
 	}
-	return finishCall()
+	if err := finishCall(); err != nil || hasGEMMs {
+		return err
+	}
+	return errors.New("the cuBLAS log has no call of a GEMM function: " +
+		"if the program calls cuBLASLt, record it with CUBLASLT_LOG_LEVEL=2")
 }
 
 func (c *cublasCall) readLine(line string, hasEnd bool) {
 	const mostArguments = 64
-	c.tf32Mode = c.tf32Mode || strings.Contains(line, "MathMode=CUBLAS_TF32")
+	if c.mathMode != "" {
+		return // The call is complete, so the line belongs to another.
+	}
+	if match := cublasMathMode.FindStringSubmatch(line); match != nil {
+		c.mathMode = match[1]
+	}
 	match := cublasArgumentLine.FindStringSubmatch(line)
 	if match == nil || len(c.arguments) >= mostArguments {
 		return
 	}
 	// A number at the very end of the file may have lost digits.
 	if value, isEnumerator := strings.CutSuffix(match[2], "("); isEnumerator || hasEnd {
-		c.arguments[strings.ToLower(match[1])] = strings.TrimSpace(value)
+		name := strings.ToLower(match[1])
+		c.garbled = c.garbled || c.arguments[name] != ""
+		c.arguments[name] = strings.TrimSpace(value)
 	}
 }
 
@@ -92,12 +118,13 @@ func (c *cublasCall) item() (workload.Item, error) {
 		errs = append(errs, err)
 		return n
 	}
-	transposes := func(name string) bool {
+	enumerator := func(name string) string {
 		if c.arguments[name] == "" {
 			errs = append(errs, errDamaged)
 		}
-		return c.arguments[name] != "CUBLAS_OP_N"
+		return c.arguments[name]
 	}
+	transposes := func(name string) bool { return enumerator(name) != "CUBLAS_OP_N" }
 	matrix := func(name string, rows, cols int, transposed bool) blas.Matrix {
 		m := blas.Matrix{Rows: rows, Cols: cols, LD: size("ld" + name)}
 		if transposed {
@@ -106,27 +133,40 @@ func (c *cublasCall) item() (workload.Item, error) {
 		if c.batchKind != "" {
 			m.Stride = size("stride" + name)
 		}
+		typeName := typesByLetter[c.letter]
+		if c.takesTypes {
+			typeName = strings.TrimPrefix(enumerator(name+"type"), "CUDA_")
+		}
 		var err error
-		m.Type, err = blas.ParseType(cmp.Or(strings.TrimPrefix(c.arguments[name+"type"], "CUDA_"), typesByLetter[c.letter]))
+		m.Type, err = blas.ParseType(typeName)
 		errs = append(errs, err)
 		return m
 	}
 
-	compute := c.arguments["computetype"]
+	var compute string
+	if c.letter == "" {
+		compute = enumerator("computetype")
+	}
+	tf32Mode := c.mathMode == "CUBLAS_TF32_TENSOR_OP_MATH"
 	call := blas.Matmul{
 		TransA: transposes("transa"), TransB: transposes("transb"), Batch: 1, BiasType: blas.DefaultBiasType,
-		AllowsTF32: strings.Contains(compute, "32F_FAST_") || c.tf32Mode && !strings.Contains(compute, "PEDANTIC"),
+		AllowsTF32: strings.Contains(compute, "32F_FAST_") || tf32Mode && !strings.Contains(compute, "PEDANTIC"),
 	}
 	m, n, k := size("m"), size("n"), size("k")
 	call.A, call.B, call.D = matrix("a", m, k, call.TransA), matrix("b", k, n, call.TransB), matrix("c", m, n, false)
 	if c.batchKind != "" {
 		call.Batch = size("batchcount")
 	}
-	if errors.Is(errors.Join(errs...), errDamaged) {
+	mayBeTF32 := call.A.Type == gemm.F32 && c.expectsMathMode && c.mathMode == ""
+	if c.garbled || mayBeTF32 || errors.Is(errors.Join(errs...), errDamaged) {
 		return workload.Item{}, errDamaged // which may be the cause of the other errors
 	}
 	if err := cmp.Or(errs...); err != nil {
 		return workload.Item{}, err
+	}
+
+	if call.Batch == 0 {
+		return workload.Item{}, errUnrunnable // A shape would take this batch for the default, which is 1.
 	}
 
 	shape, err := call.Shape()
