@@ -11,7 +11,6 @@ import (
 	"github.com/gemmtune/gemmtune/cuda"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
-	"github.com/gemmtune/gemmtune/internal/conformance"
 	"github.com/gemmtune/gemmtune/internal/element"
 	"github.com/gemmtune/gemmtune/internal/host"
 	"github.com/gemmtune/gemmtune/internal/testkit"
@@ -33,7 +32,7 @@ func TestCandidatesThatClaimTheReferenceOrderGiveTheSameBits(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		e := openInvariant(t, dev, Options{})
 		stream := testkit.Stream(t, dev)
-		for _, shape := range conformance.Shapes() {
+		for _, shape := range shapesToRun() {
 			shape = shape.Canonical()
 			problem, keepsOrder := testkit.NewProblem(shape), e.tuner.Catalog.KeepsOrder(shape)
 

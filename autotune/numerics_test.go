@@ -100,10 +100,21 @@ func everyCandidate(t *testing.T, e *Engine, problem *testkit.Problem, alpha, be
 }
 
 // With beta zero, C starts as NaN, so this also shows that no candidate reads it then.
+// shapesToRun returns the conformance shapes, or with -short a sample of them. The race detector makes the host's
+// arithmetic ten times slower, and finds nothing new in one more shape.
+func shapesToRun() (shapes []gemm.Shape) {
+	for i, shape := range conformance.Shapes() {
+		if !testing.Short() || i%11 == 0 {
+			shapes = append(shapes, shape)
+		}
+	}
+	return shapes
+}
+
 func TestEveryCandidateMatchesFP64AndRepeatsItsBits(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		e := openAllTiers(t, dev)
-		for _, shape := range conformance.Shapes() {
+		for _, shape := range shapesToRun() {
 			t.Run(shape.String(), func(t *testing.T) {
 				problem := testkit.NewProblem(shape)
 				everyCandidate(t, e, problem, -1.5, betaFor(shape, 0.5))

@@ -15,7 +15,6 @@ import (
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
-	"github.com/gemmtune/gemmtune/internal/conformance"
 	"github.com/gemmtune/gemmtune/internal/host"
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
@@ -114,7 +113,7 @@ func TestProducerGEMMAndConsumerOnThreeStreams(t *testing.T) {
 func TestEveryLayoutRunsAtEveryOffsetWithNothingTimed(t *testing.T) {
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		e := open(t, dev, Options{Effort: Quick})
-		for _, shape := range append(conformance.Shapes(), gemm.Shape{M: 512, N: 7, K: 128, Type: gemm.BF16}) {
+		for _, shape := range append(shapesToRun(), gemm.Shape{M: 512, N: 7, K: 128, Type: gemm.BF16}) {
 			if shape.Type == gemm.BF16 && shape.K < 1000 {
 				plan := dispatch(t, e, shape)
 				races := e.Stats().Races
