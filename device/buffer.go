@@ -32,7 +32,6 @@ func (b Buffer) Addr() uintptr { return b.gpu | uintptr(unsafe.Pointer(b.host)) 
 func (b Buffer) Len() int { return b.size }
 
 // Bytes returns the memory of a host buffer, without copying it. For a GPU buffer, Bytes returns nil.
-// The slice must not be used after the buffer is freed or its device is closed.
 func (b Buffer) Bytes() []byte {
 	if b.host == nil {
 		return nil

@@ -1,12 +1,11 @@
 // Package host implements [device.Device] on the CPU, so that the engine can run and be tested with no GPU.
 //
-// The device's streams are synchronous: each call does its work before it returns.
+// The device's streams are synchronous: each call does its work before it returns. Its buffers are Go slices.
 package host
 
 import (
 	"fmt"
 	"runtime"
-	"sync"
 	"sync/atomic"
 
 	"github.com/gemmtune/gemmtune/device"
@@ -42,35 +41,27 @@ func (c *cpu) Memory() *device.Memory             { return c.memory }
 func (c *cpu) NewStream() (*device.Stream, error) { return c.runtime.NewStream(queue{}) }
 func (c *cpu) Close() error                       { return c.memory.Close() }
 
-// storage implements [backend.Storage] in the host's memory.
-type storage struct {
-	allocatedBytes atomic.Int64
-	freeByAddress  sync.Map // holds the function that frees each buffer
-}
+// storage implements [backend.Storage] on the Go heap, because a program may keep a buffer's bytes after it has
+// closed the device.
+type storage struct{ allocatedBytes atomic.Int64 }
 
 func (s *storage) Alloc(bytes int) (device.Buffer, error) {
 	if s.allocatedBytes.Add(int64(bytes)) > memoryBytes {
 		s.allocatedBytes.Add(-int64(bytes))
 		return device.Buffer{}, fmt.Errorf("%w: the host device has %d bytes", device.ErrOutOfMemory, memoryBytes)
 	}
-
-	// Go does not guarantee the alignment, so allocate extra bytes and skip to the first aligned address.
-	data, free, err := hostmem.Make[byte](bytes + device.Alignment)
-	if err != nil {
+	if err := hostmem.Check(bytes); err != nil {
 		s.allocatedBytes.Add(-int64(bytes))
 		return device.Buffer{}, err
 	}
-	whole := device.BorrowHost(data)
+
+	// Go does not guarantee the alignment, so allocate extra bytes and skip to the first aligned address.
+	whole := device.BorrowHost(make([]byte, bytes+device.Alignment))
 	skip := int(-whole.Addr() % device.Alignment)
-	buffer := whole.Slice(skip, skip+bytes)
-	s.freeByAddress.Store(buffer.Addr(), free)
-	return buffer, nil
+	return whole.Slice(skip, skip+bytes), nil
 }
 
 func (s *storage) Free(b device.Buffer) error {
-	if free, found := s.freeByAddress.LoadAndDelete(b.Addr()); found {
-		free.(func())()
-	}
 	s.allocatedBytes.Add(-int64(b.Len()))
 	return nil
 }

@@ -20,24 +20,29 @@ const (
 	spareBytes = 128 << 20
 )
 
+// Check returns a [device.ErrOutOfMemory] if the system would refuse some more bytes.
+func Check(bytes int) error {
+	if bytes < checkedBytes {
+		return nil
+	}
+	_, unmap, err := mapPages(bytes + spareBytes)
+	if err != nil {
+		return refused(bytes, err)
+	}
+	unmap()
+	return nil
+}
+
 // Make returns n zeros and a function that frees them, or a [device.ErrOutOfMemory]. The caller must call that function
 // once, and must not use the slice afterwards.
-func Make[T byte | float32 | float64](n int) (values []T, free func(), err error) {
+func Make[T float32 | float64](n int) (values []T, free func(), err error) {
 	size := int(unsafe.Sizeof(T(0)))
 	if n > (math.MaxInt-spareBytes)/size {
 		return nil, nil, fmt.Errorf("%w: the host cannot address %d elements", device.ErrOutOfMemory, n)
 	}
 	bytes := n * size
-	refused := func(cause error) error {
-		return fmt.Errorf("%w: the host cannot spare %d more bytes (%w)", device.ErrOutOfMemory, bytes, cause)
-	}
-
-	if bytes >= checkedBytes {
-		_, unmap, err := mapPages(bytes + spareBytes)
-		if err != nil {
-			return nil, nil, refused(err)
-		}
-		unmap()
+	if err := Check(bytes); err != nil {
+		return nil, nil, err
 	}
 	if bytes < mappedBytes {
 		return make([]T, n), func() {}, nil
@@ -45,7 +50,11 @@ func Make[T byte | float32 | float64](n int) (values []T, free func(), err error
 
 	start, unmap, err := mapPages(bytes)
 	if err != nil {
-		return nil, nil, refused(err)
+		return nil, nil, refused(bytes, err)
 	}
 	return unsafe.Slice((*T)(start), n), unmap, nil
+}
+
+func refused(bytes int, cause error) error {
+	return fmt.Errorf("%w: the host cannot spare %d more bytes (%w)", device.ErrOutOfMemory, bytes, cause)
 }
