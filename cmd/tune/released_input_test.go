@@ -148,6 +148,9 @@ var releasedModelTypes = []string{
 	"qwen2", "qwen2_vl", "qwen2_vl_text", "qwen2_5_vl", "qwen2_5_vl_text", "qwen2_moe",
 	"qwen3", "qwen3_vl_text", "qwen3_moe", "qwen3_vl_moe_text",
 	"phi", "phi3", "phimoe", "deepseek_v2", "deepseek_v3", "gpt2", "bert", "roberta", "xlm-roberta",
+	"deepseek_v32", "gemma4_text", "glm4_moe", "glm4_moe_lite", "glm_moe_dsa", "gpt_oss", "minimax_m2", "modernbert",
+	"granite", "granitemoe", "granitemoeshared", "granitemoehybrid", "nemotron_h", "olmo", "olmo2", "olmo3", "olmoe",
+	"qwen3_next", "qwen3_5_text", "qwen3_5_moe_text", "whisper",
 }
 
 // releasedConfigKeys are the keys of a config.json that decide a model's shapes.
@@ -203,7 +206,7 @@ var releasedConfigKeys = []struct {
 
 // sampleConfig returns a config.json with every size that any model type needs.
 func sampleConfig(modelType string) map[string]any {
-	config := map[string]any{"model_type": modelType, "n_head": 4}
+	config := map[string]any{"model_type": modelType, "n_head": 4, "d_model": 384, "hybrid_override_pattern": "M*-E"}
 	// The Qwen types would take num_local_experts in place of num_experts.
 	if !strings.HasPrefix(modelType, "qwen") {
 		config["num_local_experts"] = 8
