@@ -53,16 +53,18 @@ func Files(folder fs.FS) ([]string, error) {
 // shardName matches a name such as model-00001-of-00004.safetensors, and captures the number of shards.
 var shardName = regexp.MustCompile(`-\d+-of-(\d+)\.safetensors$`)
 
-// IsShard reports whether a file's name says that it holds only a part of a checkpoint.
-func IsShard(name string) bool { return shardName.MatchString(name) }
+// IsShard reports whether a file of a folder holds only a part of its checkpoint, by its name or by the index.
+func IsShard(folder fs.FS, name string) bool {
+	indexed, _ := indexedFiles(folder) // without an index that can be read, the name alone tells
+	return shardName.MatchString(name) || slices.Contains(indexed, name)
+}
 
 // checkNoShardIsMissing returns an error if the files are fewer than their names say, as after a failed download.
 func checkNoShardIsMissing(names []string) error {
-	for _, name := range names {
-		if match := shardName.FindStringSubmatch(name); match != nil {
-			if shards, _ := strconv.Atoi(match[1]); shards > len(names) {
-				return fmt.Errorf("%s is one of %d files, but the folder has only %d", name, shards, len(names))
-			}
+	shards := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !shardName.MatchString(name) })
+	for _, name := range shards {
+		if count, _ := strconv.Atoi(shardName.FindStringSubmatch(name)[1]); count > len(shards) {
+			return fmt.Errorf("%s is one of %d files, but the folder has only %d", name, count, len(shards))
 		}
 	}
 	return nil

@@ -94,7 +94,7 @@ func TestAFolderGivesEachTensorOnce(t *testing.T) {
 		{fstest.MapFS{"model.safetensors": file("a"), "model.fp16.safetensors": file("a")}, "[a]"},
 		{fstest.MapFS{"model.bin": file("a"), IndexName: index}, "[]"},
 		{fstest.MapFS{first: file("a"), IndexName: index}, "open " + second},
-		{fstest.MapFS{first: file("a")}, "is one of 2 files, but the folder has only 1"},
+		{fstest.MapFS{first: file("a"), "adapter.safetensors": file("b")}, "is one of 2 files, but the folder has only 1"},
 		{fstest.MapFS{first: file("a"), second: file("a")}, second + `: another file also has the tensor "a"`},
 		{fstest.MapFS{first: file("a"), IndexName: {Data: []byte("{")}}, IndexName + ": unexpected end"},
 		{fstest.MapFS{first: file("a"), IndexName: {Data: []byte("{}")}}, "has no weight_map"},

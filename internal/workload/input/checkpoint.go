@@ -72,7 +72,7 @@ func checkpointFiles(path string) (folder fs.FS, files []string, err error) {
 	if !isFolder(path) {
 		name := filepath.Base(path)
 		folder = os.DirFS(filepath.Dir(path))
-		if name != safetensors.IndexName && !safetensors.IsShard(name) {
+		if name != safetensors.IndexName && !safetensors.IsShard(folder, name) {
 			return folder, []string{name}, nil
 		}
 	}

@@ -3,8 +3,6 @@ package model
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/gemmtune/gemmtune/internal/safetensors"
@@ -18,59 +16,40 @@ type Checkpoint struct {
 	Config Config
 }
 
-// expertsPerTokenKeys are the keys under which configurations give the number of experts that each token uses.
-var expertsPerTokenKeys = []string{
-	"num_experts_per_tok", "num_experts_per_token", "experts_per_token", "top_k_experts",
-	"moe_k", "moe_top_k", "moe_topk", "num_activated_experts",
-}
-
 // Items returns the GEMMs that one GPU runs for the model, as [Config.Items] does. Without a framework, they are those
 // of transformers, which runs the tensors as they are stored. The notes are valid even with an error.
 func (c Checkpoint) Items(options Options) (items []workload.Item, notes []string, err error) {
+	h := hintsOf(c.Config)
 	_, modelType, _ := c.Config.languageModel()
-	weights, passedOver := readTensors(c)
-	n := &network{name: cmp.Or(modelType, "checkpoint"), weights: weights, notes: passedOver}
-	if len(weights) == 0 {
-		return nil, n.notes, errors.New("the checkpoint has no linear layer that gemmtune can run")
-	}
+	n := &network{name: cmp.Or(modelType, "checkpoint")}
+	n.weights, n.notes = readTensors(c, h)
 
 	// If the model has a family, but its configuration does not suit it, the tensors are still enough.
 	if known, err := c.Config.network(); err == nil {
 		n.learnFrom(known)
 	}
-	if err := c.complete(n.weights); err != nil {
-		return nil, n.notes, fmt.Errorf("config.json: %w", err)
+	n.findHeads(h)
+	n.findRouting(h)
+	if len(n.weights) == 0 {
+		return nil, n.notes, errors.New("the checkpoint has no linear layer that gemmtune can run")
 	}
 
-	if options.Type != 0 {
-		for i := range n.weights {
-			n.weights[i].precision = precision{Type: options.Type}
-		}
-	}
 	if options.Framework == "" {
 		options.Framework = Transformers
 		n.notef("these are the GEMMs that transformers runs: --framework vllm gives those of vLLM, which fuses layers")
 	}
+	if options.Type == 0 {
+		h.quantization.noteDequantizing(n, options.Framework)
+		return n.items(options)
+	}
+	for i := range n.weights {
+		n.weights[i].precision = precision{Type: options.Type}
+	}
 	return n.items(options)
 }
 
-// settings returns the values of the language model's configuration, without any family's defaults.
-func (c Checkpoint) settings() settings {
-	if language, nested := c.Config["text_config"].(map[string]any); nested {
-		return settings{values: language}
-	}
-	return settings{values: c.Config}
-}
-
-// hint returns a size from the configuration, or zero if it has none. An unknown model may use the key for something
-// else, such as a list, so no value is an error.
-func (c Checkpoint) hint(key string) int {
-	config := c.settings()
-	return config.optionalSize(key)
-}
-
 // learnFrom takes from the same model's family what tensors do not show: the heads, the order in which each matrix
-// is kept once it is loaded, and an encoder's rows. It passes over each weight whose size is not the family's.
+// is kept once it is loaded, and an encoder's rows. A weight whose size is not the family's stays as it is.
 func (n *network) learnFrom(known *network) {
 	type place struct {
 		inDecoder bool
@@ -99,24 +78,43 @@ func (n *network) learnFrom(known *network) {
 	}
 }
 
-// complete takes from the configuration what no family has given: the heads of keys and values, and the routing.
-func (c Checkpoint) complete(weights []weight) error {
-	config := c.settings()
-	for i := range weights {
-		w := &weights[i]
-		if hasNoHeads := w.out[0].key == ""; hasNoHeads && (w.role == "k" || w.role == "v") {
-			if heads := c.hint("num_key_value_heads"); heads > 0 && w.out.total()%heads == 0 {
-				w.out = features{keyHeads(heads, w.out.total()/heads)}
-			}
-		}
-
-		if w.experts > 0 && w.expertsPerToken == 0 {
-			given := slices.IndexFunc(expertsPerTokenKeys, func(key string) bool { return config.value(key) != nil })
-			w.expertsPerToken = config.size(expertsPerTokenKeys[max(given, 0)])
-		}
-		if w.expertsPerToken > w.experts {
-			config.failf("each token uses %d experts, but %.120s has only %d", w.expertsPerToken, w.module, w.experts)
+// findHeads divides attention's projections into the heads that the configuration gives, where no family has.
+func (n *network) findHeads(h hints) {
+	heads, kvHeads := h.heads, cmp.Or(h.kvHeads, h.heads)
+	for i := range n.weights {
+		w := &n.weights[i]
+		width := w.out.total()
+		switch {
+		case w.out.hasHeads() || kvHeads == 0:
+		case (w.role == "k" || w.role == "v") && width%kvHeads == 0:
+			w.out = features{keyHeads(kvHeads, width/kvHeads)}
+		case w.role == "qkv" && heads > 0 && width%(heads+2*kvHeads) == 0:
+			headDim := width / (heads + 2*kvHeads)
+			queries := part{units: heads, width: headDim, key: "num_attention_heads"}
+			w.out = features{queries, keyHeads(kvHeads, headDim), keyHeads(kvHeads, headDim)}
 		}
 	}
-	return config.err
+}
+
+// findRouting says how many experts a token uses, where no family has. It removes the experts for which that is not
+// known, with a note.
+func (n *network) findRouting(h hints) {
+	var kept []weight
+	var unrouted []string
+	for _, w := range n.weights {
+		if w.experts > 0 {
+			w.expertsPerToken = cmp.Or(w.expertsPerToken, h.expertsPerToken)
+			if w.expertsPerToken == 0 || w.expertsPerToken > w.experts {
+				unrouted = append(unrouted, w.module)
+				continue
+			}
+		}
+		kept = append(kept, w)
+	}
+
+	n.weights = kept
+	if len(unrouted) > 0 {
+		n.notef("passed over some experts, which need a num_experts_per_tok in config.json that is at most their number: %s",
+			summarize(unrouted))
+	}
 }

@@ -32,6 +32,14 @@ func TestAnFP8TensorsScalesGiveItsScalings(t *testing.T) {
 	}
 }
 
+func TestAnFP8TensorWithoutScalesGetsANote(t *testing.T) {
+	checkpoint := checkpointOf(t, `{}`, tensors{"h.0.fc2.weight": "F8_E5M2 8 16"})
+	notes := expectLayers(t, checkpoint, Options{Framework: VLLM}, "down "+keyOf(t, "5x8x16:e5m2:nt:scale_a=row"))
+	if !strings.HasSuffix(notes, "assumes one for each: h.*.fc2") {
+		t.Errorf("the notes are %q", notes)
+	}
+}
+
 func TestFP8ExpertsAreGroupedHoweverTheyAreStored(t *testing.T) {
 	const experts = "layers.{0,1}.moe.experts."
 	for name, described := range map[string]tensors{
@@ -68,14 +76,15 @@ func TestEachTensorThatIsPassedOverIsNamedWithItsReason(t *testing.T) {
 	const config = `{"architectures": ["NovelModel"], "vision_config": {}, "num_hidden_layers": 2, "num_nextn_predict_layers": 1}`
 	const kept = "layers.{0,1}.attn.o_proj.weight"
 	for says, described := range map[string]tensors{
-		"embeddings: embed_tokens.weight":                                 {"embed_tokens.weight": "BF16 99 8"},
-		"vectors, such as those of norms: layers.*.norm.weight":           {"layers.{0,1}.norm.weight": "BF16 8"},
-		"linear layer's matrix: layers.*.conv1d.weight":                   {"layers.0.conv1d.weight": "BF16 8 1 4"},
-		"outside the language model: visual.blocks.*.fc1.weight":          {"visual.blocks.0.fc1.weight": "BF16 8 4"},
-		"multi-token prediction: layers.*.eh_proj.weight, mtp.fc.weight":  {"layers.2.eh_proj.weight": "BF16 8 4", "mtp.fc.weight": "BF16 8 4"},
-		"4-bit values, which gemmtune cannot run: layers.*.up.qweight":    {"layers.0.up.qweight": "I32 8 4"},
-		"4-bit values, which gemmtune cannot run: layers.*.moe.up_blocks": {"layers.0.moe.up_blocks": "U8 4 8 2 16"},
-		"not from 1 to 16777216: layers.*.up.weight":                      {"layers.0.up.weight": "BF16 0 8", "layers.1.up.weight": "BF16 -8 8"},
+		"embeddings: embed_tokens.weight":                                {"embed_tokens.weight": "BF16 99 8"},
+		"vectors, such as those of norms: layers.*.norm.weight":          {"layers.{0,1}.norm.weight": "BF16 8"},
+		"linear layer's matrix: layers.*.conv1d.weight":                  {"layers.0.conv1d.weight": "BF16 8 1 4"},
+		"outside the language model: visual.blocks.*.fc1.weight":         {"visual.blocks.0.fc1.weight": "BF16 8 4"},
+		"multi-token prediction: layers.*.eh_proj.weight, mtp.fc.weight": {"layers.2.eh_proj.weight": "BF16 8 4", "mtp.fc.weight": "BF16 8 4"},
+		"that gemmtune cannot run: layers.*.up.qweight":                  {"layers.0.up.qweight": "I32 8 4"},
+		"that gemmtune cannot run: layers.*.moe.up_blocks":               {"layers.0.moe.up_blocks": "U8 4 8 2 16"},
+		"empty or too large: layers.*.up.weight":                         {"layers.0.up.weight": "BF16 0 8", "layers.1.up.weight": "BF16 -8 8"},
+		"that gemmtune cannot run: layers.*.up.weight":                   {"layers.0.up.weight": "BF16 64 1", "layers.0.up.weight.absmax": "F32 4"},
 		"128×128, which gemmtune cannot run: layers.*.up.weight": {
 			"layers.0.up.weight": "F8_E4M3 256 256", "layers.0.up.weight_scale": "U8 256 8",
 		},
@@ -83,7 +92,7 @@ func TestEachTensorThatIsPassedOverIsNamedWithItsReason(t *testing.T) {
 		described[kept] = "BF16 8 16"
 		checkpoint := checkpointOf(t, config, described)
 		expectCounts(t, checkpoint, Options{Tokens: fiveTokens}, map[string]int{"5x8x16:bf16:nt": 2})
-		if _, notes := layersOf(t, checkpoint, Options{Framework: VLLM}); !strings.HasSuffix(notes, says) {
+		if _, notes := layersOf(t, checkpoint, Options{Framework: VLLM}); !strings.Contains(notes, says) {
 			t.Errorf("the notes are %q, want %q", notes, says)
 		}
 	}
@@ -105,17 +114,63 @@ func TestTensorParallelismOfAnUnknownModel(t *testing.T) {
 	}
 }
 
-func TestAMistakeInACheckpointIsNamed(t *testing.T) {
-	experts := tensors{"h.0.experts.{0,1}.w2.weight": "BF16 8 4"}
-	for says, checkpoint := range map[string]Checkpoint{
-		"no linear layer": checkpointOf(t, `{}`, tensors{"h.0.up.qweight": "I32 8 4"}),
-		"config.json: num_experts_per_tok is missing":          checkpointOf(t, `{}`, experts),
-		"moe_topk is [2,2], which is not a whole number":       checkpointOf(t, `{"moe_topk": [2, 2]}`, experts),
-		"each token uses 3 experts, but h.0.experts.0.w2 has ": checkpointOf(t, `{"num_experts_per_tok": 3}`, experts),
+func TestHeadsComeFromTheConfigurationOrGetANote(t *testing.T) {
+	fused := tensors{"h.0.attn.c_attn.weight": "F16 80 64"}
+	for config, want := range map[string]string{
+		`{"n_head": 8, "multi_query": true}`:                                   "qkv 5x48x64:f16:nt",
+		`{"llm_config": {"num_attention_heads": 8, "num_key_value_heads": 1}}`: "qkv 5x48x64:f16:nt",
+		`{}`: "qkv 5x40x64:f16:nt",
 	} {
-		if _, _, err := checkpoint.Items(Options{Tokens: fiveTokens}); err == nil || !strings.Contains(err.Error(), says) {
-			t.Errorf("got %v, want %q", err, says)
+		notes := expectLayers(t, checkpointOf(t, config, fused), Options{Framework: VLLM, TensorParallel: []int{2}}, want)
+		if strings.Contains(notes, "heads are not known") != (config == `{}`) {
+			t.Errorf("%s has the notes %q", config, notes)
 		}
+	}
+}
+
+func TestExpertsWithoutARoutingArePassedOverWithANote(t *testing.T) {
+	described := tensors{"h.0.experts.{0,1}.w2.weight": "BF16 8 4", "h.0.attn.o_proj.weight": "BF16 8 8"}
+	for config, want := range map[string]string{
+		`{"moe_topk": [2, 2]}`:       "expert_down 10x8x4:bf16:nt:groups=2",
+		`{"moe_topk": [1, 2]}`:       "",
+		`{"num_experts_per_tok": 3}`: "",
+		`{}`:                         "",
+	} {
+		notes := expectLayers(t, checkpointOf(t, config, described), Options{Framework: VLLM}, want, "expert_down")
+		if strings.Contains(notes, "need a num_experts_per_tok in config.json") != (want == "") {
+			t.Errorf("%s has the notes %q", config, notes)
+		}
+	}
+}
+
+func TestExpertsOfTwoWidthsAreFusedApart(t *testing.T) {
+	checkpoint := checkpointOf(t, `{"moe_k": 1}`, tensors{
+		"h.0.experts.{0,1}.gate_proj.weight": "BF16 8 4", "h.0.experts.{2,3}.gate_proj.weight": "BF16 24 4",
+		"h.0.experts.{0,1}.up_proj.weight": "BF16 8 4", "h.0.experts.{2,3}.up_proj.weight": "BF16 24 4",
+	})
+	expectCounts(t, checkpoint, Options{Tokens: fiveTokens}, map[string]int{"5x16x4:bf16:nt:groups=2": 1, "5x48x4:bf16:nt:groups=2": 1})
+}
+
+func TestTheEmbeddingIsTheHeadOnlyIfNothingElseIs(t *testing.T) {
+	const head = "head 5x99x8:bf16:nt"
+	for _, c := range []struct{ config, extra, extraType, want, says string }{
+		{`{}`, "norm.weight", "BF16 8", head, ""},
+		{`{"tie_word_embeddings": false, "vocab_size": 99}`, "unembed.weight", "BF16 99 8", head, ""},
+		{`{"tie_word_embeddings": false}`, "norm.weight", "BF16 8", "", "found no vocabulary head"},
+		{`{"architectures": ["NovelModel"]}`, "norm.weight", "BF16 8", "", "found no vocabulary head"},
+		{`{}`, "lm_head.qweight", "I32 1 99", "", "cannot run: lm_head.qweight"},
+	} {
+		described := tensors{"embed_tokens.weight": "BF16 99 8", "h.0.fc1.weight": "BF16 16 8", c.extra: c.extraType}
+		if notes := expectLayers(t, checkpointOf(t, c.config, described), Options{}, c.want, "head"); !strings.Contains(notes, c.says) {
+			t.Errorf("%s has the notes %q, want %q", c.config, notes, c.says)
+		}
+	}
+}
+
+func TestACheckpointWithNothingToRunIsAnErrorWithNotes(t *testing.T) {
+	_, notes, err := checkpointOf(t, `{}`, tensors{"h.0.up.qweight": "I32 8 4"}).Items(Options{Tokens: fiveTokens})
+	if err == nil || !strings.Contains(err.Error(), "no linear layer") || len(notes) != 1 {
+		t.Errorf("got %v, with the notes %q", err, notes)
 	}
 }
 

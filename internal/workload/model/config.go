@@ -90,10 +90,7 @@ func (c Config) setPrecisions(n *network, options Options) error {
 	if len(n.weights) == 0 {
 		return errors.New("all of its layers are quantized in a way that gemmtune cannot run")
 	}
-	if options.Framework == Transformers && q.isDequantizedByTransformers {
-		n.notef("transformers dequantizes such a checkpoint unless use_optimized_inference is set: "+
-			"--dtype %v gives those shapes", unquantized.Type)
-	}
+	q.noteDequantizing(n, options.Framework)
 	return nil
 }
 

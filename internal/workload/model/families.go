@@ -19,7 +19,8 @@ type family struct {
 	block sublayer
 	// rest adds those outside the blocks. If it is nil, they are only a head without a bias.
 	rest sublayer
-	// renames turn the usual paths of [roleTable] into those of the family's checkpoints, one after another.
+	// renames turn the usual paths of [roleTable] into those of the family's checkpoints, which the exceptions of a
+	// quantization_config name. Each applies to the result of those before it.
 	renames []rename
 	quirks  quirks
 }
@@ -65,7 +66,7 @@ var families = map[string]family{
 		},
 	},
 	"gpt_oss": {
-		block:   all(usualAttention, edited(edited(usualExperts, transposeExperts), addBias)),
+		block:   all(usualAttention, edited(transposedExperts, addBias)),
 		renames: []rename{{"mlp.gate", "mlp.router"}, {"0.gate_proj", "gate_up_proj"}, {"0.down_proj", "down_proj"}},
 	},
 
@@ -77,7 +78,7 @@ var families = map[string]family{
 	"llama": llama,
 	"llama4_text": {
 		block: all(usualAttention, either(llama4HasExperts,
-			all(edited(usualExperts, transposeExperts), sharedExpert("intermediate_size")),
+			all(transposedExperts, sharedExpert("intermediate_size")),
 			gatedMLP("intermediate_size_mlp"))),
 		renames: []rename{{"mlp.gate", "mlp.router"}, {"mlp", "feed_forward"}, {"shared_experts", "shared_expert"}},
 		quirks:  quirks{Transformers: batchedExperts},

@@ -105,7 +105,7 @@ func adaptToTransformers(w *weight, _ Options) {
 type quirks map[Framework]func(*weight)
 
 func fp32Router(w *weight) {
-	if w.role == "router" {
+	if w.role == "router" && !w.precision.Type.HasScales() { // FP8 was asked for by name
 		w.precision = precision{Type: gemm.F32}
 	}
 }

@@ -23,7 +23,8 @@ var (
 	// commonFusions are those that inference servers agree on.
 	commonFusions = slices.Concat(gateUpFusions, []fusion{qkvFusion, {"cross_kv", []role{"cross_k", "cross_v"}}})
 	vllmFusions   = slices.Concat(commonFusions, deltaNetFusions, []fusion{
-		{"qkv", []role{"q", "k", "k"}}, // where the keys are also the values, vLLM computes them twice
+		// Queries and keys that are left by now have no values. The keys serve as those, and vLLM computes them twice.
+		{"qkv", []role{"q", "k", "k"}},
 		{"qkv_a", []role{"q_a", "kv_a"}},
 		{"index_k_weights", []role{"index_k", "index_weights"}},
 	})
@@ -44,10 +45,15 @@ func (f fusion) apply(weights []weight) []weight {
 		role      role
 		in        int
 		precision precision
-		experts   int
+		// A block may have experts of several widths, so those of each width are fused apart.
+		experts, expertWidth int
 	}
 	siblingOf := func(w weight, r role) sibling {
-		return sibling{parentOf(w.module), r, w.in.total(), w.precision, w.experts}
+		s := sibling{parent: parentOf(w.module), role: r, in: w.in.total(), precision: w.precision}
+		if w.experts > 0 {
+			s.experts, s.expertWidth = w.experts, w.out.total()
+		}
+		return s
 	}
 	indexOf := map[sibling]int{}
 	for i, w := range weights {
@@ -75,6 +81,7 @@ func (f fusion) apply(weights []weight) []weight {
 			result = append(result, w)
 		case isThis(members[0]):
 			result = append(result, joined(f.into, members))
+		default: // the first member has taken this one in
 		}
 	}
 	return result

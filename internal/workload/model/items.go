@@ -76,9 +76,11 @@ func (l linear) possibleExpertRows(tokens []TokenRange) []int {
 	for _, r := range tokens {
 		switch {
 		case r.First == r.Last:
-		case l.expertGEMM == oneByOne: // an expert may get any number of rows, from one to all of the tokens
+		case l.expertGEMM == oneByOne:
+			// Routing is uneven, so an expert may get any number of rows, from one to all of the tokens.
 			rows = append(rows, bucketsOf(TokenRange{1, r.Last}, 1)...)
-		case l.expertGPUs > 1 && !l.keepsAllRoutedRows: // so may a GPU, and once for each of its experts
+		case l.expertGPUs > 1 && !l.keepsAllRoutedRows:
+			// A GPU's share is uneven too. At the most, every token chooses only experts of this GPU.
 			rows = append(rows, bucketsOf(TokenRange{1, r.Last * min(l.expertsPerToken, l.localExperts())}, 1)...)
 		default:
 			rows = append(rows, bucketsOf(r, l.expertsPerToken)...)

@@ -63,7 +63,8 @@ func (b *builder) addExperts(r routing, layer role, in, out features) {
 	w.experts, w.expertsPerToken = r.experts, r.perToken
 }
 
-func transposeExperts(_ *builder, w *weight) { w.transposed = w.experts > 0 }
+// transposedExperts are the usual ones, stored in×out.
+var transposedExperts = edited(usualExperts, func(_ *builder, w *weight) { w.transposed = w.experts > 0 })
 
 // sharedExpert returns an MLP that takes every token, beside the routed experts, given the key of its width.
 func sharedExpert(widthKey string) sublayer {

@@ -49,10 +49,13 @@ func (n *network) hasExperts() bool {
 	return slices.ContainsFunc(n.weights, func(w weight) bool { return w.experts > 0 })
 }
 
+func (n *network) hasFP8() bool {
+	return slices.ContainsFunc(n.weights, func(w weight) bool { return w.precision.Type.HasScales() })
+}
+
 // items returns the GEMMs that one GPU runs, and the notes for the user.
 func (n *network) items(options Options) (items []workload.Item, notes []string, err error) {
-	isFP8 := func(w weight) bool { return w.precision.Type.HasScales() }
-	if options.Training && slices.ContainsFunc(n.weights, isFP8) {
+	if options.Training && n.hasFP8() {
 		return nil, nil, errors.New("--training does not go with FP8 weights, because the gradients' types and scales " +
 			"depend on the training recipe: add --dtype bf16, or record a cuBLASLt log of the program")
 	}
@@ -73,7 +76,11 @@ func (n *network) items(options Options) (items []workload.Item, notes []string,
 		if err != nil {
 			return nil, nil, err
 		}
-		n.notes = append(n.notes, gpus.notes(weights)...)
+		for _, note := range gpus.notes(weights) {
+			if !slices.Contains(n.notes, note) {
+				n.notes = append(n.notes, note)
+			}
+		}
 
 		name := printable(n.name)
 		if len(groupSizes) > 1 {
@@ -81,7 +88,7 @@ func (n *network) items(options Options) (items []workload.Item, notes []string,
 		}
 		items = append(items, itemsOfLayers(name, layers, options)...)
 	}
-	return items, slices.Compact(n.notes), nil
+	return items, n.notes, nil
 }
 
 // printable replaces the control characters of a name from a user's file with spaces.

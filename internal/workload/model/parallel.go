@@ -109,15 +109,21 @@ func (f features) share(gpus int, r role) (n int, err error) {
 	return n, nil
 }
 
+// rolesWithCopies are those that may have fewer heads, or groups of heads, than there are GPUs.
+var rolesWithCopies = []role{"k", "v", "qkv", "mixer_in"}
+
 // notes says where the division of the weights may not be the one that the framework makes.
 func (p parallelism) notes(weights []weight) (notes []string) {
 	_, blockSide := gemm.Block128x128.Block()
 
-	var unknown, cutBlocks []string
+	var unknown, withoutHeads, cutBlocks []string
 	for _, w := range weights {
 		l, _ := p.divide(w) // layersOfOneGPU has reported any error
 		if w.role.index() < 0 && p.tensor > 1 {
 			unknown = append(unknown, w.module)
+		}
+		if slices.Contains(rolesWithCopies, w.role) && !w.out.hasHeads() && p.tensor > 1 {
+			withoutHeads = append(withoutHeads, w.module)
 		}
 		if w.precision.hasBlockScales() && l.in < w.in.total() && l.in%blockSide != 0 {
 			cutBlocks = append(cutBlocks, w.module)
@@ -126,6 +132,10 @@ func (p parallelism) notes(weights []weight) (notes []string) {
 
 	if len(unknown) > 0 {
 		notes = append(notes, "--tp leaves whole the layers whose names it does not know: "+summarize(unknown))
+	}
+	if len(withoutHeads) > 0 {
+		notes = append(notes, "--tp divides some layers evenly because their heads are not known, but a framework may "+
+			"copy some heads to each GPU: "+summarize(withoutHeads))
 	}
 	if len(cutBlocks) > 0 {
 		notes = append(notes, fmt.Sprintf("--tp %d cuts through the blocks of scales of %s, so a framework may refuse it, "+

@@ -104,7 +104,7 @@ func (c quantizationConfig) schemes() ([]scheme, error) {
 		return []scheme{{scaleA: gemm.PerRow, scaleB: gemm.PerRow}}, nil
 	case isModeloptFP8:
 		return []scheme{modelopt}, nil
-	case len(c.Groups) > 0:
+	case len(c.Groups) > 0 || method == "compressed-tensors": // with no groups, it quantizes only the KV cache
 		return c.groupSchemes()
 	case method == "mxfp4": // it is only for experts
 		experts, err := parseModuleSet([]string{"experts"})
@@ -182,15 +182,33 @@ func blockScheme(size []int) scheme {
 
 // schemeOf returns the scheme of a layer, or false if the layer is not quantized.
 func (q quantization) schemeOf(w weight) (scheme, bool) {
-	if slices.Contains(neverQuantized, w.role) || q.ignored.has(w.module) {
+	if slices.Contains(neverQuantized, w.role) || slices.ContainsFunc(namesOf(w), q.ignored.has) {
 		return scheme{}, false
 	}
 	for _, s := range q.schemes {
-		if s.targets == nil || s.targets.has(w.module) {
+		if s.targets == nil || slices.ContainsFunc(namesOf(w), s.targets.has) {
 			return s, true
 		}
 	}
 	return scheme{}, false
+}
+
+// namesOf returns the paths by which a list may name a layer: its own, and that of the layer that servers fuse it into.
+func namesOf(w weight) []string {
+	names := []string{w.module}
+	for _, f := range commonFusions {
+		if slices.Contains(f.members, w.role) {
+			names = append(names, parentOf(w.module)+"."+strings.TrimPrefix(string(f.into), "shared_")+"_proj")
+		}
+	}
+	return names
+}
+
+// noteDequantizing warns if a framework runs a network's FP8 layers in FP8 only on request.
+func (q quantization) noteDequantizing(n *network, f Framework) {
+	if f == Transformers && q.isDequantizedByTransformers && n.hasFP8() {
+		n.notef("transformers dequantizes these weights unless use_optimized_inference is set: --dtype gives those shapes")
+	}
 }
 
 // apply quantizes a network's weights. It removes those that gemmtune cannot run, with a note.

@@ -78,6 +78,7 @@ func TestExceptionsStayUnquantized(t *testing.T) {
 		`"modules_to_not_convert": ["model.layers.*.self_attn"]`:           "q k v out",
 		`"ignored_layers": ["model.layers.0.mlp"]`:                         "gate up down",
 		`"ignore": ["re:.*down_proj$"]`:                                    "down expert_down",
+		`"ignore": ["qkv_proj", "model.layers.0.mlp.gate_up_proj"]`:        "q k v gate up",
 		`"ignore": ["re:down_proj"]`:                                       "",
 		`"ignore": ["model.language_model.layers.1.mlp.experts"]`:          "expert_gate_up expert_down",
 		`"ignore": ["re:language_model\\.model\\.layers\\.0\\.mlp\\.up_"]`: "up",
@@ -118,6 +119,9 @@ func TestLayersThatCannotRunAreLeftOutWithANote(t *testing.T) {
 			t.Errorf("%s has the notes %q, want %q", quantization, notes, says)
 		}
 	}
+
+	onlyCache := quantized(t, `{"quant_method": "compressed-tensors", "config_groups": {}}`)
+	expectLayers(t, onlyCache, Options{Framework: VLLM}, "down 5x256x512:f16:nt")
 
 	mxfp4 := quantized(t, `{"quant_method": "mxfp4"}`)
 	expectLayers(t, mxfp4, Options{Framework: VLLM}, "down 5x256x512:f16:nt", "expert_down")

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/safetensors"
 )
 
 // These match the names of tensors and modules. They are the conventions that checkpoints share, and no model's own.
@@ -17,9 +18,11 @@ var (
 	// numberedExpert matches the part of a path that names one expert of many.
 	numberedExpert = regexp.MustCompile(`experts\.(expert_)?\d+\.`)
 	// stackedExperts matches a module that may hold a matrix for each expert in one tensor.
-	stackedExperts = regexp.MustCompile(`(?i)expert|moe`)
+	stackedExperts = regexp.MustCompile(`(?i)expert|moe|(in|out)put_linear`)
+	// notAStack matches the other tensors of three dimensions that such a module may have.
+	notAStack = regexp.MustCompile(`bias$|scale|conv|shared_expert`)
 	// otherModality matches a module that a multimodal model has beside its language model.
-	otherModality = regexp.MustCompile(`vision|visual|audio|image|video|multi_modal|mm_projector|connector|perceiver`)
+	otherModality = regexp.MustCompile(`vision|visual|audio|image|video|multi_modal|projector|connector|perceiver`)
 	// unusedModule matches the modules that predict more than the next token, and those that see one token of a sequence.
 	unusedModule = regexp.MustCompile(`(^|\.)(mtp\w*|pooler|seq_relationship)(\.|$)`)
 	// tableLeaf matches the last word of a table whose rows are looked up, and not multiplied.
@@ -35,76 +38,85 @@ var tensorTypes = map[string]gemm.Type{
 
 // tensorReader finds the weights among a checkpoint's tensors.
 type tensorReader struct {
-	Checkpoint
-	// quantization is empty if the configuration has none, or one that cannot be parsed. The tensors say the most.
-	quantization quantization
+	tensors map[string]safetensors.Tensor
+	hints
+	hasLanguageModel bool // whether the tensors of the language model are in a module of that name
 
 	weights    []weight
-	tokenTable *weight         // the embedding of the tokens, as the head that it may also be
-	accounted  map[string]bool // the tensors that are part of a weight, or are in passedOver
-	passedOver map[string][]string
+	companions map[string]bool // the biases and scales that belong to a weight
+	unscaled   []string        // the FP8 modules that have no scales
+
+	tokenTable       *weight // the embedding of the tokens, as the head that it may also be
+	hasUnnamedTable  bool    // whether a matrix of an unknown name has a row for each token, and so may be the head
+	hasQuantizedHead bool    // whether a head was passed over
 }
 
-// readTensors returns a checkpoint's weights, and a note for each kind of tensor that it passed over.
-func readTensors(c Checkpoint) (weights []weight, notes []string) {
-	r := tensorReader{Checkpoint: c, accounted: map[string]bool{}, passedOver: map[string][]string{}}
-	if q, err := parseQuantization(c.Config.quantizationConfig()); err == nil {
-		r.quantization = q
-	}
+// These say why a tensor is no weight. Each completes "passed over the".
+const (
+	otherModalityTensors = "tensors outside the language model"
+	unusedTensors        = "poolers and layers for multi-token prediction"
+	vectorTensors        = "vectors, such as those of norms"
+	tableTensors         = "embeddings"
+	packedTensors        = "matrices of packed 4-bit values, integers or other types that gemmtune cannot run"
+	misshapenTensors     = "matrices that are empty or too large"
+	otherTensors         = "tensors that do not look like a linear layer's matrix"
+)
 
+// readTensors returns a checkpoint's weights, and a note for each kind of tensor that it passed over.
+func readTensors(c Checkpoint, h hints) (weights []weight, notes []string) {
 	names := slices.Sorted(maps.Keys(c.Tensors))
+	r := tensorReader{tensors: c.Tensors, hints: h, companions: map[string]bool{}}
+	r.hasLanguageModel = slices.ContainsFunc(names, isInLanguageModel)
+
+	reasonOf := map[string]string{}
 	for _, name := range names {
-		if reason := r.read(name); reason != "" {
-			r.accounted[name] = true
-			r.passedOver[reason] = append(r.passedOver[reason], name)
+		if reason, isWeight := r.read(name); !isWeight {
+			reasonOf[name] = reason
 		}
 	}
-	r.addTiedHead()
+	notes = r.addTiedHead()
 	r.setFP8Outputs()
 
-	for _, name := range names {
-		reason := "tensors that do not look like a linear layer's matrix"
-		if len(r.Tensors[name].Shape) < 2 {
-			reason = "vectors, such as those of norms"
-		}
-		if !r.accounted[name] {
-			r.passedOver[reason] = append(r.passedOver[reason], name)
+	passedOver := map[string][]string{}
+	for name, reason := range reasonOf {
+		if !r.companions[name] {
+			passedOver[reason] = append(passedOver[reason], name)
 		}
 	}
-	for _, reason := range slices.Sorted(maps.Keys(r.passedOver)) {
-		notes = append(notes, fmt.Sprintf("passed over the %s: %s", reason, summarize(r.passedOver[reason])))
+	for _, reason := range slices.Sorted(maps.Keys(passedOver)) {
+		notes = append(notes, fmt.Sprintf("passed over the %s: %s", reason, summarize(passedOver[reason])))
+	}
+	if len(r.unscaled) > 0 {
+		notes = append(notes, "found no scales for some FP8 matrices, and assumes one for each: "+summarize(r.unscaled))
 	}
 	return fuse(gatherExperts(r.oriented()), expertFusion), notes
 }
 
-// read adds a tensor to the weights if it is a linear layer's matrix. If it is to be passed over for a reason of its
-// own, read returns what to call such tensors.
-func (r *tensorReader) read(name string) (reason string) {
-	tensor := r.Tensors[name]
+func isInLanguageModel(path string) bool { return strings.Contains("."+path, ".language_model.") }
+
+// read adds a tensor to the weights if it is a linear layer's matrix, and otherwise says why it is not.
+func (r *tensorReader) read(name string) (reason string, isWeight bool) {
+	tensor := r.tensors[name]
 	module := strings.TrimSuffix(name, ".weight")
 	elementType, canMultiply := tensorTypes[tensor.Type]
-	blocks := r.hint("num_hidden_layers")
-
-	isMultimodal := r.Config["text_config"] != nil || r.Config["vision_config"] != nil
-	hasExtraBlocks := r.hint("num_nextn_predict_layers") > 0
-	switch {
-	case isMultimodal && otherModality.MatchString(module):
-		return "tensors outside the language model"
-	case unusedModule.MatchString(module) || hasExtraBlocks && blocks > 0 && blockOf(module) >= blocks:
-		return "poolers and layers for multi-token prediction"
-	case len(tensor.Shape) < 2:
-		return ""
-	case !canMultiply && quantizedName.MatchString(name):
-		return "matrices of integers or of packed 4-bit values, which gemmtune cannot run"
-	}
-
+	_, isBitsAndBytes := r.tensors[name+".absmax"] // it may pack its values into any type
 	isMatrix := len(tensor.Shape) == 2 && module != name
-	isStack := len(tensor.Shape) == 3 && stackedExperts.MatchString(module) && !isCompanion(name) && !strings.Contains(name, "conv")
-	if !canMultiply || !isMatrix && !isStack {
-		return ""
-	}
-	if slices.Min(tensor.Shape) < 1 || slices.Max(tensor.Shape) > maxSize {
-		return fmt.Sprint("matrices with a size that is not from 1 to ", maxSize)
+	isStack := len(tensor.Shape) == 3 && isStackOfExperts(name)
+
+	switch {
+	case r.isOtherModality(module):
+		return otherModalityTensors, false
+	case unusedModule.MatchString(module) || r.hasExtraBlocks && r.blocks > 0 && blockOf(module) >= r.blocks:
+		return unusedTensors, false
+	case len(tensor.Shape) < 2:
+		return vectorTensors, false
+	case isBitsAndBytes || !canMultiply && quantizedName.MatchString(name):
+		r.hasQuantizedHead = r.hasQuantizedHead || roleOf(parentOf(name), false) == "head"
+		return packedTensors, false
+	case !canMultiply || !isMatrix && !isStack:
+		return otherTensors, false
+	case slices.Min(tensor.Shape) < 1 || slices.Max(tensor.Shape) > maxSize:
+		return misshapenTensors, false
 	}
 
 	sides := tensor.Shape[len(tensor.Shape)-2:]
@@ -114,94 +126,114 @@ func (r *tensorReader) read(name string) (reason string) {
 	if isStack {
 		w.experts = tensor.Shape[0]
 	}
-	if r.isTable(w) {
-		return "embeddings"
+	if r.takeTable(w) {
+		return tableTensors, false
 	}
 
-	_, w.bias = r.companion(module, "bias")
+	_, w.bias = r.takeCompanion(module, "bias")
 	if elementType.HasScales() {
 		if unsupported := r.setScales(&w); unsupported != "" {
-			return unsupported + ", which gemmtune cannot run"
+			r.hasQuantizedHead = r.hasQuantizedHead || w.role == "head"
+			return unsupported + ", which gemmtune cannot run", false
 		}
 	}
-	r.accounted[name] = true
 	r.weights = append(r.weights, w)
-	return ""
+	return "", true
 }
 
-// isTable reports whether a matrix is an embedding, and remembers the tokens' own.
-func (r *tensorReader) isTable(w weight) bool {
-	hasRowForEachToken := w.out.total() == r.hint("vocab_size") && blockOf(w.module) < 0 && w.role.index() < 0
-	if !hasRowForEachToken && !tableLeaf.MatchString(leafOf(w.module)) {
-		return false
+// isStackOfExperts reports whether a tensor of three dimensions holds a matrix for each routed expert.
+func isStackOfExperts(name string) bool {
+	return stackedExperts.MatchString(name) && !notAStack.MatchString(name)
+}
+
+func (r *tensorReader) isOtherModality(module string) bool {
+	if r.hasLanguageModel {
+		return !isInLanguageModel(module) && !strings.Contains(module, "lm_head") && roleOf(module, false) != "head"
 	}
+	return r.isMultimodal && otherModality.MatchString(module)
+}
+
+// takeTable reports whether a matrix is an embedding, and remembers the tokens' own.
+func (r *tensorReader) takeTable(w weight) bool {
+	leaf := leafOf(w.module)
+	if !tableLeaf.MatchString(leaf) {
+		if w.out.total() != r.vocabulary || blockOf(w.module) >= 0 || w.role.index() >= 0 {
+			return false
+		}
+		r.hasUnnamedTable = true
+	}
+
 	isLargest := r.tokenTable == nil || w.out.total() > r.tokenTable.out.total()
-	if isLargest && !notForTokens.MatchString(leafOf(w.module)) {
+	if isLargest && !notForTokens.MatchString(leaf) {
 		r.tokenTable = &w
 	}
 	return true
 }
 
-// addTiedHead adds the head of a model that multiplies by its embedding, and so stores no matrix for the head.
-func (r *tensorReader) addTiedHead() {
+// addTiedHead adds the head of a model that multiplies by its embedding, and so stores no matrix for the head. If the
+// model has an embedding but gets no head, it returns a note.
+func (r *tensorReader) addTiedHead() (notes []string) {
 	hasHead := slices.ContainsFunc(r.weights, func(w weight) bool { return w.role == "head" })
-	if hasHead || r.tokenTable == nil || !classWithHead.MatchString(r.Config.class()) {
-		return
+	if hasHead || r.hasQuantizedHead || r.tokenTable == nil {
+		return nil
+	}
+	if !r.classHasHead || r.isUntied && !r.hasUnnamedTable {
+		return []string{"found no vocabulary head, among the tensors or in the name of the class"}
 	}
 
 	head := *r.tokenTable
 	head.role = "head"
-	for name, tensor := range r.Tensors {
-		if leafOf(name) == "bias" && blockOf(name) < 0 && !r.accounted[name] && slices.Equal(tensor.Shape, []int{head.out.total()}) {
+	for name, tensor := range r.tensors {
+		if leafOf(name) == "bias" && blockOf(name) < 0 && !r.companions[name] && slices.Equal(tensor.Shape, []int{head.out.total()}) {
 			head.bias = true
-			r.accounted[name] = true
+			r.companions[name] = true
 		}
 	}
 	r.weights = append(r.weights, head)
+	return nil
 }
 
 // oriented returns the weights, with the sides swapped in those that are stored in×out.
 //
-// The length of a bias shows which side is the output. So does the model's hidden size, for a stack of experts.
-// Where they do not tell, as in a square matrix, the order is that of the other layers of the same kind.
+// A square matrix cannot show its order, so it takes that of the model's other layers. Likewise, a model stores all of
+// its stacks of experts in one order, so one stack that shows it decides for all.
 func (r *tensorReader) oriented() []weight {
-	hidden := r.hint("hidden_size")
-	isTransposed := func(w weight) bool {
-		rows, cols := w.out.total(), w.in.total()
-		bias, _ := r.companion(w.module, "bias")
-		switch {
-		case rows == cols:
-			return false
-		case w.experts == 0:
-			return slices.Equal(bias.Shape, []int{cols})
-		case w.role.row().split == byInputs:
-			return cols == hidden
-		}
-		return rows == hidden
-	}
-
-	var stacksAreTransposed, othersAreTransposed bool
-	for _, w := range r.weights {
-		if isTransposed(w) {
-			stacksAreTransposed = stacksAreTransposed || w.experts > 0
-			othersAreTransposed = othersAreTransposed || w.experts == 0
-		}
-	}
+	stacksAreTransposed := slices.ContainsFunc(r.weights, func(w weight) bool { return w.experts > 0 && r.hiddenSizeIsSwapped(w) })
+	squaresAreTransposed := slices.ContainsFunc(r.weights, r.biasIsSwapped)
 
 	weights := slices.Clone(r.weights)
 	for i := range weights {
 		w := &weights[i]
-		isSquareInBlock := w.in.total() == w.out.total() && blockOf(w.module) >= 0
-		if w.experts > 0 {
+		switch {
+		case w.experts > 0:
 			w.transposed = stacksAreTransposed
-		} else {
-			w.transposed = isTransposed(*w) || othersAreTransposed && isSquareInBlock
+		case w.role == "router":
+			w.transposed = r.hiddenSizeIsSwapped(*w)
+		case w.in.total() == w.out.total():
+			w.transposed = squaresAreTransposed && blockOf(w.module) >= 0
+		default:
+			w.transposed = r.biasIsSwapped(*w)
 		}
 		if w.transposed {
 			w.in, w.out = w.out, w.in
 		}
 	}
 	return weights
+}
+
+// biasIsSwapped reports whether a weight's bias has the length of what was taken for its input, and not its output.
+func (r *tensorReader) biasIsSwapped(w weight) bool {
+	return w.in.total() != w.out.total() && slices.Equal(r.tensors[w.module+".bias"].Shape, []int{w.in.total()})
+}
+
+// hiddenSizeIsSwapped reports whether a weight has the model's hidden size only on the wrong side. A row-parallel
+// layer's output has that size, and any other's input.
+func (r *tensorReader) hiddenSizeIsSwapped(w weight) bool {
+	right, wrong := w.in.total(), w.out.total()
+	if w.role.row().split == byInputs {
+		right, wrong = wrong, right
+	}
+	return wrong == r.hidden && right != r.hidden
 }
 
 // gatherExperts turns the weights of a block's numbered experts into one weight for each of their layers.

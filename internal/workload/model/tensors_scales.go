@@ -2,7 +2,6 @@ package model
 
 import (
 	"cmp"
-	"strings"
 
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/safetensors"
@@ -10,20 +9,16 @@ import (
 
 // The tensors that go with a matrix have its module's name, a dot or an underscore, and one of these endings.
 var (
-	weightScaleNames     = []string{"weight_scale_inv", "weight_scale", "scale_inv", "scale"}
-	activationScaleNames = []string{"input_scale", "activation_scale"}
+	weightScaleNames     = []string{"weight_scale_inv", "weight_scale", "scale_inv", "scale", "scales", "scale_weight"}
+	activationScaleNames = []string{"input_scale", "activation_scale", "scale_input"}
 )
 
-func isCompanion(name string) bool {
-	return strings.HasSuffix(name, "bias") || strings.Contains(leafOf(name), "scale")
-}
-
-// companion returns the first tensor of a module that has one of some endings, and counts it as read.
-func (r *tensorReader) companion(module string, endings ...string) (safetensors.Tensor, bool) {
+// takeCompanion returns the first tensor of a module that has one of some endings, and counts it as read.
+func (r *tensorReader) takeCompanion(module string, endings ...string) (safetensors.Tensor, bool) {
 	for _, ending := range endings {
 		for _, name := range []string{module + "." + ending, module + "_" + ending} {
-			if tensor, found := r.Tensors[name]; found {
-				r.accounted[name] = true
+			if tensor, found := r.tensors[name]; found {
+				r.companions[name] = true
 				return tensor, true
 			}
 		}
@@ -34,10 +29,14 @@ func (r *tensorReader) companion(module string, endings ...string) (safetensors.
 // setScales gives an FP8 weight its scalings, or returns what to call it if gemmtune cannot run it.
 func (r *tensorReader) setScales(w *weight) (unsupported string) {
 	configured, _ := r.quantization.schemeOf(*w)
-	scales, _ := r.companion(w.module, weightScaleNames...)
-	_, hasStaticScale := r.companion(w.module, activationScaleNames...)
+	scales, hasScales := r.takeCompanion(w.module, weightScaleNames...)
+	_, hasStaticScale := r.takeCompanion(w.module, activationScaleNames...)
 	if configured.unsupported != "" {
 		return configured.unsupported
+	}
+
+	if !hasScales {
+		r.unscaled = append(r.unscaled, w.module)
 	}
 
 	// The number of scales decides. It is counted in floating point, because a damaged shape could overflow.
@@ -55,7 +54,7 @@ func (r *tensorReader) setScales(w *weight) (unsupported string) {
 	case count == float64(blocks) && (blocks > 1 || configured.scaleB == gemm.Block128x128):
 		p.ScaleA, p.ScaleB = gemm.Block1x128, gemm.Block128x128
 		return ""
-	case count <= 1:
+	case count <= 1 || !hasScales:
 		p.ScaleB = gemm.PerTensor
 	case count == float64(rows) || w.experts > 0 && count == float64(cols): // a stack may be transposed
 		p.ScaleB = gemm.PerRow
@@ -73,8 +72,7 @@ func (r *tensorReader) setScales(w *weight) (unsupported string) {
 // setFP8Outputs gives the FP8 layers the model's own type for their output. That is the configuration's, or else that
 // of the embedding.
 func (r *tensorReader) setFP8Outputs() {
-	language, _, _ := r.Config.languageModel()
-	out, _ := namedType(r.Config, language) // a type that is unknown, or is FP8, says nothing of the output
+	out := r.elementType
 	if out == 0 && r.tokenTable != nil && !r.tokenTable.precision.Type.HasScales() {
 		out = r.tokenTable.precision.Type
 	}

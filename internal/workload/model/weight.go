@@ -59,6 +59,11 @@ type part struct {
 // plain returns n features that can be divided anywhere.
 func plain(n int) features { return features{{units: n, width: 1}} }
 
+// hasHeads reports whether a configuration has said how the features are divided.
+func (f features) hasHeads() bool {
+	return slices.ContainsFunc(f, func(p part) bool { return p.key != "" })
+}
+
 func (f features) total() (n int) {
 	for _, p := range f {
 		n += p.units * p.width
