@@ -48,9 +48,9 @@ func openDatabases(dev device.Device, cat *catalog.Catalog, o Options) (*resolve
 	switch {
 	case o.NoShipped:
 	case len(o.Aliases) > 0:
-		databases.Add(store.LoadFS(shipped(""))) // every model's, since an alias may name any
+		databases.Add(store.IndexFS(shipped(""))) // every model's, since an alias may name any
 	default:
-		databases.Add(store.LoadFS(shipped(model)))
+		databases.Add(store.IndexFS(shipped(model)))
 	}
 	if databases.OpenError != nil {
 		o.Logger.Warn().Err(databases.OpenError).Msg("going on without a database")

@@ -39,7 +39,10 @@ func isJSONLines(file io.ReaderAt) bool {
 }
 
 // readLines reads and verifies a JSON Lines database: a header line, and then one decision on each line.
-func readLines(file io.Reader) (*table, error) {
+func readLines(file io.Reader) (*table, error) { return scanLines(file, parseRecordLine) }
+
+// scanLines reads a JSON Lines database, with a function that turns each decision's line into a record.
+func scanLines(file io.Reader, recordOf func(line []byte, head header) (record, error)) (*table, error) {
 	lines := bufio.NewScanner(file)
 	lines.Buffer(nil, maxLineBytes)
 	var head *header
@@ -55,7 +58,7 @@ func readLines(file io.Reader) (*table, error) {
 			head, err = parseHeaderLine(line)
 		} else {
 			var r record
-			r, err = parseRecordLine(line, *head)
+			r, err = recordOf(line, *head)
 			records = append(records, r)
 		}
 		if err != nil {
@@ -67,8 +70,11 @@ func readLines(file io.Reader) (*table, error) {
 	if errors.Is(err, bufio.ErrTooLong) {
 		return nil, fmt.Errorf("%w: a line has over %d bytes", cache.ErrTooLarge, maxRecordBytes)
 	}
-	if err != nil || head == nil {
-		return nil, errors.Join(err, corruptf("it has no header"))
+	if err != nil {
+		return nil, err // a failure to read says nothing about the contents
+	}
+	if head == nil {
+		return nil, corruptf("it has no header")
 	}
 
 	slices.SortFunc(records, func(a, b record) int { return strings.Compare(a.id, b.id) })
@@ -91,12 +97,21 @@ func parseHeaderLine(line []byte) (*header, error) {
 	return head, head.checkFormat()
 }
 
-// parseRecordLine verifies and removes a line's checksum field, and returns the record of the remaining JSON.
-func parseRecordLine(line []byte, head header) (record, error) {
+// withoutChecksumField verifies a line's checksum field, and returns the remaining JSON.
+func withoutChecksumField(line []byte) ([]byte, error) {
 	end := max(bytes.LastIndex(line, []byte(checksumField)), 0) // a line without the field fails the test below
 	text := slices.Concat(line[:end], []byte("}"))
 	if !bytes.Equal(withChecksumField(text), line) {
-		return record{}, corruptf("it fails its checksum, as any edited or reformatted line does")
+		return nil, corruptf("it fails its checksum, as any edited or reformatted line does")
+	}
+	return text, nil
+}
+
+// parseRecordLine verifies a line, and returns its record.
+func parseRecordLine(line []byte, head header) (record, error) {
+	text, err := withoutChecksumField(line)
+	if err != nil {
+		return record{}, err
 	}
 	r, err := pack(text)
 	if r.class == laterShape && head.format == format1 {

@@ -23,6 +23,8 @@ type record struct {
 	// data is a checksum followed by the decision's JSON, compressed with DEFLATE. The checksum covers the id and
 	// the compressed JSON, because bbolt does not checksum its keys or values.
 	data []byte
+	// line takes the place of data in a record from [IndexFS]. It is the decision's line, not yet checked.
+	line []byte
 	// class is not stored. It follows from the shape in the id.
 	class shapeClass
 }
@@ -95,16 +97,27 @@ func (r record) verify() error {
 	return nil
 }
 
+// text returns the record's JSON.
+func (r record) text() ([]byte, error) {
+	if r.line != nil {
+		return withoutChecksumField(r.line)
+	}
+	// Read one byte past the limit, so that parse can tell that the text is too long.
+	inflater := flate.NewReader(bytes.NewReader(r.compressed()))
+	text, err := io.ReadAll(io.LimitReader(inflater, maxRecordBytes+1))
+	if err != nil {
+		return nil, corruptf("%v", err)
+	}
+	return text, nil
+}
+
 // decode returns the record's decision and the JSON that it was parsed from. The record must have passed verify.
 // If its class is laterShape, the decision is incomplete and must not leave this package: see [parse].
 func (r record) decode() (d cache.Decision, text []byte, err error) {
 	named := func(err error) error { return fmt.Errorf("the record %.200q: %w", r.id, err) }
 
-	// Read one byte past the limit, so that parse can tell that the text is too long.
-	inflater := flate.NewReader(bytes.NewReader(r.compressed()))
-	text, err = io.ReadAll(io.LimitReader(inflater, maxRecordBytes+1))
-	if err != nil {
-		return cache.Decision{}, nil, named(corruptf("%v", err))
+	if text, err = r.text(); err != nil {
+		return cache.Decision{}, nil, named(err)
 	}
 
 	d, ident, err := parse(text)

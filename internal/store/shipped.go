@@ -11,10 +11,9 @@ import (
 //go:embed shipped/*.jsonl
 var shipped embed.FS
 
-// Shipped returns the databases that are embedded in this module, to be read with [LoadFS].
+// Shipped returns the databases that are embedded in this module, to be read with [IndexFS] or [LoadFS].
 //
-// Each database holds the decisions for one device model, and takes tens of milliseconds to read. So unless model
-// is empty, the result lists only that model's database.
+// Each database holds the decisions for one device model. Unless model is empty, the result lists only that model's.
 func Shipped(model string) fs.FS { return shippedFS{FS: shipped, model: model} }
 
 // shippedFS is the embedded file system, with other models' files left out of its directory listings.
