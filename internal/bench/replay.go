@@ -9,6 +9,7 @@ import (
 	"github.com/gemmtune/gemmtune/candidates"
 	"github.com/gemmtune/gemmtune/cuda"
 	"github.com/gemmtune/gemmtune/device"
+	"github.com/gemmtune/gemmtune/internal/stopwatch"
 )
 
 // replayRounds is the number of rounds of samples in a replay. It is small, because each sample runs a whole
@@ -150,9 +151,7 @@ func (b *Bench) timeGraphs(
 func (b *Bench) timeWorkloads(ctx context.Context, enqueuePlans, enqueueDefaults func() error) (Result, error) {
 	workloads := []func() error{enqueuePlans, enqueueDefaults, enqueueDefaults}
 	sample := func(i int) (time.Duration, error) {
-		start := time.Now()
-		err := errors.Join(ctx.Err(), workloads[i](), b.rig.Stream().Sync())
-		return time.Since(start), err
+		return stopwatch.Time(func() error { return errors.Join(ctx.Err(), workloads[i](), b.rig.Stream().Sync()) })
 	}
 
 	// One warm-up round of the two distinct workloads loads their kernels.

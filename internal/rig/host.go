@@ -14,6 +14,7 @@ import (
 	"github.com/gemmtune/gemmtune/internal/element"
 	"github.com/gemmtune/gemmtune/internal/hostmem"
 	"github.com/gemmtune/gemmtune/internal/operand"
+	"github.com/gemmtune/gemmtune/internal/stopwatch"
 )
 
 // hostOps implements [deviceOps] for the host device. Its reference and its comparison compute in FP64.
@@ -214,11 +215,11 @@ func (hostOps) timeLaunches(ctx context.Context, p *pacer, g group) (time.Durati
 			return err
 		}
 		for range g.launches {
-			start := time.Now()
-			if err := g.launch(); err != nil {
+			took, err := stopwatch.Time(g.launch)
+			if err != nil {
 				return err
 			}
-			fastest = min(fastest, time.Since(start))
+			fastest = min(fastest, took)
 		}
 		return nil
 	})

@@ -3,6 +3,7 @@
 package store
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -24,6 +25,18 @@ func tryLock(file *os.File, mode lockMode) (bool, error) {
 	}
 	return err == nil, err
 }
+
+// whileInUse calls f once, because on Unix no open file keeps another process from opening or replacing it.
+func whileInUse(_ context.Context, f func() error) error { return f() }
+
+// openToWrite opens an existing database for a writer, which must then lock it.
+func openToWrite(ctx context.Context, path string) (file *os.File, closeFile func(), err error) {
+	file, err = openFile(ctx, path, os.O_RDWR)
+	return file, func() { _ = file.Close() }, err
+}
+
+// replaceOpenFile renames draft to path, which is open as old. The lock on old is kept throughout.
+func replaceOpenFile(draft, path string, _ *os.File) error { return os.Rename(draft, path) }
 
 // copyOwner gives the file at path the group and owner of another file, as far as this user is permitted to.
 func copyOwner(path string, from fs.FileInfo) {

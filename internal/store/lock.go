@@ -33,13 +33,20 @@ func withLockTimeout(ctx context.Context) (context.Context, context.CancelFunc) 
 // lock locks file until the file is closed. It returns a [cache.ErrBusy] if ctx ends first. It polls, because a
 // blocking lock call cannot be cancelled.
 func lock(ctx context.Context, file *os.File, mode lockMode) error {
-	for {
+	return poll(ctx, func() (bool, error) {
 		locked, err := tryLock(file, mode)
 		if err != nil {
-			return fmt.Errorf("locking the file: %w", err)
+			return false, fmt.Errorf("locking the file: %w", err)
 		}
-		if locked {
-			return nil
+		return locked, nil
+	})
+}
+
+// poll calls try until it is done or fails. It returns a [cache.ErrBusy] if ctx ends first.
+func poll(ctx context.Context, try func() (done bool, err error)) error {
+	for {
+		if done, err := try(); done || err != nil {
+			return err
 		}
 
 		select {

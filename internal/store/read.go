@@ -52,7 +52,7 @@ func readFile(file *os.File) (*table, error) {
 // bbolt does not overwrite a commit's pages until the second commit after it, and a read which takes that long
 // fails its checks. Only after such a failure does readPath lock the file and read it again.
 func readPath(ctx context.Context, path string) (*table, error) {
-	file, err := openFile(path, os.O_RDONLY)
+	file, err := openFile(ctx, path, os.O_RDONLY)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +72,7 @@ func readPath(ctx context.Context, path string) (*table, error) {
 }
 
 // openFile opens an existing file, if it passes checkFileInfo.
-func openFile(path string, flag int) (*os.File, error) {
+func openFile(ctx context.Context, path string, flag int) (file *os.File, err error) {
 	info, err := os.Stat(path)
 	if err != nil {
 		return nil, err
@@ -80,7 +80,11 @@ func openFile(path string, flag int) (*os.File, error) {
 	if err := checkFileInfo(info); err != nil {
 		return nil, err
 	}
-	return os.OpenFile(path, flag, 0)
+	err = whileInUse(ctx, func() error {
+		file, err = os.OpenFile(path, flag, 0)
+		return err
+	})
+	return file, err
 }
 
 // fileStamp records a file's identity, size and modification time, to detect a later change to the file.

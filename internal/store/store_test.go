@@ -159,7 +159,7 @@ func TestALockedFileIsReadAtOnceAndItsWriteIsKept(t *testing.T) {
 	defer func(was time.Duration) { lockTimeout = was }(lockTimeout)
 	lockTimeout = 100 * time.Millisecond
 	path := filled(t, "test.db", 1)
-	holder, err := openFile(path, os.O_RDWR)
+	holder, err := openFile(t.Context(), path, os.O_RDWR)
 	ok(t, errors.Join(err, lock(t.Context(), holder, exclusive)))
 	db := open(t, path)
 	testkit.Is(t, db.Put(t.Context(), decision(2)), cache.ErrBusy, path)
@@ -209,7 +209,8 @@ func TestAFolderOrAFileSystemGivesItsGoodDatabasesAndNamesTheRest(t *testing.T) 
 
 func TestALinkToAMissingFileCreatesIt(t *testing.T) {
 	dir := t.TempDir()
-	if err := os.Symlink(filepath.Join("far", "real.db"), filepath.Join(dir, "link.db")); err != nil {
+	_ = os.Symlink(filepath.Join("far", "real.db"), filepath.Join(dir, "link.db"))
+	if _, err := os.Readlink(filepath.Join(dir, "link.db")); err != nil { // Wine reports success, and makes no link
 		t.Skip(err)
 	}
 	ok(t, open(t, filepath.Join(dir, "link.db")).Put(t.Context(), decision(1)))

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 
 	"github.com/gemmtune/gemmtune/cache"
@@ -35,14 +34,14 @@ func withLockedFile(ctx context.Context, path string, f func(*os.File, *table) e
 
 // tryWithLockedFile makes one attempt for withLockedFile.
 func tryWithLockedFile(ctx context.Context, path string, f func(*os.File, *table) error) error {
-	file, err := openFile(path, os.O_RDWR)
+	file, closeFile, err := openToWrite(ctx, path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return f(nil, newTable(nil))
 	}
 	if err != nil {
 		return err
 	}
-	defer file.Close()
+	defer closeFile()
 	if err := lock(ctx, file, exclusive); err != nil {
 		return err
 	}
@@ -148,15 +147,11 @@ func renameOver(draft, path string, old *os.File) error {
 	if err != nil {
 		return err
 	}
-	if runtime.GOOS == "windows" {
-		_ = old.Close() // Windows cannot rename over an open file
-	}
-
 	copyOwner(draft, info)
 	if err := os.Chmod(draft, info.Mode()); err != nil {
 		return err
 	}
-	return os.Rename(draft, path)
+	return replaceOpenFile(draft, path, old)
 }
 
 // syncFolder makes a new directory entry durable. It ignores errors, because not every system can sync a folder.
