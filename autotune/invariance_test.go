@@ -2,6 +2,7 @@ package autotune
 
 import (
 	"errors"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -94,8 +95,16 @@ func TestOnlyACandidateThatGivesTheReferencesBitsRaces(t *testing.T) {
 	})
 }
 
+// needDotOutOfOrder skips a test that needs cpu/dot to add in another order than the reference.
+func needDotOutOfOrder(t *testing.T) {
+	if runtime.GOARCH != "amd64" {
+		t.Skip("gonum's dot product is vectorized only on amd64")
+	}
+}
+
 // A single 16-bit element is nearly always the same in any order, so only the cancelling operands can tell.
 func TestARaceSeesAnotherOrderEvenInOneRoundedElement(t *testing.T) {
+	needDotOutOfOrder(t)
 	shape := gemm.Shape{M: 1, N: 1, K: 4096, Type: gemm.BF16, TransB: true}
 	plan := dispatch(t, openInvariant(t, host.Open(), Options{Effort: Quick}), shape)
 	ordinary := everyCandidate(t, open(t, host.Open(), Options{}), testkit.NewProblem(shape), 1, 0)
@@ -138,6 +147,7 @@ func TestARaceSeesWhenTheBiasIsAdded(t *testing.T) {
 }
 
 func TestACheckListsOnlyTheCandidatesThatHaveTheBits(t *testing.T) {
+	needDotOutOfOrder(t)
 	verdicts, err := openInvariant(t, host.Open(), Options{}).Check(t.Context(), deep)
 	ok(t, err)
 	if !slices.Contains(verdicts, Verdict{Candidate: "cpu/axpy"}) || slices.Contains(verdicts, Verdict{Candidate: "cpu/dot"}) {
@@ -147,6 +157,7 @@ func TestACheckListsOnlyTheCandidatesThatHaveTheBits(t *testing.T) {
 
 // The decision says that "dot" has the reference's bits, which it has not. So the bits show which kernel ran.
 func TestAComparedWinnerRunsOnlyWhatItsRaceCompared(t *testing.T) {
+	needDotOutOfOrder(t)
 	dev := host.Open()
 	invariant := func(d *cache.Decision) {
 		d.Variant = "batch-invariant"

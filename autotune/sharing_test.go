@@ -71,6 +71,7 @@ func TestACandidateThatALaterRaceBannedRunsFromNoEarlierDecision(t *testing.T) {
 }
 
 func TestARaceThatCannotStartFallsBackOnWhatWasKnown(t *testing.T) {
+	needFineClock(t)
 	db := database(t, hostDecision(small, func(d *cache.Decision) {
 		d.Method.Effort = "quick"
 		d.Entrants[2] = cache.Entrant{Family: "cpu", Name: "gonum", Default: true, Outcome: cache.Wrong}

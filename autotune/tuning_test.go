@@ -3,6 +3,7 @@ package autotune
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -279,7 +280,15 @@ func TestARaceCutShortIsStoredAsSuchUnlessItWasNoisy(t *testing.T) {
 	})
 }
 
+// needFineClock skips a test whose budget must run out before a race can start.
+func needFineClock(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("a whole race may end before the clock advances")
+	}
+}
+
 func TestWithNoTimeAtAllTheDefaultRunsAndNothingIsStored(t *testing.T) {
+	needFineClock(t)
 	testkit.EachDevice(t, func(t *testing.T, dev device.Device) {
 		db := tempDB(t)
 		plan := dispatch(t, open(t, dev, Options{DB: db, Budget: time.Nanosecond}), small)

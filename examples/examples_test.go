@@ -10,6 +10,9 @@ import (
 )
 
 func TestTheExamplesRun(t *testing.T) {
+	if _, err := exec.LookPath("go"); err != nil { // as under Wine
+		t.Skip(err)
+	}
 	db := filepath.Join(t.TempDir(), "test.db")
 	for _, step := range []struct {
 		command, prints string

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -35,7 +36,11 @@ var ok = testkit.OK
 var scratch string
 
 func TestMain(m *testing.M) {
-	var err error
+	hostArch, err := exec.Command("go", "env", "GOHOSTARCH").Output()
+	if err == nil && strings.TrimSpace(string(hostArch)) != runtime.GOARCH {
+		fmt.Println("skipped under an emulator, because the C compiler builds for another machine")
+		return
+	}
 	if scratch, err = os.MkdirTemp("", "shim-"); err != nil {
 		panic(err)
 	}

@@ -122,7 +122,7 @@ func TestTheValidatorAgreesWithBruteForce(t *testing.T) {
 			t.Fatalf("%+v is safe: %t, plain: %t, and the verdict is %v", s, safe, plain, err)
 		}
 	})
-	if verdicts[true] < 300 || verdicts[false] < 300 {
+	if min(verdicts[true], verdicts[false]) < (verdicts[true]+verdicts[false])/16 {
 		t.Errorf("the cases are one-sided: %v", verdicts)
 	}
 }

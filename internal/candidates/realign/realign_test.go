@@ -167,7 +167,10 @@ func TestEveryOfferIsCorrectAndWithinTheScratchLimit(t *testing.T) {
 		}
 	})
 
-	const minCases = 10
+	minCases := 10
+	if testing.Short() { // rapid then runs a fifth of the cases
+		minCases = 2
+	}
 	for _, m := range []mode{"starts", "ends", "every"} {
 		if casesInMode[m] < minCases {
 			t.Errorf("only %d cases were in the mode %s", casesInMode[m], m)

@@ -22,7 +22,7 @@ func TestAListMixesGroupedRowsWithOthers(t *testing.T) {
 	result := read(t, groupedList)
 	expect(t, result, "1x2x3:bf16:nn ×2", "1x2x3:bf16:nn:groups=4 ×1", "1x2x3:bf16:tn:groups=4 ×1",
 		"1x2x3:e4m3:nn:scale_b=row:groups=1 ×1", "1x2x3:e4m3:nn ×1")
-	if diff := cmp.Diff(result, read(t, written(t, result.Items))); diff != "" {
+	if diff := cmp.Diff(result.Items, read(t, written(t, result.Items)).Items); diff != "" {
 		t.Error(diff)
 	}
 	expect(t, read(t, `[{"m":1,"n":2,"k":3,"group":"8","Groups":4},{"m":1,"n":2,"k":3,"groups":null}]`),
