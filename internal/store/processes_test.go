@@ -53,12 +53,14 @@ func TestSixteenProcessesLoseNothingWhileTheFileIsCreatedReadAndReplaced(t *test
 		}
 		done := make(chan struct{})
 		go func() { writing.Wait(); close(done) }()
+		var pause time.Duration
 		for seen, finished := 0, false; !finished; {
 			select {
 			case <-done:
 				finished = true
-			case <-time.After(10 * time.Millisecond):
+			case <-time.After(pause):
 			}
+			start := time.Now()
 			if err := Rewrite(t.Context(), path, func(old *DB) (*DB, error) { return old, nil }); !errors.Is(err, cache.ErrBusy) {
 				ok(t, err)
 			}
@@ -67,6 +69,7 @@ func TestSixteenProcessesLoseNothingWhileTheFileIsCreatedReadAndReplaced(t *test
 				t.Fatalf("it had %d decisions, and has %d: %v", seen, now, errors.Join(errs...))
 			}
 			seen = now
+			pause = min(time.Since(start), time.Second) // so that a slow machine leaves the writers their share of the lock
 		}
 		ok(t, errors.Join(errs...))
 	})
