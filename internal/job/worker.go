@@ -36,6 +36,8 @@ type worker struct {
 	log      func(line string)
 	model    string // of the worker's device
 	requests int    // the number that the worker has been sent
+	// oomKillsBefore is what [oomKills] returned before the process was started, or was sent its last request.
+	oomKillsBefore string
 	// shortage is set if the process has said that it is dying for lack of a resource. It may be read only after
 	// messages is closed.
 	shortage error
@@ -53,11 +55,11 @@ func startWorker(ctx context.Context, cmd *exec.Cmd, log func(line string)) (*wo
 		return nil, err
 	}
 	cmd.Stderr = cmd.Stdout
+	w := &worker{cmd: cmd, stdin: stdin, messages: make(chan message), log: log, oomKillsBefore: oomKills()}
 	if err := cmd.Start(); err != nil {
 		return nil, fmt.Errorf("starting a worker: %w", err)
 	}
 
-	w := &worker{cmd: cmd, stdin: stdin, messages: make(chan message), log: log}
 	go w.readOutput(output)
 
 	first, err := w.awaitReply(ctx, startTimeout)
@@ -101,6 +103,7 @@ func (w *worker) readOutput(output io.Reader) {
 // or sends no message for longer than hangTimeout. If it dies for lack of host memory, [isShortage] accepts the error.
 func (w *worker) tune(ctx context.Context, req request, hangTimeout time.Duration) (Result, error) {
 	w.requests++
+	w.oomKillsBefore = oomKills()
 	_ = json.NewEncoder(w.stdin).Encode(req) // if the worker is dead, awaitReply reports how it died
 	reply, err := w.awaitReply(ctx, hangTimeout)
 	return reply.Result, err
@@ -112,7 +115,6 @@ func (w *worker) awaitReply(ctx context.Context, timeout time.Duration) (message
 	ticker := time.NewTicker(timeoutTick)
 	defer ticker.Stop()
 
-	oomKillsBefore := oomKills()
 	var candidate string
 	var waited time.Duration
 	for {
@@ -129,7 +131,7 @@ func (w *worker) awaitReply(ctx context.Context, timeout time.Duration) (message
 
 		case m, alive := <-w.messages:
 			if !alive {
-				return message{}, w.exitError(candidate, oomKillsBefore)
+				return message{}, w.exitError(candidate)
 			}
 			if m.Kind != msgRunning {
 				return m, replyError(m, candidate)
@@ -175,13 +177,13 @@ func replyError(reply message, candidate string) error {
 var externalSignals = []syscall.Signal{syscall.SIGKILL, syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM}
 
 // exitError describes the unexpected exit of a worker that was running the given candidate.
-func (w *worker) exitError(candidate, oomKillsBefore string) error {
+func (w *worker) exitError(candidate string) error {
 	state := w.cmd.ProcessState
 	status, _ := state.Sys().(syscall.WaitStatus)
 	switch {
 	case w.shortage != nil:
 		return w.shortage
-	case status.Signaled() && status.Signal() == syscall.SIGKILL && oomKills() != oomKillsBefore:
+	case status.Signaled() && status.Signal() == syscall.SIGKILL && oomKills() != w.oomKillsBefore:
 		return errOutOfMemory
 	case status.Signaled() && slices.Contains(externalSignals, status.Signal()):
 		return &crashError{cause: "was killed"}
