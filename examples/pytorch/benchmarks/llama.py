@@ -18,6 +18,7 @@ TINY = {"vocab_size": 512, "hidden_size": 128, "intermediate_size": 192}
 COMPILE_MODES = ("default", "reduce-overhead")
 PROMPT_TOKENS = 128
 NEW_PROMPT_LENGTHS = range(17, 400)  # short, so that a stall is not lost in the GPU's own time
+NEW_PROMPTS = 32
 
 
 def build_model(layers: int, tiny: bool) -> Any:
@@ -83,17 +84,24 @@ def time_decoding(model: Any, mode: str, args: argparse.Namespace, report: Repor
         report.counts[f"{mode}, skipped CUDA graphs"] = counters["inductor"]["cudagraph_skips"]
 
 
+def new_prompt_lengths() -> list[int]:
+    """Returns lengths that every measured run shares, and that the run that tunes never sees."""
+    unseen = [length for length in NEW_PROMPT_LENGTHS if length != PROMPT_TOKENS]
+    lengths = random.Random(0).sample(unseen, 2 * NEW_PROMPTS)
+    return lengths[:NEW_PROMPTS] if current_round() == 0 else lengths[NEW_PROMPTS:]
+
+
 def time_first_tokens(model: Any, report: Report) -> None:
-    """Times prompts of lengths that this process has not seen, and that differ in each round."""
+    """Times prompts of lengths that this process has not seen.
+
+    A length is new only once in a process, so its one sample is noisy. Each length is reported
+    apart, and its median over the rounds tells a stall that recurs from the host's noise.
+    """
     for length in (NEW_PROMPT_LENGTHS.start - 1, NEW_PROMPT_LENGTHS.stop):
         generate(model, random_prompt(model, 1, length), 1)  # pays for what happens only once
-    unseen = [length for length in NEW_PROMPT_LENGTHS if length != PROMPT_TOKENS]
-    prompts = [
-        random_prompt(model, 1, n) for n in random.Random(current_round()).sample(unseen, 16)
-    ]
-    times = [seconds_of(functools.partial(generate, model, prompt, 1)) for prompt in prompts]
-    report.seconds["first token, median"] = statistics.median(times)
-    report.seconds["first token, slowest"] = max(times)
+    for length in new_prompt_lengths():
+        run = functools.partial(generate, model, random_prompt(model, 1, length), 1)
+        report.seconds[f"first token, after {length} tokens"] = seconds_of(run)
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ import os
 import time
 from collections.abc import Callable
 
-ROUND_VARIABLE = "BENCHMARK_ROUND"  # 0 for the run that tunes, and from 1 for the measured runs
+ROUND_VARIABLE = "BENCHMARK_ROUND"
 
 
 @dataclasses.dataclass
@@ -24,7 +24,7 @@ class Report:
 
 
 def current_round() -> int:
-    """Returns a number that a stock run shares with its rival, and with no earlier run."""
+    """Returns 0 in the run that tunes, and the number of the round in a measured run."""
     return int(os.environ.get(ROUND_VARIABLE, "0"))
 
 

@@ -64,8 +64,8 @@ def test_the_driver_fails_and_says_why(tmp_path, change, complaint):
     assert complaint in done.stdout + done.stderr
 
 
-def run_tiny(program, *flags):
-    return compare.run([sys.executable, str(FOLDER / program), "--tiny", *flags], 1)
+def run_tiny(program, *flags, round_number=1):
+    return compare.run([sys.executable, str(FOLDER / program), "--tiny", *flags], round_number)
 
 
 def test_the_fp8_layers_agree_through_either_operator(monkeypatch):
@@ -91,4 +91,12 @@ def test_llama_decodes_alike_with_either_cache():
     pytest.importorskip("transformers")
     report = run_tiny("llama.py", "--layers", "2", "--tokens", "4")
     assert compare.difference(*report.results.values()) <= report.tolerance
-    assert "first token, slowest" in report.seconds
+
+
+def test_llamas_measured_rounds_share_prompt_lengths_that_were_never_tuned():
+    pytest.importorskip("transformers")
+    flags = ["--layers", "1", "--modes", "first-token"]
+    tuning, first, second = (run_tiny("llama.py", *flags, round_number=n).seconds for n in range(3))
+    assert len(first) == 32
+    assert list(first) == list(second)
+    assert not first.keys() & tuning.keys()
