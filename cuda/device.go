@@ -28,7 +28,7 @@ import (
 type Properties struct {
 	Name            string        // the product name, such as "NVIDIA H200"
 	Capability      sm.Capability // the compute capability
-	Multiprocessors int           // the number of SMs
+	Multiprocessors int           // the number of SMs, which under MPS is this process's share of them
 	ThreadsEach     int           // the most threads that can be resident on one SM
 	SharedBytes     int           // the most shared memory that a thread block can opt in to
 	L2Bytes         int           // the size of the L2 cache
@@ -71,11 +71,13 @@ func Open(ordinal int) (*Device, error) {
 	if err := call(cuDeviceGet, uintptr(unsafe.Pointer(&d.handle)), uintptr(ordinal)); err != nil {
 		return nil, err
 	}
-	if err := d.queryProperties(ordinal); err != nil {
-		return nil, err
-	}
 	if err := call(cuDevicePrimaryCtxRetain, uintptr(unsafe.Pointer(&d.context)), uintptr(d.handle)); err != nil {
 		return nil, err
+	}
+	// Under MPS, the driver counts only the SMs that the current context may use. So a share of a GPU gets another
+	// model than the whole GPU has, if the context is current.
+	if err := d.inContext(func() error { return d.queryProperties(ordinal) }); err != nil {
+		return nil, errors.Join(err, call(cuDevicePrimaryCtxRelease, uintptr(d.handle)))
 	}
 
 	d.storage.device = d

@@ -37,6 +37,7 @@ var (
 	cuCtxPushCurrent          = driver.Func("cuCtxPushCurrent_v2")
 	cuCtxPopCurrent           = driver.Func("cuCtxPopCurrent_v2")
 	cuStreamCreate            = driver.Func("cuStreamCreate")
+	cuStreamGetCtx            = driver.Func("cuStreamGetCtx")
 	cuStreamSynchronize       = driver.Func("cuStreamSynchronize")
 	cuStreamQuery             = driver.Func("cuStreamQuery")
 	cuStreamWaitEvent         = driver.Func("cuStreamWaitEvent")
@@ -80,6 +81,12 @@ var (
 	cuUserObjectCreate                = driver.Func("cuUserObjectCreate")
 	cuUserObjectRelease               = driver.Func("cuUserObjectRelease")
 	cuGraphRetainUserObject           = driver.Func("cuGraphRetainUserObject")
+)
+
+// Green contexts came with CUDA 12.4, so an older driver lacks this function.
+var (
+	cuStreamGetGreenCtx = &dl.Func{Name: "cuStreamGetGreenCtx"}
+	hasGreenContexts    bool
 )
 
 // These values come from cuda.h. The tests map each name to NVIDIA's, and check the value against the header.
@@ -129,6 +136,7 @@ var loadDriver = sync.OnceValue(func() error {
 	if err := lib.Bind(driver...); err != nil {
 		return fmt.Errorf("the NVIDIA driver is too old: %w", err)
 	}
+	hasGreenContexts = lib.Bind(cuStreamGetGreenCtx) == nil
 	return call(cuInit, 0)
 })
 

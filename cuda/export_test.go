@@ -7,7 +7,7 @@ import (
 	"github.com/gemmtune/gemmtune/internal/dl"
 )
 
-var Driver = driver
+var Driver = append(dl.Table{cuStreamGetGreenCtx}, driver...)
 
 var Constants = map[string]uintptr{
 	"CUDA_ERROR_OUT_OF_MEMORY":                              errorOutOfMemory,

@@ -44,16 +44,15 @@ func (d *Device) NewStream() (*device.Stream, error) {
 	return q.newStream()
 }
 
-// BorrowStream wraps an existing CUstream or cudaStream_t, which must belong to the GPU's primary context.
-// The handle zero means the default stream. The per-thread default stream cannot be borrowed.
+// BorrowStream wraps an existing CUstream or cudaStream_t. The handle zero means the default stream.
+// It returns [device.ErrInvalidOperand] for the per-thread default stream, and for a stream that is not in the
+// GPU's primary context, such as one in a green context.
 //
 // Keep and reuse the returned stream, because it holds a workspace. Close it before you destroy the handle;
 // closing it does not destroy the handle.
 func (d *Device) BorrowStream(handle uintptr) (*device.Stream, error) {
-	const perThread = 2 // CU_STREAM_PER_THREAD
-	if handle == perThread {
-		return nil, fmt.Errorf("%w: the per-thread default stream cannot be borrowed, because goroutines change threads",
-			device.ErrInvalidOperand)
+	if err := d.checkBorrowable(handle); err != nil {
+		return nil, err
 	}
 	q := &queue{device: d, handle: handle, borrowed: true}
 	return q.newStream()

@@ -84,7 +84,8 @@ gemmtune_status gemmtune_preload(gemmtune_handle engine);
 
 /* Wraps a cudaStream_t, cast to an integer, and stores a handle to it in *stream. Pass zero for the
  * default stream, and on the host device. Keep and reuse the handle, because it holds the stream's
- * workspace. Close the handle before you destroy the CUDA stream. */
+ * workspace. Close the handle before you destroy the CUDA stream. The stream must be in the GPU's
+ * primary context, and not in a green context. */
 gemmtune_status gemmtune_borrow_stream(gemmtune_handle engine, uintptr_t cuda_stream,
                                        gemmtune_handle* stream);
 

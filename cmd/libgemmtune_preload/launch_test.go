@@ -106,3 +106,14 @@ func TestAKernelThatPaysOnlyInAGraphIsNotLoadedUntilACapture(t *testing.T) {
 	}
 	b.layers("untimed", "16,7,1,0", "16,99,1,0", "16,7,1,0").wantCounts(t, 1, map[string]int{"less than the host's cost": 2})
 }
+
+func TestAStreamOfAnotherContextIsPassedOn(t *testing.T) {
+	o := onStandInGPU(t, 10).layers("tune", "16,7,1,0", "16,77,1,0", "16,88,1,0")
+	o.wantCounts(t, 1, map[string]int{"green context, or in another": 2})
+}
+
+func TestAShareOfAGPUDoesNotGetTheWholeGPUsDecisions(t *testing.T) {
+	b := onStandInGPU(t, 10)
+	b.layers("untimed", "16,7,1,0").wantCounts(t, 1, nil)
+	b.with("STANDIN_MPS_SHARE=1").layers("untimed", "16,7,1,0").wantCounts(t, 0, map[string]int{"no decision": 1})
+}

@@ -73,6 +73,8 @@ func (r *Router) Serve(route *Route, p *Pointers) Outcome {
 // a new reason of every call.
 func reasonOf(err error) string {
 	switch {
+	case errors.Is(err, errForeignStream):
+		return errForeignStream.Error()
 	case errors.Is(err, device.ErrInvalidOperand):
 		return reasonOperands
 	case errors.Is(err, device.ErrOutOfMemory), errors.Is(err, device.ErrTooBig):

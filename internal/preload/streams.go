@@ -39,7 +39,10 @@ const (
 	allocationPause = 10 * time.Second
 )
 
-var errTooManyStreams = fmt.Errorf("the program has used over %d streams", maxStreams)
+var (
+	errTooManyStreams = fmt.Errorf("the program has used over %d streams", maxStreams)
+	errForeignStream  = errors.New("the stream is in a green context, or in another that is not the primary one")
+)
 
 // gpuStreams holds what is kept for each of the program's streams on one GPU.
 //
@@ -83,6 +86,9 @@ func (g *gpuStreams) borrow(handle uintptr) (*programStream, error) {
 		return nil, errTooManyStreams
 	}
 	stream, err := g.gpu.BorrowStream(handle)
+	if errors.Is(err, device.ErrInvalidOperand) {
+		return nil, errForeignStream
+	}
 	if err != nil {
 		return nil, err
 	}

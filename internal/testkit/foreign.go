@@ -25,16 +25,24 @@ var driver = sync.OnceValues(func() (*dl.Library, error) { return dl.Open("libcu
 //go:uintptrescapes
 func (f Foreign) call(name string, args ...uintptr) {
 	f.T.Helper()
+	OK(f.T, f.GPU.Do(func() error {
+		f.callHere(name, args...)
+		return nil
+	}))
+}
+
+// callHere is like call, in whatever context is current.
+//
+//go:uintptrescapes
+func (f Foreign) callHere(name string, args ...uintptr) {
+	f.T.Helper()
 	lib, err := driver()
 	OK(f.T, err)
 	function := &dl.Func{Name: name}
 	OK(f.T, lib.Bind(function))
-	OK(f.T, f.GPU.Do(func() error {
-		if code := int32(function.Call(args...)); code != 0 {
-			return &cuda.Error{Call: name, Code: int(code)}
-		}
-		return nil
-	}))
+	if code := int32(function.Call(args...)); code != 0 {
+		f.T.Fatal(&cuda.Error{Call: name, Code: int(code)})
+	}
 }
 
 // Alloc makes a driver allocation of exactly the given size, so that a memory checker sees any overrun. The memory
@@ -95,4 +103,50 @@ func (f Foreign) Capture(stream *device.Stream, enqueue func()) (launch func(*de
 	f.T.Cleanup(destroy)
 	launch = func(s *device.Stream) { f.call("cuGraphLaunch", exec, s.Handle()) }
 	return launch, destroy
+}
+
+// GreenContext makes a green context with half of the GPU's SMs. It returns the context, which can be made current,
+// and a stream in it. Both are destroyed when the test ends.
+func (f Foreign) GreenContext() (context, stream uintptr) {
+	const smResource, withDefaultStream, nonBlocking = 1, 1, 1
+	var whole, half [32]uint64 // each has room for a CUdevResource
+	var gpu int32
+	var description, green uintptr
+	groups := uint32(1)
+	f.call("cuCtxGetDevice", uintptr(unsafe.Pointer(&gpu)))
+	f.call("cuDeviceGetDevResource", uintptr(gpu), uintptr(unsafe.Pointer(&whole)), smResource)
+	f.call("cuDevSmResourceSplitByCount", uintptr(unsafe.Pointer(&half)), uintptr(unsafe.Pointer(&groups)),
+		uintptr(unsafe.Pointer(&whole)), 0, 0, uintptr(f.GPU.Properties().Multiprocessors/2))
+	f.call("cuDevResourceGenerateDesc", uintptr(unsafe.Pointer(&description)), uintptr(unsafe.Pointer(&half)), 1)
+	f.call("cuGreenCtxCreate", uintptr(unsafe.Pointer(&green)), description, uintptr(gpu), withDefaultStream)
+	f.T.Cleanup(func() { f.call("cuGreenCtxDestroy", green) })
+
+	f.call("cuCtxFromGreenCtx", uintptr(unsafe.Pointer(&context)), green)
+	f.call("cuGreenCtxStreamCreate", uintptr(unsafe.Pointer(&stream)), green, nonBlocking, 0)
+	f.T.Cleanup(func() { f.call("cuStreamDestroy_v2", stream) })
+	return context, stream
+}
+
+// OwnContext is like GreenContext, for an ordinary context that is not the primary one.
+func (f Foreign) OwnContext() (context, stream uintptr) {
+	var gpu int32
+	f.call("cuCtxGetDevice", uintptr(unsafe.Pointer(&gpu)))
+	OK(f.T, f.GPU.Do(func() error {
+		// The new context is current until it is popped.
+		f.callHere("cuCtxCreate_v2", uintptr(unsafe.Pointer(&context)), 0, uintptr(gpu))
+		defer f.callHere("cuCtxPopCurrent_v2", 0)
+		f.callHere("cuStreamCreate", uintptr(unsafe.Pointer(&stream)), 0)
+		return nil
+	}))
+	f.T.Cleanup(func() { f.call("cuCtxDestroy_v2", context) })
+	return context, stream
+}
+
+// InContext calls do with a context current.
+func (f Foreign) InContext(context uintptr, do func()) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	f.callHere("cuCtxPushCurrent_v2", context)
+	defer f.callHere("cuCtxPopCurrent_v2", 0)
+	do()
 }

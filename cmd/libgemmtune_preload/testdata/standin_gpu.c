@@ -2,13 +2,15 @@
 // nothing, and prints what it is asked to do. The test adds every other function, as one that
 // succeeds.
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "../src/driver_abi.h"
 
-enum { CAPTURED_STREAM = 99, HOPPER_PARAM_WORDS = 88 };
+enum { FOREIGN_STREAM = 77, GREEN_STREAM = 88, CAPTURED_STREAM = 99, HOPPER_PARAM_WORDS = 88 };
 
-static char primary;
+static char primary, other_context;
+static int primary_is_retained;
 
 #define RETURNS(name, type, value) \
   int name(type* result) {         \
@@ -20,7 +22,27 @@ RETURNS(cuDeviceGetCount, int, 1)
 RETURNS(cuDeviceTotalMem_v2, size_t, 1ul << 36)
 RETURNS(cuCtxGetDevice, int, 0)
 RETURNS(cuCtxGetCurrent, void*, &primary)
-RETURNS(cuDevicePrimaryCtxRetain, void*, &primary)
+
+int cuDevicePrimaryCtxRetain(void** context) {
+  *context = &primary;
+  primary_is_retained++;
+  return 0;
+}
+
+int cuDevicePrimaryCtxRelease_v2(void) {
+  primary_is_retained--;
+  return 0;
+}
+
+int cuStreamGetCtx(uintptr_t stream, void** context) {
+  *context = stream == FOREIGN_STREAM || stream == GREEN_STREAM ? &other_context : &primary;
+  return 0;
+}
+
+int cuStreamGetGreenCtx(uintptr_t stream, void** context) {
+  *context = stream == GREEN_STREAM ? &other_context : NULL;
+  return 0;
+}
 
 size_t cublasLtGetVersion(void) { return 130100; }
 
@@ -31,7 +53,9 @@ int cuDeviceGetName(char* name) {
 
 int cuDeviceGetAttribute(int* value, int attribute) {
   enum { MULTIPROCESSORS = 16, MAJOR = 75 };
-  *value = attribute == MULTIPROCESSORS ? 132 : attribute == MAJOR ? 9 : 0;
+  // MPS can give each context a share of its own, which shows only once there is a context.
+  const int multiprocessors = getenv("STANDIN_MPS_SHARE") && primary_is_retained ? 66 : 132;
+  *value = attribute == MULTIPROCESSORS ? multiprocessors : attribute == MAJOR ? 9 : 0;
   return 0;
 }
 
