@@ -83,7 +83,7 @@ func (in *inputs) read(ctx context.Context, c console, files []string) ([]worklo
 		kindsGiven[kind] = true
 	}
 	for _, name := range in.presets {
-		if err := in.addPreset(&set, name); err != nil {
+		if err := in.addPreset(c, &set, name); err != nil {
 			return nil, usagef("--preset %s: %w", name, err)
 		}
 	}
@@ -170,8 +170,11 @@ func (in *inputs) addFile(ctx context.Context, c console, set *workload.Set, fil
 	return result.Kind, nil
 }
 
-func (in *inputs) addPreset(set *workload.Set, name string) error {
-	items, err := model.Preset(name, in.options.Model)
+func (in *inputs) addPreset(c console, set *workload.Set, name string) error {
+	items, notes, err := model.Preset(name, in.options.Model)
+	for _, note := range notes {
+		c.notef("%s: %s", name, note)
+	}
 	if err != nil {
 		return err
 	}

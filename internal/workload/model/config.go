@@ -24,6 +24,11 @@ func (c Config) Items(options Options) (items []workload.Item, notes []string, e
 	if err != nil {
 		return nil, nil, err
 	}
+	return c.itemsOf(n, options)
+}
+
+// itemsOf is Items, for the configuration's own network.
+func (c Config) itemsOf(n *network, options Options) (items []workload.Item, notes []string, err error) {
 	if err := c.setPrecisions(n, options); err != nil {
 		return nil, nil, err
 	}

@@ -7,7 +7,7 @@ import (
 )
 
 func ExamplePreset() {
-	items, err := model.Preset("llama-3.1-8b", model.Options{
+	items, _, err := model.Preset("llama-3.1-8b", model.Options{
 		Tokens:         []model.TokenRange{{First: 16, Last: 16}},
 		TensorParallel: []int{2},
 		Framework:      model.VLLM,

@@ -222,20 +222,24 @@ func TestAMistakeIsNamedWithItsKey(t *testing.T) {
 func TestPresetsHaveTheirModelsWeights(t *testing.T) {
 	billions := map[string]string{
 		"llama-3.1-8b": "8.03", "llama-3.1-70b": "70.55", "mistral-7b": "7.24", "qwen2.5-7b": "7.62", "qwen3-32b": "32.76", "gpt2": "0.12",
+		"qwen3-8b": "8.19", "qwen3-30b-a3b": "30.53",
 	}
 	for _, name := range Presets() {
-		items, err := Preset(name, Options{Tokens: fiveTokens})
+		items, _, err := Preset(name, Options{Tokens: fiveTokens, Framework: Transformers})
 		if err != nil {
 			t.Fatal(err)
+		}
+		if _, isFP8 := strings.CutSuffix(name, "-fp8"); isFP8 != (items[0].Shape.Type == gemm.E4M3) {
+			t.Errorf("the first GEMM of %s is %v", name, items[0].Shape)
 		}
 		if name != "gpt2" { // count the embedding, which has the head's size; GPT-2 shares one matrix between the two
 			items = append(items, items[len(items)-1])
 		}
 		weights := 0
 		for _, it := range items {
-			weights += it.Shape.N * it.Shape.K * it.Count
+			weights += it.Shape.N * it.Shape.K * it.Count * max(it.Shape.Groups, 1)
 		}
-		if got := fmt.Sprintf("%.2f", float64(weights)/1e9); got != billions[name] {
+		if got := fmt.Sprintf("%.2f", float64(weights)/1e9); got != billions[strings.TrimSuffix(name, "-fp8")] {
 			t.Errorf("%s has %s billion weights", name, got)
 		}
 	}
