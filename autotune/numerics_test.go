@@ -158,7 +158,8 @@ func TestTheConformanceShapesReachEveryKernel(t *testing.T) {
 		catalog, err := kernels.Catalog(tier)
 		ok(t, err)
 		for _, k := range catalog {
-			runs := e.options.AllTiers && gpu.Properties().Capability.Runs(tier) && k.Resources.Fits(gpu.Properties().SharedBytes)
+			runs := e.options.AllTiers && gpu.Properties().Capability.Runs(tier) && k.Resources.Fits(gpu.Properties().SharedBytes) &&
+				(kernels.LibrariesLoad || !k.Template.TMA)
 			if runs && (!reached[fmt.Sprint(k.Name(), false)] || !reached[fmt.Sprint(k.Name(), k.Template.SplitsK)]) {
 				t.Errorf("no shape reaches %s, whole and split", k.Name())
 			}

@@ -176,8 +176,12 @@ func examineCUTLASS(gpu *cuda.Device) finding {
 	}
 
 	tier := gpu.Properties().Capability.Tier()
-	kernelCount := len(kernels.Instances(tier))
-	return okFinding(subject, fmt.Sprintf("tier %v, %s", tier, plural(kernelCount, "kernel")))
+	instances := kernels.Instances(tier)
+	detail := fmt.Sprintf("tier %v, %s", tier, plural(len(instances), "kernel"))
+	if !kernels.LibrariesLoad && slices.ContainsFunc(instances, func(i kernels.Instance) bool { return i.Template.TMA }) {
+		detail += ", of which those for BF16 and F16 load only on linux/amd64"
+	}
+	return okFinding(subject, detail)
 }
 
 // trialAdvice goes with a trial that failed.

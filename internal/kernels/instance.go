@@ -83,6 +83,36 @@ func (i Instance) namePrefix() string {
 // unit returns the name of the compilation unit that holds the instance. Each unit has one source file.
 func (i Instance) unit() string { return i.namePrefix() + "_from_" + i.Template.namespace }
 
+// File returns the file of the pack that holds the instance.
+func (i Instance) File() string {
+	if i.Template.TMA {
+		return LibraryFile(i.Tier)
+	}
+	return i.Tier.String()
+}
+
+// Fatbin returns the name by which [LoadFatbin] loads an instance that is not in a library.
+func (i Instance) Fatbin() string { return i.File() + "/" + i.unit() + ".cu" }
+
+// Symbol returns the instance's key in [File.Kernels]. In a fatbin, that is the name of its kernel.
+func (i Instance) Symbol() string {
+	if i.Template.TMA {
+		return i.Name()
+	}
+	return i.Template.symbol + "_" + i.Name()
+}
+
+// Threads returns the size of a block of an instance that is not in a library.
+func (i Instance) Threads() int {
+	const warpSize = 32
+	return i.Tile.M / i.Warp.M * i.Tile.N / i.Warp.N * warpSize
+}
+
+// pipeline returns the resources of an instance whose table gives its stages.
+func (i Instance) pipeline() Resources {
+	return Resources{Stages: i.Stages, SmemBytes: i.Stages * (i.Tile.M + i.Tile.N) * i.Tile.K * i.Type.Size()}
+}
+
 // cppType returns the C++ type of the kernel.
 func (i Instance) cppType() string {
 	return fmt.Sprintf("Gemm<%v, %t, %t, %s, %d, %d, %d, %s>", i.Type, i.TransA, i.TransB,
@@ -99,15 +129,18 @@ type Kernel struct {
 
 // Catalog returns the kernels of a tier in the table's order. It loads nothing.
 func Catalog(tier sm.Tier) ([]Kernel, error) {
-	file, err := Describe(tier.String())
-	if err != nil {
-		return nil, err
-	}
 	var all []Kernel
 	for _, instance := range Instances(tier) {
-		resources, built := file.Kernels[instance.Name()]
+		file, err := Describe(instance.File())
+		if err != nil {
+			return nil, err
+		}
+		resources, built := file.Kernels[instance.Symbol()]
 		if !built {
 			return nil, errNotInPack(instance.Name())
+		}
+		if instance.Stages != 0 {
+			resources = instance.pipeline() // a fatbin does not record dynamic shared memory
 		}
 		all = append(all, Kernel{instance, resources, file.Versions[instance.Template.Source()]})
 	}

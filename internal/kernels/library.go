@@ -15,20 +15,8 @@ import (
 // ErrUnsupported is returned when a CUTLASS kernel says that it cannot run a problem.
 var ErrUnsupported = errors.New("the kernel cannot run this problem")
 
-// Problem mirrors the struct in pack.h.
-type Problem struct {
-	M, N, K, Batch            int64
-	LDA, LDB, LDC             int64
-	StrideA, StrideB, StrideC int64
-	Multiprocessors, Splits   int64
-	Raster, Swizzle, PDL      int64
-}
-
-// Operands mirrors the struct in pack.h.
-type Operands struct {
-	A, B, C, Residual, Bias, Workspace, Stream uintptr
-	Alpha, Beta                                float32
-}
+// LibrariesLoad says whether this platform can load a tier's shared library. Every platform can load its fatbins.
+const LibrariesLoad = runtime.GOOS == "linux" && runtime.GOARCH == "amd64"
 
 // Library is a tier's loaded shared library. Its functions are declared in pack.h.
 type Library struct {
@@ -38,14 +26,10 @@ type Library struct {
 // loaded holds, for each tier, a function that loads its library once. A library cannot be unloaded.
 var loaded sync.Map
 
-// Load returns a tier's library from the embedded pack.
+// Load returns a tier's library from the embedded pack. It needs [LibrariesLoad].
 func Load(tier sm.Tier) (*Library, error) {
 	load, _ := loaded.LoadOrStore(tier, sync.OnceValues(func() (*Library, error) {
-		if runtime.GOOS != "linux" || runtime.GOARCH != "amd64" {
-			platform := runtime.GOOS + "/" + runtime.GOARCH
-			return nil, fmt.Errorf("%w: the CUTLASS kernels are built for linux/amd64, not %s", device.ErrUnsupported, platform)
-		}
-		image, err := Unpack(tier.String())
+		image, err := Unpack(LibraryFile(tier))
 		if err != nil {
 			return nil, err
 		}
@@ -81,7 +65,7 @@ func LoadImage(tier sm.Tier, image []byte) (*Library, error) {
 }
 
 // Probe returns an error if the library's code cannot run in the current context, as when the
-// driver is too old for its PTX.
+// driver is too old.
 func (l *Library) Probe() error { return l.check(l.probe.Call()) }
 
 // Entry is one kernel within a loaded library.

@@ -1,8 +1,9 @@
 // Package kernels holds the pack: the compiled GPU code that is embedded in every program.
 //
-// The pack has two kinds of file. A fatbin holds kernels of our own, and the CUDA driver loads it. Its
-// source lies in the package that launches it, which describes the build with a [Fatbin]. A tier's shared
-// library holds CUTLASS kernels. Its sources are in src, and table.go lists the kernels to compile.
+// Nearly all of it is fatbins, which the CUDA driver loads on any platform. The source of a kernel of our own lies
+// in the package that launches it, which describes the build with a [Fatbin]. The sources of the CUTLASS kernels
+// are in src, and table.go lists the kernels to compile. Those that use TMA need CUTLASS's host code, so they are
+// in a shared library.
 package kernels
 
 //go:generate go run ./build
@@ -12,6 +13,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
@@ -39,6 +41,15 @@ type File struct {
 	PTX      string            `json:"ptx,omitempty"`
 	// Kernels are keyed by [Instance.Name] in a tier's library, and by symbol in a fatbin.
 	Kernels map[string]Resources `json:"kernels,omitempty"`
+	// Fatbins says where each unit's fatbin lies in a file that has several. They are much alike, so they are
+	// compressed together.
+	Fatbins map[string]Span `json:"fatbins,omitempty"`
+}
+
+// Span is a range of bytes in a decompressed file.
+type Span struct {
+	Start int `json:"start"`
+	End   int `json:"end"`
 }
 
 // ArchFor returns the code in a fatbin that a GPU runs: the architecture of its machine code, or else of the PTX.
@@ -105,9 +116,24 @@ func Unpack(name string) ([]byte, error) {
 	return image, nil
 }
 
-// LoadFatbin loads a fatbin of the pack on a GPU.
+// unpackFatbin returns a fatbin, whose name is as for [LoadFatbin].
+func unpackFatbin(name string) ([]byte, error) {
+	fileName, unit, isPart := strings.Cut(name, "/")
+	image, err := Unpack(fileName)
+	if err != nil || !isPart {
+		return image, err
+	}
+	file, err := Describe(fileName)
+	span, found := file.Fatbins[unit]
+	if err != nil || !found {
+		return nil, errNotInPack(name)
+	}
+	return image[span.Start:span.End], nil
+}
+
+// LoadFatbin loads a fatbin of the pack on a GPU. Its name is that of a file, or FILE/UNIT if the file has several.
 func LoadFatbin(gpu *cuda.Device, name string) (*cuda.Module, error) {
-	image, err := Unpack(name)
+	image, err := unpackFatbin(name)
 	if err != nil {
 		return nil, err
 	}

@@ -3,6 +3,7 @@ package kernels
 import (
 	"bytes"
 	"debug/elf"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -17,23 +18,63 @@ import (
 
 func TestNoTwoKernelsOfATierShareAName(t *testing.T) {
 	for _, tier := range Tiers() {
-		file, err := Describe(tier.String())
-		if instances := Instances(tier); err != nil || len(instances) != len(file.Kernels) {
-			t.Errorf("%v has %d kernels, and its manifest %d (%v)", tier, len(instances), len(file.Kernels), err)
+		built := 0
+		for _, recipe := range TierRecipes(tier) {
+			file, _ := Describe(recipe.Name)
+			built += len(file.Kernels)
+		}
+		if instances := Instances(tier); len(instances) != built {
+			t.Errorf("%v has %d kernels, and the manifest %d", tier, len(instances), built)
 		}
 	}
 }
 
-func TestNoLibraryCarriesASearchPathOfItsBuilders(t *testing.T) {
-	for _, tier := range Tiers() {
-		image, _ := Unpack(tier.String())
-		file, err := elf.NewFile(bytes.NewReader(image))
-		if err != nil {
-			t.Fatal(err)
+func TestTheLibraryCarriesNoSearchPathOfItsBuilders(t *testing.T) {
+	image, _ := Unpack(LibraryFile(sm.SM90))
+	file, err := elf.NewFile(bytes.NewReader(image))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, tag := range []elf.DynTag{elf.DT_RPATH, elf.DT_RUNPATH} {
+		if paths, err := file.DynString(tag); err != nil || len(paths) > 0 {
+			t.Errorf("it has the %v %v (%v)", tag, paths, err)
 		}
-		for _, tag := range []elf.DynTag{elf.DT_RPATH, elf.DT_RUNPATH} {
-			if paths, err := file.DynString(tag); err != nil || len(paths) > 0 {
-				t.Errorf("%v has the %v %v (%v)", tier, tag, paths, err)
+	}
+}
+
+func TestEveryKernelWithoutTMAIsInAWholeFatbin(t *testing.T) {
+	const fatbinMagic, headerBytes = 0xba55ed50, 16
+	for _, tier := range Tiers() {
+		images := map[string][]byte{}
+		for _, instance := range Instances(tier) {
+			if instance.Template.TMA {
+				continue
+			}
+			name := instance.Fatbin()
+			if images[name] == nil {
+				images[name], _ = unpackFatbin(name)
+			}
+			image := images[name]
+			if len(image) < headerBytes || binary.LittleEndian.Uint32(image) != fatbinMagic ||
+				headerBytes+int(binary.LittleEndian.Uint64(image[8:])) != len(image) {
+				t.Fatalf("%s is not one fatbin", name)
+			}
+			if !bytes.Contains(image, []byte(instance.Symbol()+"\x00")) {
+				t.Errorf("%s lacks %s", name, instance.Symbol())
+			}
+		}
+	}
+}
+
+func TestEveryFileThatBlackwellRunsHasItsMachineCode(t *testing.T) {
+	manifest, err := ReadManifest()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, file := range manifest.Files {
+		for _, capability := range []sm.Capability{{Major: 10}, {Major: 12}} {
+			if slices.Contains(file.Archs, "sm_80") && file.ArchFor(capability) == file.PTX {
+				t.Errorf("on %v, the driver must compile %s", capability, name)
 			}
 		}
 	}
@@ -58,10 +99,10 @@ func TestThePackStaysUnder12MB(t *testing.T) {
 }
 
 func TestANewRowChangesThePackButNoKernelsVersion(t *testing.T) {
-	before := TierRecipe(sm.SM90)
+	before := TierRecipes(sm.SM90)[1]
 	defer func(was []row) { table[sm.SM90] = was }(table[sm.SM90])
 	table[sm.SM90] = append([]row{{PingPong, Tile{64, 64, 64}, cluster(1, 1), tt}}, table[sm.SM90]...)
-	after := TierRecipe(sm.SM90)
+	after := TierRecipes(sm.SM90)[1]
 	if after.Hash() == before.Hash() || !maps.Equal(after.Versions, before.Versions) {
 		t.Errorf("the hash went from %s to %s, and the versions from %s to %s", before.Hash(), after.Hash(), before.Versions, after.Versions)
 	}
@@ -74,16 +115,12 @@ func TestANewRowChangesThePackButNoKernelsVersion(t *testing.T) {
 }
 
 func TestASecondSourceForTheSameTypeAndLayoutLeavesTheFirstsVersionAlone(t *testing.T) {
-	before := TierRecipe(sm.SM86)
+	before := TierRecipes(sm.SM86)
 	defer func(was []row) { table[sm.SM86] = was }(table[sm.SM86])
 	table[sm.SM86] = append([]row{{PingPong, Tile{64, 64, 64}, cluster(1, 1), nt}}, table[sm.SM86]...)
-	after := TierRecipe(sm.SM86)
-	if len(after.Versions) != 2 || after.Versions["sm80.cuh"] != before.Versions["sm80.cuh"] || after.Versions["sm90.cuh"] == after.Versions["sm80.cuh"] {
-		t.Errorf("the versions went from %v to %v", before.Versions, after.Versions)
-	}
-	// The new source has a unit for each of its two types.
-	if len(after.Units) != len(before.Units)+2 {
-		t.Errorf("there were %d units, and are %d", len(before.Units), len(after.Units))
+	after := TierRecipes(sm.SM86)
+	if len(before) != 1 || len(after) != 2 || after[0].Hash() != before[0].Hash() {
+		t.Errorf("there were %d files, and are %d; the first went from %s to %s", len(before), len(after), before[0].Hash(), after[0].Hash())
 	}
 }
 
@@ -152,7 +189,7 @@ func TestEveryKernelFitsItsOwnTiersChip(t *testing.T) {
 }
 
 func TestADamagedLibraryIsAnError(t *testing.T) {
-	if _, err := LoadImage(sm.SM80, []byte("no library")); err == nil || !strings.Contains(err.Error(), "sm80") {
+	if _, err := LoadImage(sm.SM90, []byte("no library")); err == nil || !strings.Contains(err.Error(), "sm90") {
 		t.Errorf("got %v", err)
 	}
 }

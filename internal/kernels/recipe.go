@@ -23,7 +23,7 @@ const CUTLASS = "cutlass=4.3.5"
 // Recipe is everything that goes into one file of the pack.
 type Recipe struct {
 	Name string
-	// Tier is set for a tier's shared library. A recipe without a tier makes a fatbin from its one unit.
+	// Tier is set for a tier's shared library. A recipe without a tier makes a fatbin from each of its units.
 	Tier sm.Tier
 	// Archs are the architectures that get machine code, such as "sm_80".
 	Archs []string
@@ -52,7 +52,7 @@ type Expectation struct {
 	Symbol  string
 	// Instruction is a regular expression for the instruction with which each of them multiplies.
 	Instruction string
-	// PDL says that on Hopper each of them must wait for the previous kernel, as programmatic dependent
+	// PDL says that from Hopper on, each of them must wait for the previous kernel, as programmatic dependent
 	// launch requires.
 	PDL bool
 }

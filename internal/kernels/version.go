@@ -14,12 +14,8 @@ import (
 // none slower, such as a renaming, so that users' decisions stay fresh. A row maps the digest of the edited
 // file to the version that databases hold. Any further edit gives another digest, and so a new version.
 var keptVersions = map[string]string{
-	"a0b998dce97f0698": "e51f03681f1ba4e0", // sm80.cuh in the tier sm80
-	"cc0fde552b33ac0e": "32a546bccbffcde0", // sm80.cuh in the tier sm86
-	"c19935b6c575e864": "1ff9ef536f063b37", // sm80.cuh in the tier sm89
-	"2421c23d23fe1a61": "1b7e96cc706d07b1", // sm80.cuh in the tier sm90
-	"31877668e350a3da": "1b7e96cc706d07b1", // sm90.cuh in the tier sm90
-	"9f9b3a59c5f9107a": "090cd421f57d6a63", // skinny.cu
+	"0d103aac4c5b77a1": "1b7e96cc706d07b1", // sm90.cuh in the tier sm90
+	"997b09795df751bc": "090cd421f57d6a63", // skinny.cu
 	"54e969a066beb172": "1b018ddf7a34d346", // realign.cu
 	"0efdd3e5e83fb2a2": "c32ab6ae107bc271", // simt.cu
 }
@@ -41,6 +37,15 @@ func (f File) Version() string {
 		parts = append(parts, source+":"+f.Versions[source])
 	}
 	return strings.Join(parts, "+")
+}
+
+// VersionOf is like [File.Version], for the sources of some kernels, which may be in several files.
+func VersionOf(catalog []Kernel) string {
+	versions := map[string]string{}
+	for _, k := range catalog {
+		versions[k.Template.Source()] = k.Version
+	}
+	return File{Versions: versions}.Version()
 }
 
 // UnchangedSince reports whether the kernel's source had its present version in an earlier build. The argument

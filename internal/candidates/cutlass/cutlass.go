@@ -12,39 +12,40 @@ import (
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/candidates/family"
 	"github.com/gemmtune/gemmtune/internal/kernels"
-	"github.com/gemmtune/gemmtune/sm"
 )
 
 type provider struct {
-	gpu       *cuda.Device
-	libraries map[sm.Tier]*kernels.Library
-	catalog   []kernels.Kernel
+	gpu     *cuda.Device
+	catalog []kernels.Kernel
+	// library has the TMA kernels, and is nil if the catalog has none.
+	library *kernels.Library
+	// fatbins have all the others, and are keyed by [kernels.Instance.Fatbin].
+	fatbins map[string]*kernels.LazyFatbin
 }
 
 func open(config family.Config) (family.Provider, error) {
-	tiers := tiersOf(config.Target)
-	catalog, err := catalogOf(tiers)
+	catalog, err := catalogOf(tiersOf(config.Target))
 	if err != nil {
 		return family.Provider{}, err
 	}
-	p := &provider{gpu: config.GPU, libraries: map[sm.Tier]*kernels.Library{}, catalog: catalog}
-	for _, tier := range tiers {
-		library, err := kernels.Load(tier)
-		if err != nil {
-			return family.Provider{}, err
+	p := &provider{gpu: config.GPU, catalog: catalog, fatbins: map[string]*kernels.LazyFatbin{}}
+	for _, k := range catalog {
+		if !k.Template.TMA {
+			p.fatbins[k.Fatbin()] = kernels.NewLazyFatbin(p.gpu, k.Fatbin())
+		} else if p.library == nil {
+			if err := p.loadLibrary(k.Tier); err != nil {
+				return family.Provider{}, err
+			}
 		}
-		if err := p.loadCode(library.Probe); err != nil {
-			return family.Provider{}, fmt.Errorf("the driver refuses the %v kernels: %w", tier, err)
-		}
-		p.libraries[tier] = library
 	}
-	return family.Provider{Offer: p.offer, Build: p.build}, nil
+	return family.Provider{Offer: p.offer, Build: p.build, Close: p.close}, nil
 }
 
-// loadCode makes a call that may load code into the GPU's memory. If memory is short, it releases the
-// allocator's cache and calls again.
-func (p *provider) loadCode(call func() error) error {
-	return p.gpu.Memory().Retry(func() error { return p.gpu.Do(call) })
+func (p *provider) close() (err error) {
+	for _, fatbin := range p.fatbins {
+		err = errors.Join(err, fatbin.Close())
+	}
+	return err
 }
 
 func (p *provider) offer(shape gemm.Shape) ([]candidates.Candidate, error) {
@@ -73,49 +74,10 @@ func (p *provider) build(shape gemm.Shape, candidate candidates.Candidate) (cand
 	if err != nil {
 		return candidates.Kernel{}, err
 	}
-	entry, err := p.libraries[k.Tier].Find(k.Instance)
-	if err != nil {
-		return candidates.Kernel{}, err
+	if k.Template.TMA {
+		return p.buildHopper(shape, k, c)
 	}
-
-	problem := p.problem(shape, c)
-	kernel := candidates.Kernel{Alignment: k.Template.Alignment}
-	err = p.loadCode(func() (err error) {
-		kernel.Workspace, err = entry.Prepare(problem)
-		return err
-	})
-	if errors.Is(err, kernels.ErrUnsupported) {
-		return candidates.Kernel{}, candidates.ErrUnsupported
-	}
-	if err != nil {
-		return candidates.Kernel{}, err
-	}
-
-	kernel.Launch = func(stream *device.Stream, o device.Operands, workspace device.Buffer) error {
-		operands := &kernels.Operands{
-			A: o.A.Addr(), B: o.B.Addr(), C: o.C.Addr(), Residual: o.Addend().Addr(),
-			Workspace: workspace.Addr(), Stream: stream.Handle(), Alpha: o.Alpha(), Beta: o.Beta(),
-		}
-		if shape.Epilogue.HasBias() {
-			operands.Bias = o.Bias.Addr()
-		}
-		return p.gpu.Do(func() error { return entry.Launch(problem, operands) })
-	}
-
-	if !k.Template.TMA || c.pdl {
-		return kernel, nil
-	}
-	withPDL := c
-	withPDL.pdl = true
-	kernel.Overlapped = candidatesOf(withPDL)
-	// The order of the tiles matters only if they do not all run at once.
-	if tiling(k, 1).Blocks(shape) > p.gpu.Properties().Multiprocessors {
-		kernel.Neighbours = func(most int) []candidates.Candidate {
-			all := candidatesOf(c.tileOrders()...)
-			return all[:min(len(all), most)]
-		}
-	}
-	return kernel, nil
+	return p.buildAmpere(shape, k, c)
 }
 
 func (p *provider) problem(s gemm.Shape, how choice) *kernels.Problem {
@@ -131,4 +93,15 @@ func (p *provider) problem(s gemm.Shape, how choice) *kernels.Problem {
 		problem.PDL = 1
 	}
 	return problem
+}
+
+func operands(shape gemm.Shape, stream *device.Stream, o device.Operands, workspace device.Buffer) kernels.Operands {
+	result := kernels.Operands{
+		A: o.A.Addr(), B: o.B.Addr(), C: o.C.Addr(), Residual: o.Addend().Addr(),
+		Workspace: workspace.Addr(), Stream: stream.Handle(), Alpha: o.Alpha(), Beta: o.Beta(),
+	}
+	if shape.Epilogue.HasBias() {
+		result.Bias = o.Bias.Addr()
+	}
+	return result
 }

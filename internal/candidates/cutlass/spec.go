@@ -1,6 +1,7 @@
 package cutlass
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -67,8 +68,20 @@ func tiersOf(target family.Target) []sm.Tier {
 	return tiers
 }
 
-// catalogOf returns the kernels of some tiers.
+// catalogOf returns the kernels of some tiers that this platform can load.
 func catalogOf(tiers []sm.Tier) ([]kernels.Kernel, error) {
+	all, err := wholeCatalog(tiers)
+	if !kernels.LibrariesLoad {
+		all = withoutLibrary(all)
+	}
+	return all, err
+}
+
+func withoutLibrary(catalog []kernels.Kernel) []kernels.Kernel {
+	return slices.DeleteFunc(catalog, func(k kernels.Kernel) bool { return k.Template.TMA })
+}
+
+func wholeCatalog(tiers []sm.Tier) ([]kernels.Kernel, error) {
 	var all []kernels.Kernel
 	for _, tier := range tiers {
 		catalog, err := kernels.Catalog(tier)
@@ -91,11 +104,11 @@ func supports(target family.Target, shape gemm.Shape) bool {
 func version(target family.Target) (string, error) {
 	var versions []string
 	for _, tier := range tiersOf(target) {
-		tierVersion, err := family.PackVersion(tier.String())
+		catalog, err := catalogOf([]sm.Tier{tier})
 		if err != nil {
 			return "", err
 		}
-		versions = append(versions, tierVersion)
+		versions = append(versions, kernels.VersionOf(catalog))
 	}
 	if len(versions) == 0 {
 		return "", fmt.Errorf("%w: compute capability %v has no CUTLASS kernels", device.ErrUnsupported, target.Capability)
@@ -120,13 +133,18 @@ func listKernels(capability sm.Capability) ([]family.Kernel, error) {
 	if capability == (sm.Capability{}) {
 		tiers = kernels.Tiers()
 	}
-	catalog, err := catalogOf(tiers)
+	catalog, err := wholeCatalog(tiers)
 	if err != nil {
 		return nil, err
 	}
 	var list []family.Kernel
 	for _, k := range catalog {
-		list = append(list, family.Kernel{Name: k.Name(), Tier: k.Tier, Arch: k.Tier.Arch(), Resources: k.Resources})
+		file, err := kernels.Describe(k.File())
+		if err != nil {
+			return nil, err
+		}
+		arch := cmp.Or(file.ArchFor(capability), k.Tier.Arch())
+		list = append(list, family.Kernel{Name: k.Name(), Tier: k.Tier, Arch: arch, Resources: k.Resources})
 	}
 	return list, nil
 }
@@ -134,7 +152,7 @@ func listKernels(capability sm.Capability) ([]family.Kernel, error) {
 func recipes() []kernels.Recipe {
 	var all []kernels.Recipe
 	for _, tier := range kernels.Tiers() {
-		all = append(all, kernels.TierRecipe(tier))
+		all = append(all, kernels.TierRecipes(tier)...)
 	}
 	return all
 }

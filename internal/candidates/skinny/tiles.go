@@ -43,7 +43,7 @@ func recipes() []kernels.Recipe {
 		Name:      name,
 		Source:    source,
 		Instances: instances.String(),
-		Archs:     []string{"sm_80", "sm_90"},
+		Archs:     kernels.AmpereAndLater,
 		Expect:    kernels.Expectation{Kernels: len(types) * len(tiles), Symbol: "skinny_", Instruction: `HMMA\.16816\.F32`, PDL: true},
 	}
 	return []kernels.Recipe{fatbin.Recipe()}

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/gemmtune/gemmtune/internal/kernels"
+	"github.com/gemmtune/gemmtune/sm"
 )
 
 // inspectors are the conda-forge packages that read compiled code.
@@ -142,6 +143,11 @@ func isSerialized(code string) bool {
 	return len(all) > 0 && !slices.ContainsFunc(all, func(line string) bool { return !strings.Contains(line, endsWGMMAGroup) })
 }
 
+func hasPDL(arch string) bool {
+	capability, err := sm.Parse(arch)
+	return err == nil && capability.AtLeast(9, 0)
+}
+
 // verify returns an error unless the compiler made what was meant. For the wrong architecture,
 // CUTLASS compiles without complaint to a kernel that does nothing.
 func (l listing) verify(r kernels.Recipe, unit kernels.Unit) (err error) {
@@ -162,7 +168,7 @@ func (l listing) verify(r kernels.Recipe, unit kernels.Unit) (err error) {
 			if multiplies < leastMultiplies(unit) || hasOtherMMA {
 				fault("%s for %s does not multiply with %s alone", f.name, arch, unit.Expect.Instruction)
 			}
-			if unit.Expect.PDL && strings.HasPrefix(arch, "sm_90") && !strings.Contains(code, pdlWait) {
+			if unit.Expect.PDL && hasPDL(arch) && !strings.Contains(code, pdlWait) {
 				fault("%s for %s does not wait for the kernel before it", f.name, arch)
 			}
 			if isSerialized(code) {

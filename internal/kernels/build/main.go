@@ -94,23 +94,11 @@ func build(recipe kernels.Recipe) (kernels.File, error) {
 	if err != nil {
 		return kernels.File{}, err
 	}
-	image, sharedBytes, err := tools.make(recipe)
+	image, file, err := tools.make(recipe)
 	if err != nil {
 		return kernels.File{}, err
 	}
-
-	resources := map[string]kernels.Resources{}
-	for symbol, bytes := range sharedBytes {
-		resources[symbol] = kernels.Resources{Stages: 1, SmemBytes: bytes}
-	}
-	if recipe.Tier != sm.Fallback {
-		resources, err = libraryResources(tools, recipe.Tier, image)
-		if err != nil {
-			return kernels.File{}, err
-		}
-	}
-
-	file := kernels.File{Hash: recipe.Hash(), Versions: recipe.Versions, Archs: recipe.Archs, PTX: recipe.PTX, Kernels: resources}
+	file.Hash, file.Versions, file.Archs, file.PTX = recipe.Hash(), recipe.Versions, recipe.Archs, recipe.PTX
 	return file, writeCompressed(recipe.Name, image)
 }
 
@@ -135,6 +123,9 @@ func libraryResources(tools toolchain, tier sm.Tier, image []byte) (map[string]k
 	}
 	resources := map[string]kernels.Resources{}
 	for _, instance := range kernels.Instances(tier) {
+		if !instance.Template.TMA {
+			continue
+		}
 		entry, err := library.Find(instance)
 		if err != nil {
 			return nil, err

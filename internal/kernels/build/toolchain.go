@@ -63,33 +63,58 @@ func (t toolchain) dropRunPath() error {
 
 func (t toolchain) stubs() string { return filepath.Join(t.prefix, "targets/x86_64-linux/lib/stubs") }
 
-// make returns the fatbin or shared library of a recipe, and the shared memory that each of its GEMM
-// kernels declares.
-func (t toolchain) make(r kernels.Recipe) (image []byte, declared map[string]int, err error) {
+// make returns the image of a recipe's file, and what the manifest says about its contents.
+func (t toolchain) make(r kernels.Recipe) (image []byte, contents kernels.File, err error) {
 	dir, err := os.MkdirTemp(t.objects, "work")
 	if err != nil {
-		return nil, nil, err
+		return nil, contents, err
 	}
 	defer os.RemoveAll(dir)
 	objects, err := t.compileAll(dir, r)
 	if err != nil {
-		return nil, nil, err
+		return nil, contents, err
 	}
 	if r.Tier == sm.Fallback {
-		listing, err := t.inspect(objects[0])
-		if err != nil {
-			return nil, nil, err
-		}
-		image, err = os.ReadFile(objects[0])
-		return image, listing.sharedBytes(r.Units[0]), err
+		return t.joinFatbins(r, objects)
 	}
+
 	library := filepath.Join(dir, "library.so")
 	args := slices.Concat(r.Flags, objects, r.LinkFlags, []string{"-L", t.stubs(), "-o", library})
 	if err := t.nvcc(dir, args...); err != nil {
-		return nil, nil, err
+		return nil, contents, err
 	}
 	image, err = os.ReadFile(library)
-	return image, nil, err
+	if err != nil {
+		return nil, contents, err
+	}
+	contents.Kernels, err = libraryResources(t, r.Tier, image)
+	return image, contents, err
+}
+
+// joinFatbins returns the units' fatbins one after another, with the shared memory that each GEMM kernel declares.
+func (t toolchain) joinFatbins(r kernels.Recipe, objects []string) (image []byte, contents kernels.File, err error) {
+	contents.Kernels = map[string]kernels.Resources{}
+	spans := map[string]kernels.Span{}
+	for i, unit := range r.Units {
+		listing, err := t.inspect(objects[i])
+		if err != nil {
+			return nil, contents, err
+		}
+		for symbol, bytes := range listing.sharedBytes(unit) {
+			contents.Kernels[symbol] = kernels.Resources{Stages: 1, SmemBytes: bytes}
+		}
+
+		fatbin, err := os.ReadFile(objects[i])
+		if err != nil {
+			return nil, contents, err
+		}
+		spans[unit.Name] = kernels.Span{Start: len(image), End: len(image) + len(fatbin)}
+		image = append(image, fatbin...)
+	}
+	if len(spans) > 1 {
+		contents.Fatbins = spans
+	}
+	return image, contents, nil
 }
 
 // compileAll returns an object for each unit, compiling those that are not in the cache.

@@ -1,4 +1,4 @@
-// The entry points of a tier's library.
+// The entry points of the library of Hopper's kernels.
 #include "pack.h"
 
 #include <cuda_runtime.h>

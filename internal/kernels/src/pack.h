@@ -1,4 +1,5 @@
-// The C interface of a tier's library. internal/kernels/library.go mirrors Problem and Operands.
+// The arguments of every CUTLASS kernel, and the C interface of the library of Hopper's kernels.
+// internal/kernels/problem.go mirrors Problem and Operands.
 #pragma once
 
 #include <cstdint>
@@ -51,7 +52,7 @@ constexpr Instance instance(const char* name) {
   return {name, Gemm::kStages, Gemm::kSmemBytes, Gemm::prepare, Gemm::launch};
 }
 
-// The builder generates these two for each tier, from the table of kernels.
+// The builder generates these two from the table of kernels.
 extern const int kTier;
 extern const Instance* const kLists[];  // a null list is the last
 

@@ -4,9 +4,11 @@
 // The launch grid is flat, so neither a batch nor a dimension meets a grid limit. Split-K leaves
 // FP32 partial sums in the workspace, and a second kernel adds them in a fixed order. CUTLASS's
 // stock split-K would pass them through the 16-bit output.
+//
+// There is no host code here. The kernels are compiled into fatbins, and launched by ampere.go in
+// internal/candidates/cutlass.
 #pragma once
 
-#include <climits>
 #include <type_traits>
 
 // clang-format off
@@ -38,9 +40,14 @@ struct Simt {
 
 // Blocks walk down this many rows of tiles before they move across, so a wave shares its loads.
 constexpr int kBandTiles = 8;
-constexpr int kReduceThreads = 256;
 
-__host__ __device__ constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+// The parameter of both kernels. internal/kernels/problem.go mirrors it.
+struct Params {
+  Problem p;
+  Operands o;
+  int tiles_m, tiles_n;
+  int k_per_split;  // a whole number of tiles
+};
 
 // Writes sums to C, or split-K partial sums to the workspace, kVector adjacent columns at a time.
 template <class Element, int kVector>
@@ -48,8 +55,8 @@ struct Output {
   using Sums = cutlass::AlignedArray<float, kVector>;
   using Elements = cutlass::AlignedArray<Element, kVector>;
 
-  Problem p;
-  Operands o;
+  const Problem& p;
+  const Operands& o;
 
   // The workspace is splits × batch × M × N.
   __device__ Sums& partial(int split, int64_t batch, int64_t row, int64_t col) const {
@@ -74,11 +81,11 @@ struct Output {
   }
 };
 
+// Adds the partial sums of one vector of C in each thread.
 template <class Element, int kVector>
-__global__ void __launch_bounds__(kReduceThreads)
-    reduce(const __grid_constant__ Output<Element, kVector> out) {
+__device__ void add_splits(const Output<Element, kVector>& out) {
   const Problem& p = out.p;
-  const int64_t i = (int64_t(blockIdx.x) * kReduceThreads + threadIdx.x) * kVector;
+  const int64_t i = (int64_t(blockIdx.x) * blockDim.x + threadIdx.x) * kVector;
   const int64_t col = i % p.n, row = i / p.n % p.m, batch = i / p.n / p.m;
   if (batch >= p.batch) return;
   cutlass::Array<float, kVector> sums;
@@ -119,13 +126,6 @@ struct Writer {
   __device__ void end_epilogue() {}
 };
 
-template <class Gemm>
-__global__ void __launch_bounds__(Gemm::kThreads, Gemm::kBlocksPerSM)
-    multiply(const __grid_constant__ typename Gemm::Params params) {
-  extern __shared__ __align__(128) char shared[];
-  Gemm::run(params, *reinterpret_cast<typename Gemm::Shared*>(shared));
-}
-
 template <class Element, bool kTransA, bool kTransB, class Math, int kTileM, int kTileN, int kTileK,
           int kWarpM, int kWarpN, int kDepth>
 struct Gemm {
@@ -151,24 +151,17 @@ struct Gemm {
     typename Epilogue::SharedStorage epilogue;
   };
 
-  struct Params {
-    Out out;
-    typename Mainloop::IteratorA::Params a;
-    typename Mainloop::IteratorB::Params b;
-    int tiles_m, tiles_n;
-    int k_per_split;
-  };
-
-  static constexpr int kStages = kDepth;
   static constexpr int kSmemBytes = sizeof(Shared);
   static constexpr int kThreads = Stock::kThreadCount;
   // The compiler must leave registers for two blocks on each SM, unless the accumulators alone take
   // half of the registers, or two blocks' shared memory would not fit the smaller chips anyway.
   static constexpr int kBlocksPerSM = kTileM * kTileN > 128 * 128 || kSmemBytes > 49 * 1024 ? 1 : 2;
 
-  __device__ static void run(const Params& params, Shared& shared) {
-    const Problem& p = params.out.p;
-    const Operands& o = params.out.o;
+  __device__ static void run(const Params& params) {
+    extern __shared__ __align__(128) char shared_bytes[];
+    Shared& shared = *reinterpret_cast<Shared*>(shared_bytes);
+    const Problem& p = params.p;
+    const Operands& o = params.o;
 
     // The flat block index counts tiles first, then splits of K, and then the batch.
     const int tiles = params.tiles_m * params.tiles_n;
@@ -188,8 +181,10 @@ struct Gemm {
     auto* b = static_cast<Element*>(const_cast<void*>(o.b)) + batch * p.stride_b +
               LayoutB(p.ldb)({k_begin, left});
     const int thread = threadIdx.x, warp = cutlass::canonical_warp_idx_sync(), lane = thread % 32;
-    typename Mainloop::IteratorA from_a(params.a, a, {int(p.m) - top, depth}, thread, {0, 0});
-    typename Mainloop::IteratorB from_b(params.b, b, {depth, int(p.n) - left}, thread, {0, 0});
+    const typename Mainloop::IteratorA::Params steps_a{LayoutA(p.lda)};
+    const typename Mainloop::IteratorB::Params steps_b{LayoutB(p.ldb)};
+    typename Mainloop::IteratorA from_a(steps_a, a, {int(p.m) - top, depth}, thread, {0, 0});
+    typename Mainloop::IteratorB from_b(steps_b, b, {depth, int(p.n) - left}, thread, {0, 0});
     typename Mainloop::FragmentC sums;
     sums.clear();
     Mainloop(shared.mainloop, thread, warp, lane)((depth + kTileK - 1) / kTileK, sums, from_a,
@@ -197,46 +192,24 @@ struct Gemm {
 
     const Place place(typename Place::Params(RowMajor(0)), nullptr, {int(p.m), int(p.n)}, thread,
                       {top, left});
-    Writer<Out, Place> writer{params.out, split, batch, place};
+    const Out out{p, o};
+    Writer<Out, Place> writer{out, split, batch, place};
     Epilogue(shared.epilogue, thread, warp, lane)(writer, sums);
-  }
-
-  // Rounds each split of K up to whole tiles, which may leave fewer splits than p asks for.
-  static Params parameters(Problem p, const Operands& o) {
-    const int k_per_split = ceil_div(ceil_div(p.k, kTileK), p.splits) * kTileK;
-    p.splits = ceil_div(p.k, k_per_split);
-    return {{p, o},
-            {LayoutA(p.lda)},
-            {LayoutB(p.ldb)},
-            int(ceil_div(p.m, kTileM)),
-            int(ceil_div(p.n, kTileN)),
-            k_per_split};
-  }
-
-  static double blocks(const Params& params) {
-    return double(params.tiles_m) * params.tiles_n * params.out.p.batch * params.out.p.splits;
-  }
-
-  static int prepare(const Problem& p, uint64_t* workspace_bytes) {
-    const Params params = parameters(p, {});
-    const int64_t splits = params.out.p.splits;
-    if (blocks(params) > INT_MAX) return kUnsupported;
-    *workspace_bytes = splits > 1 ? splits * p.batch * p.m * p.n * sizeof(float) : 0;
-    return cudaFuncSetAttribute(multiply<Gemm>, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                kSmemBytes);
-  }
-
-  static int launch(const Problem& p, const Operands& o) {
-    Params params = parameters(p, o);
-    const auto stream = static_cast<cudaStream_t>(o.stream);
-    void* argv[] = {&params};
-    const int status = cudaLaunchKernel(multiply<Gemm>, unsigned(blocks(params)), kThreads, argv,
-                                        kSmemBytes, stream);
-    if (status != kOk || params.out.p.splits == 1) return status;
-    argv[0] = &params.out;
-    const unsigned reducers = ceil_div(p.batch * p.m * p.n / kVector, kReduceThreads);
-    return cudaLaunchKernel(reduce<Element, kVector>, reducers, kReduceThreads, argv, 0, stream);
   }
 };
 
 }  // namespace gemmtune::sm80
+
+// Defines a kernel. Go launches it with the given threads and shared memory, which must be Gemm's.
+#define MULTIPLY_KERNEL(name, Gemm, threads, shared_bytes)                      \
+  static_assert(Gemm::kThreads == threads && Gemm::kSmemBytes == shared_bytes); \
+  extern "C" __global__ void __launch_bounds__(threads, Gemm::kBlocksPerSM)     \
+      name(const __grid_constant__ Params params) {                             \
+    Gemm::run(params);                                                          \
+  }
+
+// Defines the second kernel of split-K, for every kernel that has Gemm's element type.
+#define REDUCE_KERNEL(name, Gemm)                                          \
+  extern "C" __global__ void name(const __grid_constant__ Params params) { \
+    add_splits(Gemm::Out{params.p, params.o});                             \
+  }
