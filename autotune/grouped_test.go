@@ -227,28 +227,33 @@ func BenchmarkOtherRoutings(b *testing.B) {
 
 // timeEntrants returns the median time of each entrant that a plan's race timed, the winner first.
 func timeEntrants(b *testing.B, e *Engine, r *rig.Rig, plan *Plan, method rig.Method) (medians []float64) {
-	const samples, launches = 5, 4
+	const rounds, launches = 9, 4
 	scratch, err := r.NewScratch(b.Context(), plan.Shape(), method)
 	ok(b, err)
 	defer func() { ok(b, scratch.Close()) }()
 
-	median := func(kernel candidates.Kernel) float64 {
-		times := make([]float64, samples)
-		for i := range times {
-			elapsed, err := scratch.Time(b.Context(), kernel, launches)
-			ok(b, err)
-			times[i] = elapsed.Seconds()
-		}
-		slices.Sort(times)
-		return times[samples/2]
-	}
+	var kernels []candidates.Kernel
 	for _, entrant := range plan.Decision().Entrants {
 		if entrant.Timed() {
 			kernel, err := e.tuner.Catalog.Build(plan.Shape(), entrant)
 			ok(b, err)
-			medians = append(medians, median(kernel))
-			ok(b, kernel.Release())
+			kernels = append(kernels, kernel)
 		}
+	}
+
+	// The kernels take turns, so that a drift of the GPU's clock affects them all alike.
+	times := make([][]float64, len(kernels))
+	for range rounds {
+		for i, kernel := range kernels {
+			elapsed, err := scratch.Time(b.Context(), kernel, launches)
+			ok(b, err)
+			times[i] = append(times[i], elapsed.Seconds())
+		}
+	}
+	for i, kernel := range kernels {
+		slices.Sort(times[i])
+		medians = append(medians, times[i][rounds/2])
+		ok(b, kernel.Release())
 	}
 	return medians
 }

@@ -102,7 +102,7 @@ func (s *Scratch) checkLaunch(ctx context.Context, k candidates.Kernel, routingI
 	if scalars.onResidual && k.TakesResidual {
 		operands.Residual = s.residual
 	}
-	parts := operand.Parts(s.shape, operands, s.routings.all[routingIndex])
+	parts := s.partsOfC(operands, routingIndex)
 
 	if err := stream.Fill(c.checkedWithGuards(), poison); err != nil {
 		return err

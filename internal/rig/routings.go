@@ -44,6 +44,16 @@ func (s *Scratch) endsOf(routingIndex int) device.Buffer {
 	return copies.at(checkedCopy).Slice(start, start+s.shape.GroupEnds().Bytes())
 }
 
+// partsOfC returns the parts in which a check fills and compares C. Each costs launches of its own. Only a bias tells
+// one group's rows of C from the next one's, so without a bias all the routed rows are one part.
+func (s *Scratch) partsOfC(o device.Operands, routingIndex int) []operand.Part {
+	ends := s.routings.all[routingIndex]
+	if s.shape.Groups > 0 && !s.shape.GroupsDivideK() && !s.shape.Epilogue.HasBias() {
+		ends = ends[len(ends)-1:]
+	}
+	return operand.Parts(s.shape, o, ends)
+}
+
 // uploadRoutings writes every routing to the device.
 func (s *Scratch) uploadRoutings() error {
 	for i, ends := range s.routings.all {

@@ -35,6 +35,7 @@ func groupedScratch(t *testing.T, shape gemm.Shape) (*Scratch, candidates.Kernel
 func TestACheckCatchesTheUsualFaultsOfAGroupedKernel(t *testing.T) {
 	for _, shape := range []gemm.Shape{
 		{M: 90, N: 8, K: 16, Type: gemm.BF16, TransB: true, Groups: 5},
+		{M: 90, N: 8, K: 16, Type: gemm.BF16, TransB: true, Groups: 5, Epilogue: gemm.Bias},
 		{M: 8, N: 16, K: 90, Type: gemm.BF16, TransA: true, Groups: 5},
 	} {
 		s, right := groupedScratch(t, shape.Canonical())
