@@ -10,7 +10,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -119,14 +118,6 @@ func rootCommand(c console) *cobra.Command {
 		workerCommand(c),
 	)
 	return root
-}
-
-// version returns the module version that the Go toolchain recorded in the binary.
-func version() string {
-	if info, found := debug.ReadBuildInfo(); found && info.Main.Version != "" {
-		return info.Main.Version
-	}
-	return "(devel)"
 }
 
 // console holds a command's standard streams, so that tests can replace them.

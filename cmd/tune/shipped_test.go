@@ -3,6 +3,8 @@ package main
 import (
 	"bytes"
 	"errors"
+	"io"
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -75,6 +77,30 @@ func TestTheShippedDecisionsCoverThePresets(t *testing.T) {
 			}
 		}
 	})
+}
+
+// deploymentsToShip returns the arguments on each line of scripts/ship-models.txt.
+func deploymentsToShip(t *testing.T) (deployments [][]string) {
+	text, err := os.ReadFile("../../scripts/ship-models.txt")
+	testkit.OK(t, err)
+	for line := range strings.Lines(string(text)) {
+		if strings.HasPrefix(line, "--") {
+			deployments = append(deployments, strings.Fields(line))
+		}
+	}
+	if len(deployments) == 0 {
+		t.Fatal("the file has no deployments")
+	}
+	return deployments
+}
+
+func TestEveryDeploymentToShipIsListedWithoutANote(t *testing.T) {
+	for _, args := range deploymentsToShip(t) {
+		var notes bytes.Buffer
+		if status := execute(t.Context(), append([]string{"shapes"}, args...), console{nil, io.Discard, &notes}); status != exitDone || notes.Len() > 0 {
+			t.Errorf("%s: exit status %d:\n%s", args, status, &notes)
+		}
+	}
 }
 
 func TestOnlyAModelsOwnShippedFileIsRead(t *testing.T) {
