@@ -56,7 +56,7 @@ func TestScripts(t *testing.T) {
 	})
 }
 
-// This runs the README's first command, on whatever device this machine has.
+// This runs the README's command on testdata/quickstart.csv, on whatever device this machine has.
 func TestTheQuickStartRuns(t *testing.T) {
 	t.Setenv("GEMMTUNE_DEVICE", "")
 	var out, log bytes.Buffer
