@@ -3,8 +3,6 @@ package autotune
 import (
 	"bytes"
 	"errors"
-	"os"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -122,23 +120,5 @@ func TestATierThatTheGPUCannotRunIsNeverLoaded(t *testing.T) {
 	ok(t, err)
 	if got != want {
 		t.Errorf("compute capability 8.0 gets the versions %s, want only %s", got, want)
-	}
-}
-
-func TestOnlyTheTierInUseIsLoaded(t *testing.T) {
-	gpu := testkit.OpenGPU(t)
-	if !testkit.Alone(t) { // other tests load every tier
-		return
-	}
-	e := open(t, gpu, Options{})
-	if e.Features().Tier == sm.Fallback {
-		t.Skip(e.Features().Missing["cutlass"])
-	}
-	dispatch(t, e, small)
-	mapped, err := os.ReadFile("/proc/self/maps")
-	ok(t, err)
-	got := slices.Compact(regexp.MustCompile(`gemmtune-sm\d+`).FindAllString(string(mapped), -1))
-	if want := "gemmtune-" + e.Features().Tier.String(); !slices.Equal(got, []string{want}) {
-		t.Errorf("%v are loaded, want %s", got, want)
 	}
 }

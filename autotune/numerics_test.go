@@ -159,7 +159,7 @@ func TestTheConformanceShapesReachEveryKernel(t *testing.T) {
 		ok(t, err)
 		for _, k := range catalog {
 			runs := e.options.AllTiers && gpu.Properties().Capability.Runs(tier) && k.Resources.Fits(gpu.Properties().SharedBytes) &&
-				(kernels.LibrariesLoad || !k.Template.TMA)
+				(kernels.LibrariesLoad || !k.InLibrary())
 			if runs && (!reached[fmt.Sprint(k.Name(), false)] || !reached[fmt.Sprint(k.Name(), k.Template.SplitsK)]) {
 				t.Errorf("no shape reaches %s, whole and split", k.Name())
 			}

@@ -17,6 +17,7 @@ import (
 	"github.com/gemmtune/gemmtune/internal/candidates/family"
 	"github.com/gemmtune/gemmtune/internal/candidates/registry"
 	"github.com/gemmtune/gemmtune/internal/host"
+	"github.com/gemmtune/gemmtune/internal/kernels"
 	"github.com/gemmtune/gemmtune/internal/plan"
 	"github.com/gemmtune/gemmtune/internal/quantize"
 	"github.com/gemmtune/gemmtune/internal/resolver"
@@ -110,7 +111,9 @@ func openDevice(o Options) (device.Device, error) {
 // openCatalog opens the built-in families on a device, and adds the caller's.
 func openCatalog(dev device.Device, o Options) (*catalog.Catalog, error) {
 	config := family.Config{
-		Target:          family.Target{AllTiers: o.AllTiers, MaxWorkspace: o.maxWorkspace(), BatchInvariant: o.BatchInvariant},
+		Target: family.Target{
+			AllTiers: o.AllTiers, NoLibraries: !kernels.LibrariesLoad, MaxWorkspace: o.maxWorkspace(), BatchInvariant: o.BatchInvariant,
+		},
 		CuBLASLt:        o.CuBLASLt,
 		RequireCuBLASLt: o.RequireCuBLASLt,
 	}

@@ -94,6 +94,8 @@ const (
 	errorOutOfMemory = 2
 	errorStubLibrary = 34
 	errorNoDevice    = 100
+	errorNoBinary    = 209
+	errorPTXTooNew   = 222
 	errorNotReady    = 600
 
 	attributeClockRate       = 13
@@ -157,8 +159,8 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("%s: %s (%s)", e.Call, dl.String(text), dl.String(name))
 }
 
-// Unwrap returns the sentinel error that corresponds to the code: [device.ErrOutOfMemory], [ErrNoDriver] or
-// [ErrNoDevice]. For any other code it returns nil.
+// Unwrap returns the sentinel error that corresponds to the code: [device.ErrOutOfMemory], [ErrNoDriver],
+// [ErrNoDevice], or [device.ErrUnsupported] for code that the GPU or the driver cannot run. For any other code it returns nil.
 func (e *Error) Unwrap() error {
 	switch e.Code {
 	case errorOutOfMemory:
@@ -167,6 +169,8 @@ func (e *Error) Unwrap() error {
 		return ErrNoDriver
 	case errorNoDevice:
 		return ErrNoDevice
+	case errorNoBinary, errorPTXTooNew:
+		return device.ErrUnsupported
 	}
 	return nil
 }

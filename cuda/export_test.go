@@ -24,6 +24,8 @@ var Constants = map[string]uintptr{
 	"CU_DEVICE_ATTRIBUTE_MPS_ENABLED":                       attributeMPS,
 	"CU_STREAM_NON_BLOCKING":                                streamNonBlocking,
 	"CU_MEMHOSTALLOC_DEVICEMAP":                             hostAllocDeviceMap,
+	"CUDA_ERROR_NO_BINARY_FOR_GPU":                          errorNoBinary,
+	"CUDA_ERROR_UNSUPPORTED_PTX_VERSION":                    errorPTXTooNew,
 	"CUDA_ERROR_NOT_READY":                                  errorNotReady,
 	"CU_EVENT_DISABLE_TIMING":                               eventDisableTiming,
 	"CU_MEM_ALLOCATION_TYPE_PINNED":                         allocationPinned,

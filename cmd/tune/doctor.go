@@ -170,15 +170,15 @@ func examineGPU(ctx context.Context, ordinal int, cublasltPath string) []finding
 
 func examineCUTLASS(gpu *cuda.Device) finding {
 	subject := gpu.Info().Address + " CUTLASS"
-	config := family.Config{Target: family.Target{Capability: gpu.Properties().Capability}, GPU: gpu}
-	if err := registry.Probe(&cutlass.Spec, config); err != nil {
+	target := family.Target{Capability: gpu.Properties().Capability, NoLibraries: !kernels.LibrariesLoad}
+	if err := registry.Probe(&cutlass.Spec, family.Config{Target: target, GPU: gpu}); err != nil {
 		return missingFinding(subject, err.Error(), "cuBLASLt and the SIMT kernel race without it.")
 	}
 
 	tier := gpu.Properties().Capability.Tier()
 	instances := kernels.Instances(tier)
 	detail := fmt.Sprintf("tier %v, %s", tier, plural(len(instances), "kernel"))
-	if !kernels.LibrariesLoad && slices.ContainsFunc(instances, func(i kernels.Instance) bool { return i.Template.TMA }) {
+	if target.NoLibraries && slices.ContainsFunc(instances, kernels.Instance.InLibrary) {
 		detail += ", of which those for BF16 and F16 load only on linux/amd64"
 	}
 	return okFinding(subject, detail)

@@ -83,32 +83,36 @@ func (i Instance) namePrefix() string {
 // unit returns the name of the compilation unit that holds the instance. Each unit has one source file.
 func (i Instance) unit() string { return i.namePrefix() + "_from_" + i.Template.namespace }
 
+// InLibrary reports whether the instance is in the shared library, and not in a fatbin. Only CUTLASS's own host code can
+// make the parameters of a TMA kernel.
+func (i Instance) InLibrary() bool { return i.Template.TMA }
+
 // File returns the file of the pack that holds the instance.
 func (i Instance) File() string {
-	if i.Template.TMA {
-		return LibraryFile(i.Tier)
+	if i.InLibrary() {
+		return LibraryFile
 	}
 	return i.Tier.String()
 }
 
-// Fatbin returns the name by which [LoadFatbin] loads an instance that is not in a library.
+// Fatbin returns the name by which [LoadFatbin] loads an instance that is not in the library.
 func (i Instance) Fatbin() string { return i.File() + "/" + i.unit() + ".cu" }
 
 // Symbol returns the instance's key in [File.Kernels]. In a fatbin, that is the name of its kernel.
 func (i Instance) Symbol() string {
-	if i.Template.TMA {
+	if i.InLibrary() {
 		return i.Name()
 	}
 	return i.Template.symbol + "_" + i.Name()
 }
 
-// Threads returns the size of a block of an instance that is not in a library.
+// Threads returns the size of a block of an instance that is not in the library.
 func (i Instance) Threads() int {
 	const warpSize = 32
 	return i.Tile.M / i.Warp.M * i.Tile.N / i.Warp.N * warpSize
 }
 
-// pipeline returns the resources of an instance whose table gives its stages.
+// pipeline returns the resources of an instance that is not in the library.
 func (i Instance) pipeline() Resources {
 	return Resources{Stages: i.Stages, SmemBytes: i.Stages * (i.Tile.M + i.Tile.N) * i.Tile.K * i.Type.Size()}
 }
@@ -139,7 +143,7 @@ func Catalog(tier sm.Tier) ([]Kernel, error) {
 		if !built {
 			return nil, errNotInPack(instance.Name())
 		}
-		if instance.Stages != 0 {
+		if !instance.InLibrary() {
 			resources = instance.pipeline() // a fatbin does not record dynamic shared memory
 		}
 		all = append(all, Kernel{instance, resources, file.Versions[instance.Template.Source()]})

@@ -15,32 +15,32 @@ import (
 // ErrUnsupported is returned when a CUTLASS kernel says that it cannot run a problem.
 var ErrUnsupported = errors.New("the kernel cannot run this problem")
 
-// LibrariesLoad says whether this platform can load a tier's shared library. Every platform can load its fatbins.
+// The pack has one shared library, which holds Hopper's TMA kernels.
+const (
+	LibraryFile = "sm90_library"
+	libraryTier = sm.SM90
+)
+
+// LibrariesLoad says whether this platform can load that library. Every platform can load a fatbin.
 const LibrariesLoad = runtime.GOOS == "linux" && runtime.GOARCH == "amd64"
 
-// Library is a tier's loaded shared library. Its functions are declared in pack.h.
+// Library is the loaded shared library. Its functions are declared in pack.h.
 type Library struct {
 	tier, probe, find, stages, smemBytes, prepare, launch, statusText *dl.Func
 }
 
-// loaded holds, for each tier, a function that loads its library once. A library cannot be unloaded.
-var loaded sync.Map
+// LoadLibrary returns the embedded pack's library, which it loads only once. It needs [LibrariesLoad].
+var LoadLibrary = sync.OnceValues(func() (*Library, error) {
+	image, err := Unpack(LibraryFile)
+	if err != nil {
+		return nil, err
+	}
+	return LoadImage(image)
+})
 
-// Load returns a tier's library from the embedded pack. It needs [LibrariesLoad].
-func Load(tier sm.Tier) (*Library, error) {
-	load, _ := loaded.LoadOrStore(tier, sync.OnceValues(func() (*Library, error) {
-		image, err := Unpack(LibraryFile(tier))
-		if err != nil {
-			return nil, err
-		}
-		return LoadImage(tier, image)
-	}))
-	return load.(func() (*Library, error))()
-}
-
-// LoadImage loads a tier's library from memory. The NVIDIA driver's library must be loadable.
-func LoadImage(tier sm.Tier, image []byte) (*Library, error) {
-	lib, err := dl.OpenImage("gemmtune-"+tier.String(), image)
+// LoadImage loads a build of the library from memory. The NVIDIA driver's library must be loadable.
+func LoadImage(image []byte) (*Library, error) {
+	lib, err := dl.OpenImage("gemmtune-"+libraryTier.String(), image)
 	if err != nil {
 		return nil, err
 	}
@@ -58,8 +58,8 @@ func LoadImage(tier sm.Tier, image []byte) (*Library, error) {
 	if err := lib.Bind(table...); err != nil {
 		return nil, err
 	}
-	if got := sm.Tier(int32(l.tier.Call())); got != tier {
-		return nil, fmt.Errorf("loading the %v kernels gave those of %v", tier, got)
+	if got := sm.Tier(int32(l.tier.Call())); got != libraryTier {
+		return nil, fmt.Errorf("loading the %v kernels gave those of %v", libraryTier, got)
 	}
 	return l, nil
 }
@@ -110,7 +110,6 @@ const (
 	statusMemoryAllocation   = 2
 	statusInsufficientDriver = 35
 	statusNoKernelImage      = 209
-	statusUnsupportedPTX     = 222
 )
 
 // check turns a status into an error.
@@ -122,7 +121,7 @@ func (l *Library) check(status uintptr) error {
 		return ErrUnsupported
 	case statusMemoryAllocation:
 		return device.ErrOutOfMemory
-	case statusInsufficientDriver, statusNoKernelImage, statusUnsupportedPTX:
+	case statusInsufficientDriver, statusNoKernelImage:
 		return fmt.Errorf("%w: %s", device.ErrUnsupported, dl.String(l.statusText.Call(status)))
 	}
 	return errors.New(dl.String(l.statusText.Call(status)))

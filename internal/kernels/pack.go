@@ -39,7 +39,7 @@ type File struct {
 	Versions map[string]string `json:"versions"`
 	Archs    []string          `json:"archs"`
 	PTX      string            `json:"ptx,omitempty"`
-	// Kernels are keyed by [Instance.Name] in a tier's library, and by symbol in a fatbin.
+	// Kernels are keyed by [Instance.Name] in the library, and by symbol in a fatbin.
 	Kernels map[string]Resources `json:"kernels,omitempty"`
 	// Fatbins says where each unit's fatbin lies in a file that has several. They are much alike, so they are
 	// compressed together.
@@ -54,7 +54,7 @@ type Span struct {
 
 // ArchFor returns the code in a fatbin that a GPU runs: the architecture of its machine code, or else of the PTX.
 func (f File) ArchFor(capability sm.Capability) string {
-	// Machine code runs on every GPU of its major version, and the fatbins have the first of each.
+	// Machine code runs on every GPU of its major version, and a fatbin for several versions has the first of each.
 	if arch := fmt.Sprintf("sm_%d0", capability.Major); slices.Contains(f.Archs, arch) {
 		return arch
 	}

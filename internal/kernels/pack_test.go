@@ -30,7 +30,7 @@ func TestNoTwoKernelsOfATierShareAName(t *testing.T) {
 }
 
 func TestTheLibraryCarriesNoSearchPathOfItsBuilders(t *testing.T) {
-	image, _ := Unpack(LibraryFile(sm.SM90))
+	image, _ := Unpack(LibraryFile)
 	file, err := elf.NewFile(bytes.NewReader(image))
 	if err != nil {
 		t.Fatal(err)
@@ -42,12 +42,12 @@ func TestTheLibraryCarriesNoSearchPathOfItsBuilders(t *testing.T) {
 	}
 }
 
-func TestEveryKernelWithoutTMAIsInAWholeFatbin(t *testing.T) {
+func TestEveryKernelOutsideTheLibraryIsInAWholeFatbin(t *testing.T) {
 	const fatbinMagic, headerBytes = 0xba55ed50, 16
 	for _, tier := range Tiers() {
 		images := map[string][]byte{}
 		for _, instance := range Instances(tier) {
-			if instance.Template.TMA {
+			if instance.InLibrary() {
 				continue
 			}
 			name := instance.Fatbin()
@@ -114,13 +114,12 @@ func TestANewRowChangesThePackButNoKernelsVersion(t *testing.T) {
 	}
 }
 
-func TestASecondSourceForTheSameTypeAndLayoutLeavesTheFirstsVersionAlone(t *testing.T) {
-	before := TierRecipes(sm.SM86)
-	defer func(was []row) { table[sm.SM86] = was }(table[sm.SM86])
-	table[sm.SM86] = append([]row{{PingPong, Tile{64, 64, 64}, cluster(1, 1), nt}}, table[sm.SM86]...)
-	after := TierRecipes(sm.SM86)
-	if len(before) != 1 || len(after) != 2 || after[0].Hash() != before[0].Hash() {
-		t.Errorf("there were %d files, and are %d; the first went from %s to %s", len(before), len(after), before[0].Hash(), after[0].Hash())
+func TestARowOfTheLibraryLeavesTheTiersFatbinsAlone(t *testing.T) {
+	before := TierRecipes(sm.SM90)[0]
+	defer func(was []row) { table[sm.SM90] = was }(table[sm.SM90])
+	table[sm.SM90] = append([]row{{PingPong, Tile{64, 64, 64}, cluster(1, 1), nt}}, table[sm.SM90]...)
+	if after := TierRecipes(sm.SM90)[0]; after.Hash() != before.Hash() {
+		t.Errorf("their hash went from %s to %s", before.Hash(), after.Hash())
 	}
 }
 
@@ -189,7 +188,7 @@ func TestEveryKernelFitsItsOwnTiersChip(t *testing.T) {
 }
 
 func TestADamagedLibraryIsAnError(t *testing.T) {
-	if _, err := LoadImage(sm.SM90, []byte("no library")); err == nil || !strings.Contains(err.Error(), "sm90") {
+	if _, err := LoadImage([]byte("no library")); err == nil || !strings.Contains(err.Error(), "sm90") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -4,8 +4,6 @@ import (
 	"embed"
 	"fmt"
 	"strings"
-
-	"github.com/gemmtune/gemmtune/sm"
 )
 
 //go:embed src
@@ -23,8 +21,8 @@ const CUTLASS = "cutlass=4.3.5"
 // Recipe is everything that goes into one file of the pack.
 type Recipe struct {
 	Name string
-	// Tier is set for a tier's shared library. A recipe without a tier makes a fatbin from each of its units.
-	Tier sm.Tier
+	// IsLibrary says that the units are linked into a shared library. Otherwise each of them becomes a fatbin.
+	IsLibrary bool
 	// Archs are the architectures that get machine code, such as "sm_80".
 	Archs []string
 	// PTX is the architecture that also gets PTX, or "".

@@ -15,7 +15,6 @@ type Template struct {
 	SplitsK bool
 	// TMA kernels take rows of any length, so long as each row starts aligned. They are persistent, so the
 	// order of their tiles can be chosen at run time. They can also be launched with PDL.
-	// CUTLASS's host code makes their parameters, so they are in a shared library. All others are in fatbins.
 	TMA bool
 
 	// name is the template's part of [Instance.Name].

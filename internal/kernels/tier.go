@@ -16,17 +16,14 @@ const ReduceSymbol = "reduce"
 // blackwell has the architectures that have no tier of their own, but get machine code in the tier that they use.
 var blackwell = []string{"sm_100", "sm_120"}
 
-// LibraryFile returns the file of the pack that holds a tier's shared library.
-func LibraryFile(tier sm.Tier) string { return tier.String() + "_library" }
-
-// TierRecipes returns how to build a tier's CUTLASS kernels: its fatbins, and then its shared library if it has one.
+// TierRecipes returns how to build a tier's CUTLASS kernels: its fatbins, and then the shared library if it has kernels there.
 func TierRecipes(tier sm.Tier) []Recipe {
 	byFile := map[string][]Instance{}
 	for _, instance := range Instances(tier) {
 		byFile[instance.File()] = append(byFile[instance.File()], instance)
 	}
 	recipes := []Recipe{fatbinsRecipe(tier, byFile[tier.String()])}
-	if instances := byFile[LibraryFile(tier)]; instances != nil {
+	if instances := byFile[LibraryFile]; instances != nil {
 		recipes = append(recipes, libraryRecipe(tier, instances))
 	}
 	return recipes
@@ -48,7 +45,7 @@ func fatbinsRecipe(tier sm.Tier, instances []Instance) Recipe {
 }
 
 func libraryRecipe(tier sm.Tier, instances []Instance) Recipe {
-	r := Recipe{Name: LibraryFile(tier), Tier: tier, Archs: []string{tier.Arch()}}
+	r := Recipe{Name: LibraryFile, IsLibrary: true, Archs: []string{tier.Arch()}}
 	r.Flags = compilerFlags(r.Archs, "", "--expt-relaxed-constexpr", "-Xcompiler=-fPIC",
 		// If CUTLASS looked the driver's functions up itself and failed, it would launch with no TMA descriptor.
 		// When they are linked directly, a missing function is an error at load time.

@@ -34,6 +34,8 @@ func (v versions) Versions() map[string]string                         { return 
 func (v versions) Supports(family string, _ gemm.Shape) bool           { return v[family] != "" }
 func (v versions) Unchanged(family, earlier string, _ gemm.Shape) bool { return v[family] == earlier }
 
+func (v versions) Loads(cache.Entrant) bool { return true }
+
 func needs(families versions) Requirements {
 	return Requirements{Families: families, Effort: "normal", Excludes: func(cache.Entrant) bool { return false }}
 }

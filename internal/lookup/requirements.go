@@ -20,6 +20,7 @@ type Families interface {
 	Versions() map[string]string
 	Supports(family string, shape gemm.Shape) bool
 	Unchanged(family, earlierVersion string, shape gemm.Shape) bool
+	Loads(cache.Entrant) bool
 }
 
 // Requirements describe the race that an engine would run now. A stored decision is stale if that race would
@@ -103,7 +104,7 @@ func (r Requirements) Valid(d cache.Decision, e cache.Entrant) bool {
 	if inner, wraps := registry.Inner(e); wraps && !r.Valid(d, inner) {
 		return false
 	}
-	return r.unchanged(d, e.Family) && !r.Excludes(e)
+	return r.unchanged(d, e.Family) && r.Families.Loads(e) && !r.Excludes(e)
 }
 
 // Runnable returns a decision's timed entrants that are still valid: the winner, and then the others from the

@@ -110,7 +110,8 @@ func (t *Tuner) runRace(ctx context.Context, shape gemm.Shape, l lineup, earlier
 		rules.NoiseLimits = t.rig.NoiseLimits()
 		if shape.Groups > 0 {
 			rules.Routings = routing.TypicalCount
-			// A layer's experts fill the L2 cache, so nearly every launch waits for a flush that takes as long as it does.
+			// Experts are usually too large to keep several copies of, so nearly every launch needs its own L2 flush.
+			// That doubles the time that a sample takes.
 			rules.SampleTime /= 2
 		}
 		if j.background {

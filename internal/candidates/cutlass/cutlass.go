@@ -24,21 +24,37 @@ type provider struct {
 }
 
 func open(config family.Config) (family.Provider, error) {
-	catalog, err := catalogOf(tiersOf(config.Target))
+	catalog, err := catalogOf(config.Target)
 	if err != nil {
 		return family.Provider{}, err
 	}
 	p := &provider{gpu: config.GPU, catalog: catalog, fatbins: map[string]*kernels.LazyFatbin{}}
 	for _, k := range catalog {
-		if !k.Template.TMA {
+		if !k.InLibrary() {
 			p.fatbins[k.Fatbin()] = kernels.NewLazyFatbin(p.gpu, k.Fatbin())
-		} else if p.library == nil {
-			if err := p.loadLibrary(k.Tier); err != nil {
-				return family.Provider{}, err
+		}
+	}
+	if err := p.probe(); err != nil {
+		return family.Provider{}, errors.Join(err, p.close())
+	}
+	return family.Provider{Offer: p.offer, Build: p.build, Close: p.close}, nil
+}
+
+// probe loads the library, and the smallest fatbin of each tier. So a driver that refuses the code says so at once.
+func (p *provider) probe() error {
+	if slices.ContainsFunc(p.catalog, kernels.Kernel.InLibrary) {
+		if err := p.loadLibrary(); err != nil {
+			return err
+		}
+	}
+	for _, k := range p.catalog {
+		if k.Type == gemm.F32 && !k.TransA && !k.TransB {
+			if _, err := p.fatbins[k.Fatbin()].Load(); err != nil {
+				return err
 			}
 		}
 	}
-	return family.Provider{Offer: p.offer, Build: p.build, Close: p.close}, nil
+	return nil
 }
 
 func (p *provider) close() (err error) {
@@ -74,7 +90,7 @@ func (p *provider) build(shape gemm.Shape, candidate candidates.Candidate) (cand
 	if err != nil {
 		return candidates.Kernel{}, err
 	}
-	if k.Template.TMA {
+	if k.InLibrary() {
 		return p.buildHopper(shape, k, c)
 	}
 	return p.buildAmpere(shape, k, c)

@@ -8,16 +8,15 @@ import (
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/kernels"
-	"github.com/gemmtune/gemmtune/sm"
 )
 
-func (p *provider) loadLibrary(tier sm.Tier) (err error) {
-	p.library, err = kernels.Load(tier)
+func (p *provider) loadLibrary() (err error) {
+	p.library, err = kernels.LoadLibrary()
 	if err != nil {
 		return err
 	}
 	if err := p.loadCode(p.library.Probe); err != nil {
-		return fmt.Errorf("the driver refuses the %v kernels: %w", tier, err)
+		return fmt.Errorf("the driver refuses the library of kernels: %w", err)
 	}
 	return nil
 }

@@ -140,21 +140,3 @@ func TestAnEditedSourceMattersOnlyToTheShapesOfItsKernels(t *testing.T) {
 		}
 	}
 }
-
-func TestDecisionsCrossBetweenPlatformsWithAndWithoutTheLibrary(t *testing.T) {
-	whole, err := kernels.Catalog(sm.SM90)
-	testkit.OK(t, err)
-	portable := withoutLibrary(slices.Clone(whole))
-	half := gemm.Shape{M: 64, N: 64, K: 64, Type: gemm.BF16}
-	single := gemm.Shape{M: 64, N: 64, K: 64, Type: gemm.F32}
-
-	if !sourcesUnchanged(portable, half, kernels.VersionOf(whole)) || !sourcesUnchanged(portable, single, kernels.VersionOf(whole)) {
-		t.Error("a decision became stale for lack of the library")
-	}
-	if !sourcesUnchanged(whole, single, kernels.VersionOf(portable)) {
-		t.Error("the library, which has no FP32 kernel, made an FP32 decision stale")
-	}
-	if sourcesUnchanged(whole, half, kernels.VersionOf(portable)) {
-		t.Error("a BF16 decision stayed fresh, though the library's kernels did not race in it")
-	}
-}

@@ -1,7 +1,6 @@
 package cutlass
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,6 +20,7 @@ var Spec = family.Spec{
 	Supports:  supports,
 	Version:   version,
 	Unchanged: unchanged,
+	Loads:     loads,
 	Open:      open,
 	Required:  func(config family.Config) bool { return config.AllTiers },
 	Warning:   "going on without CUTLASS",
@@ -44,7 +44,7 @@ func traits(name string) family.Traits {
 
 // referenceOrder returns the general kernel for a shape's type and layout. Realigning brings it any rows.
 func referenceOrder(target family.Target, shape gemm.Shape, _ family.OrderFunc) string {
-	catalog, _ := catalogOf(tiersOf(family.Target{Capability: target.Capability}))
+	catalog, _ := catalogOf(family.Target{Capability: target.Capability, NoLibraries: target.NoLibraries})
 	for _, k := range catalog {
 		if matches(k, shape) && k.Type == shape.C().Type && k.Resources.Fits(target.Capability.SharedBytes()) && shape.K > 0 {
 			return k.Name()
@@ -68,20 +68,13 @@ func tiersOf(target family.Target) []sm.Tier {
 	return tiers
 }
 
-// catalogOf returns the kernels of some tiers that this platform can load.
-func catalogOf(tiers []sm.Tier) ([]kernels.Kernel, error) {
-	all, err := wholeCatalog(tiers)
-	if !kernels.LibrariesLoad {
-		all = withoutLibrary(all)
-	}
-	return all, err
+// catalogOf returns the kernels that a target loads.
+func catalogOf(target family.Target) ([]kernels.Kernel, error) {
+	return catalogOfTiers(target, tiersOf(target)...)
 }
 
-func withoutLibrary(catalog []kernels.Kernel) []kernels.Kernel {
-	return slices.DeleteFunc(catalog, func(k kernels.Kernel) bool { return k.Template.TMA })
-}
-
-func wholeCatalog(tiers []sm.Tier) ([]kernels.Kernel, error) {
+// catalogOfTiers returns the kernels of some tiers that a target's platform can load.
+func catalogOfTiers(target family.Target, tiers ...sm.Tier) ([]kernels.Kernel, error) {
 	var all []kernels.Kernel
 	for _, tier := range tiers {
 		catalog, err := kernels.Catalog(tier)
@@ -90,11 +83,20 @@ func wholeCatalog(tiers []sm.Tier) ([]kernels.Kernel, error) {
 		}
 		all = append(all, catalog...)
 	}
-	return all, nil
+	return slices.DeleteFunc(all, func(k kernels.Kernel) bool { return target.NoLibraries && k.InLibrary() }), nil
+}
+
+func loads(target family.Target, name string) bool {
+	if !target.NoLibraries {
+		return true
+	}
+	catalog, _ := catalogOf(target)
+	kernel := parse(name).kernel
+	return slices.ContainsFunc(catalog, func(k kernels.Kernel) bool { return k.Name() == kernel })
 }
 
 func supports(target family.Target, shape gemm.Shape) bool {
-	catalog, _ := catalogOf(tiersOf(target)) // a pack that cannot be read has no kernel for any shape
+	catalog, _ := catalogOf(target) // a pack that cannot be read has no kernel for any shape
 	return slices.ContainsFunc(catalog, func(k kernels.Kernel) bool {
 		return matches(k, shape) && whyUnsupported(k, shape, target.Capability.SharedBytes()) == ""
 	})
@@ -104,7 +106,7 @@ func supports(target family.Target, shape gemm.Shape) bool {
 func version(target family.Target) (string, error) {
 	var versions []string
 	for _, tier := range tiersOf(target) {
-		catalog, err := catalogOf([]sm.Tier{tier})
+		catalog, err := catalogOfTiers(target, tier)
 		if err != nil {
 			return "", err
 		}
@@ -117,7 +119,7 @@ func version(target family.Target) (string, error) {
 }
 
 func unchanged(target family.Target, shape gemm.Shape, earlier string) bool {
-	catalog, err := catalogOf(tiersOf(target))
+	catalog, err := catalogOf(target)
 	return err == nil && sourcesUnchanged(catalog, shape, earlier)
 }
 
@@ -133,7 +135,7 @@ func listKernels(capability sm.Capability) ([]family.Kernel, error) {
 	if capability == (sm.Capability{}) {
 		tiers = kernels.Tiers()
 	}
-	catalog, err := wholeCatalog(tiers)
+	catalog, err := catalogOfTiers(family.Target{}, tiers...)
 	if err != nil {
 		return nil, err
 	}
@@ -143,7 +145,10 @@ func listKernels(capability sm.Capability) ([]family.Kernel, error) {
 		if err != nil {
 			return nil, err
 		}
-		arch := cmp.Or(file.ArchFor(capability), k.Tier.Arch())
+		arch := k.Tier.Arch()
+		if k.Tier == sm.SM80 { // which later GPUs use too
+			arch = file.ArchFor(capability)
+		}
 		list = append(list, family.Kernel{Name: k.Name(), Tier: k.Tier, Arch: arch, Resources: k.Resources})
 	}
 	return list, nil

@@ -59,6 +59,9 @@ type Spec struct {
 	// Unchanged is for a family whose kernels have several versions. It reports whether those that concern a
 	// shape are the same as they were in an earlier version of the whole family.
 	Unchanged func(target Target, shape gemm.Shape, earlier string) bool
+	// Loads is for a family that has only some of its kernels on some platforms. It reports whether a target can load
+	// a stored candidate.
+	Loads func(target Target, name string) bool
 
 	// Open loads the family on a device. The engine goes on without a family that fails to open, unless that
 	// family is the fallback or Required returns true.
@@ -102,6 +105,9 @@ type Target struct {
 	Capability sm.Capability
 	// AllTiers also loads the kernels that are meant for older GPUs.
 	AllTiers bool
+	// NoLibraries says that the platform cannot load the pack's shared libraries. A device that is not in this
+	// machine is taken to be on one that can.
+	NoLibraries bool
 	// MaxWorkspace is the most bytes of workspace that a kernel may use.
 	MaxWorkspace int
 	// BatchInvariant says that only a shape's reference order may run, so a family need not offer any other.

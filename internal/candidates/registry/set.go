@@ -6,6 +6,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
 	"github.com/gemmtune/gemmtune/internal/candidates/family"
@@ -175,6 +176,12 @@ func referenceOrder(target family.Target, members []*Member, shape gemm.Shape) s
 		}
 	}
 	return ""
+}
+
+// Loads reports whether this platform can load a stored entrant, if the set has its family.
+func (s *Set) Loads(e cache.Entrant) bool {
+	spec := builtIn(e.Family)
+	return spec == nil || spec.Loads == nil || spec.Loads(s.Target, e.Name)
 }
 
 // Unchanged reports whether the set has a family, and the family's kernels for a shape are the same as they

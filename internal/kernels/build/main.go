@@ -112,18 +112,18 @@ func writeCompressed(name string, image []byte) error {
 	return os.WriteFile(filepath.Join(packDir, name+".zst"), compressed, 0o644)
 }
 
-// libraryResources loads a tier's library against the toolchain's stub driver, and asks it about each kernel.
-func libraryResources(tools toolchain, tier sm.Tier, image []byte) (map[string]kernels.Resources, error) {
+// libraryResources loads the library against the toolchain's stub driver, and asks it about each kernel.
+func libraryResources(tools toolchain, image []byte) (map[string]kernels.Resources, error) {
 	if _, err := dl.Open(filepath.Join(tools.stubs(), "libcuda.so")); err != nil {
 		return nil, err
 	}
-	library, err := kernels.LoadImage(tier, image)
+	library, err := kernels.LoadImage(image)
 	if err != nil {
 		return nil, err
 	}
 	resources := map[string]kernels.Resources{}
-	for _, instance := range kernels.Instances(tier) {
-		if !instance.Template.TMA {
+	for _, instance := range kernels.Instances(sm.SM90) {
+		if !instance.InLibrary() {
 			continue
 		}
 		entry, err := library.Find(instance)

@@ -15,7 +15,6 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/gemmtune/gemmtune/internal/kernels"
-	"github.com/gemmtune/gemmtune/sm"
 )
 
 // maxJobs bounds the compilers that run at once: each can take 6 GB.
@@ -74,7 +73,7 @@ func (t toolchain) make(r kernels.Recipe) (image []byte, contents kernels.File, 
 	if err != nil {
 		return nil, contents, err
 	}
-	if r.Tier == sm.Fallback {
+	if !r.IsLibrary {
 		return t.joinFatbins(r, objects)
 	}
 
@@ -87,7 +86,7 @@ func (t toolchain) make(r kernels.Recipe) (image []byte, contents kernels.File, 
 	if err != nil {
 		return nil, contents, err
 	}
-	contents.Kernels, err = libraryResources(t, r.Tier, image)
+	contents.Kernels, err = libraryResources(t, image)
 	return image, contents, err
 }
 
@@ -150,7 +149,7 @@ func (t toolchain) compile(dir string, r kernels.Recipe, unit kernels.Unit, obje
 	log.Printf("compiling %s", unit.Name)
 	draft := filepath.Join(dir, unit.Name+".o")
 	phase := "--compile"
-	if r.Tier == sm.Fallback {
+	if !r.IsLibrary {
 		phase = "--fatbin"
 	}
 	args := []string{phase, "-I", filepath.Join(t.prefix, "include"), unit.Name, "-o", draft}
