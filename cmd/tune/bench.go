@@ -41,7 +41,7 @@ GEMM followed by gemmtune's elementwise kernel.
 
 With --batch-invariant, only the tuned kernels are constrained, so SPEED-UP shows what invariance costs.
 
-cuBLASLt has no grouped GEMM. For a grouped shape, DEFAULT is gemmtune's own default, which is the
+gemmtune runs no grouped GEMM on cuBLASLt. For such a shape, DEFAULT is its own default, which is the
 kernel that runs when nothing is tuned, and FLOOR counts only the experts that get rows. Such shapes
 have a summary of their own, in which OF FLOOR is FLOOR divided by the tuned kernel's time.
 

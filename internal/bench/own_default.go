@@ -12,7 +12,7 @@ import (
 )
 
 // errGrouped is the [BaselineNotes.Missing] of every grouped shape.
-var errGrouped = fmt.Errorf("%w: cuBLASLt has no grouped GEMM", errNoBaseline)
+var errGrouped = fmt.Errorf("%w: gemmtune runs no grouped GEMM on cuBLASLt", errNoBaseline)
 
 // buildOwnDefault returns the kernel that the engine would run for a plan's shape if nothing were tuned, and its full
 // name. Like the engine, it passes over a candidate that cannot be built, or that the plan's race found wrong or fatal.

@@ -63,7 +63,7 @@ type reader struct {
 	fastAccumulations int  // the GEMMs of a log that asked for FP8's fast accumulation
 	lacks             Lacks
 	listedByDialect   map[gemm.Shape]bool
-	hasWrittenHeader  bool // whether the input starts as a miss file does
+	isMissFile        bool
 	torn              bool // whether the input is a miss file that a failed write has damaged, and so may have no shapes
 }
 
@@ -81,7 +81,7 @@ func Read(input io.Reader, options Options) (Result, error) {
 	if err != nil {
 		return Result{Notes: notes}, err
 	}
-	recorded := r.kind == Log || r.hasWrittenHeader
+	recorded := r.kind == Log || r.isMissFile
 	return Result{Kind: r.kind, Items: r.set.Items(), Notes: notes, Lacks: r.lacks, Recorded: recorded}, nil
 }
 
@@ -102,14 +102,14 @@ func (r *reader) read(input io.Reader) error {
 	text := io.MultiReader(bytes.NewReader(head), decoded)
 
 	first := firstLine(head)
-	r.hasWrittenHeader = isOnlyMissHeaders(head) || startsWithWrittenHeader(head)
+	r.isMissFile = isOnlyMissHeaders(head) || workload.StartsMissFile(first+"\n")
 	switch {
 	case first == "":
 		return errors.New("the input is empty: a list of shapes starts with a header such as m,n,k")
 	case isOnlyMissHeaders(head):
 		r.noteTornHeader()
 		return nil
-	case r.hasWrittenHeader:
+	case startsWithWrittenHeader(head):
 		// This is the output of WriteCSV, even if an item's name looks like a line of another format.
 		return r.readTable(text)
 	case anyLineMatches(head, cublasLtLine):
