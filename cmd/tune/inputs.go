@@ -199,7 +199,8 @@ func (in *inputs) rejectUnusedFlags(kindsGiven map[input.Kind]bool) error {
 	}
 	switch {
 	case in.flags.Changed("tokens") && !kindsGiven[input.Model] && len(in.recorded) == 0:
-		return usagef("--tokens applies to a config.json, a checkpoint, a --preset, a log or a miss file, but none was given")
+		return usagef("--tokens applies to a config.json, a checkpoint, a --preset, a log or a miss file, but none was given " +
+			"(a miss file is known by its header, which must be as the engine wrote it)")
 	case in.flags.Changed("dtype") && !kindsGiven[input.Model] && !in.lacks.Type:
 		return usagef("--dtype applies to a config.json or a --preset, or to a list with no column dtype, but none was given")
 	case in.flags.Changed("layout") && !in.lacks.Layout:

@@ -91,6 +91,24 @@ def new_prompt_lengths() -> list[int]:
     return lengths[:NEW_PROMPTS] if current_round() == 0 else lengths[NEW_PROMPTS:]
 
 
+def time_first_split_k(model: Any, report: Report) -> None:
+    """Times the stall that cuBLAS has once a process, at its first GEMM with few rows and a long K.
+
+    Stock has had it by now. Under 'tune exec' such GEMMs have been served, so it is still to come,
+    and would count against whichever prompt came next. No run has tuned these shapes.
+    """
+    weight = model.model.layers[0].mlp.down_proj.weight.detach()
+    outputs = len(weight) * (3 if current_round() else 2) // 4
+    for rows in (24, 48, 96):
+        x = weight.new_ones(rows, weight.shape[1])
+        name = f"cuBLAS's start-up, {rows} x {outputs}"
+        report.seconds[name] = seconds_of(functools.partial(multiply, x, weight[:outputs]))
+
+
+def multiply(x: Tensor, weight: Tensor) -> None:
+    torch.nn.functional.linear(x, weight).cpu()  # waits for the GPU
+
+
 def time_first_tokens(model: Any, report: Report) -> None:
     """Times prompts of lengths that this process has not seen.
 
@@ -99,6 +117,7 @@ def time_first_tokens(model: Any, report: Report) -> None:
     """
     for length in (NEW_PROMPT_LENGTHS.start - 1, NEW_PROMPT_LENGTHS.stop):
         generate(model, random_prompt(model, 1, length), 1)  # pays for what happens only once
+    time_first_split_k(model, report)
     for length in new_prompt_lengths():
         run = functools.partial(generate, model, random_prompt(model, 1, length), 1)
         report.seconds[f"first token, after {length} tokens"] = seconds_of(run)

@@ -97,6 +97,6 @@ def test_llamas_measured_rounds_share_prompt_lengths_that_were_never_tuned():
     pytest.importorskip("transformers")
     flags = ["--layers", "1", "--modes", "first-token"]
     tuning, first, second = (run_tiny("llama.py", *flags, round_number=n).seconds for n in range(3))
-    assert len(first) == 32
+    assert sum(name.startswith("first token") for name in first) == 32
     assert list(first) == list(second)
     assert not first.keys() & tuning.keys()
