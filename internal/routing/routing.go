@@ -48,6 +48,8 @@ const (
 	popularitySigma = 0.5
 	// largeGroupRows is the mean size from which the routing decides how many tiles a group has.
 	largeGroupRows = 32
+	// busyGroupRows is the mean size from which nearly every group keeps some rows when another takes half of them.
+	busyGroupRows = 8
 	// maxDraws bounds the time that a routing takes to make. Beyond it, each draw deals several rows.
 	maxDraws = 1 << 14
 )
@@ -56,10 +58,15 @@ const (
 //
 // If the groups are large, the last routing is even instead. A tile can suit uneven groups by a few percent, and yet
 // leave many SMs idle in the last wave of even ones.
+//
+// If the groups are busy, one routing has a hot group. Tiles that tie on the others can differ by a tenth on that one.
 func Typical(s gemm.Shape) []Ends {
 	all := make([]Ends, TypicalCount)
 	for seed := range all {
 		all[seed] = uneven(s.Groups, s.GroupedRows(), uint64(seed))
+	}
+	if s.GroupedRows() >= busyGroupRows*s.Groups {
+		all[TypicalCount-2] = Hot(s, s.GroupedRows()/2)
 	}
 	if s.GroupedRows() >= largeGroupRows*s.Groups {
 		all[TypicalCount-1] = Even(s)

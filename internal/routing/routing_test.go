@@ -60,6 +60,15 @@ func TestOnlyLargeGroupsAreAlsoTimedOnTheEvenRouting(t *testing.T) {
 	}
 }
 
+func TestOnlyBusyGroupsAreAlsoTimedWithAHotOne(t *testing.T) {
+	for groups, want := range map[int]bool{8: true, 128: false} {
+		s := gemm.Shape{M: 128, Groups: groups}
+		if got := slices.ContainsFunc(Typical(s), func(e Ends) bool { return slices.Max(e.Sizes()) >= s.M/2 }); got != want {
+			t.Errorf("with %d groups, one has half of the rows: %t", groups, got)
+		}
+	}
+}
+
 func TestOnlyGroupsWithRowsAreInUse(t *testing.T) {
 	if one, all := ShareInUse(gemm.Shape{M: 1, Groups: 8}), ShareInUse(gemm.Shape{M: 4096, Groups: 8}); one != 0.125 || all != 1 {
 		t.Errorf("got %g and %g", one, all)
