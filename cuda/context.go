@@ -36,7 +36,7 @@ func (d *Device) checkBorrowable(handle uintptr) error {
 	switch {
 	case err == nil && context == d.context:
 		return nil
-	case isGreen(handle): // some drivers answer the first question with an error for such a stream
+	case isGreen(handle): // this comes before err, because cuStreamGetCtx may fail for such a stream
 		return refuse(inGreenContext)
 	case err != nil:
 		return err

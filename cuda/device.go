@@ -74,8 +74,8 @@ func Open(ordinal int) (*Device, error) {
 	if err := call(cuDevicePrimaryCtxRetain, uintptr(unsafe.Pointer(&d.context)), uintptr(d.handle)); err != nil {
 		return nil, err
 	}
-	// Under MPS, the driver counts only the SMs that the current context may use. So a share of a GPU gets another
-	// model than the whole GPU has, if the context is current.
+	// Under MPS, the driver counts only the SMs that the current context may use. The query runs in our context, so
+	// that a share of a GPU does not get the whole GPU's model.
 	if err := d.inContext(func() error { return d.queryProperties(ordinal) }); err != nil {
 		return nil, errors.Join(err, call(cuDevicePrimaryCtxRelease, uintptr(d.handle)))
 	}

@@ -160,7 +160,8 @@ func (e *Error) Error() string {
 }
 
 // Unwrap returns the sentinel error that corresponds to the code: [device.ErrOutOfMemory], [ErrNoDriver],
-// [ErrNoDevice], or [device.ErrUnsupported] for code that the GPU or the driver cannot run. For any other code it returns nil.
+// [ErrNoDevice], or [device.ErrUnsupported] for code that the GPU or the driver cannot run.
+// For any other error code it returns nil.
 func (e *Error) Unwrap() error {
 	switch e.Code {
 	case errorOutOfMemory:

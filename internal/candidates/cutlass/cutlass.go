@@ -40,7 +40,8 @@ func open(config family.Config) (family.Provider, error) {
 	return family.Provider{Offer: p.offer, Build: p.build, Close: p.close}, nil
 }
 
-// probe loads the library, and the smallest fatbin of each tier. So a driver that refuses the code says so at once.
+// probe loads the library and one fatbin of each tier, so that a driver which refuses the code says so at once.
+// It takes the fatbin for FP32 in the layout nn, which every tier has, and which is among the smallest.
 func (p *provider) probe() error {
 	if slices.ContainsFunc(p.catalog, kernels.Kernel.InLibrary) {
 		if err := p.loadLibrary(); err != nil {
