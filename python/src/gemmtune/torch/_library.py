@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 from torch._C import DispatchKey, DispatchKeySet
 from torch._compile import _disable_dynamo
+from torch.autograd import forward_ad
 
 Function = TypeVar("Function", bound=Callable[..., Tensor])
 
@@ -66,6 +67,9 @@ def _autograd_kernel(
     op: Any, kernel: Callable[..., Tensor], record: Callable[..., Tensor]
 ) -> Callable[..., Any]:
     def run(keys: DispatchKeySet, *args: Any, **kwargs: Any) -> Any:
+        # PyTorch would take a result that has no tangent for a constant, whose derivative is zero.
+        if forward_ad._current_level >= 0 and any(map(_has_tangent, (*args, *kwargs.values()))):
+            raise RuntimeError(f"{op.name()} has no forward-mode derivative")
         if torch.is_grad_enabled() and torch._C._any_requires_grad(*args, **kwargs):
             return record(*args, **kwargs)
         keys = keys & torch._C._after_autograd_keyset
@@ -75,6 +79,10 @@ def _autograd_kernel(
             return op.redispatch(keys, *args, **kwargs)
 
     return run
+
+
+def _has_tangent(value: object) -> bool:
+    return isinstance(value, Tensor) and forward_ad.unpack_dual(value).tangent is not None
 
 
 def _recorder(
@@ -97,6 +105,8 @@ def _recorder(
     node: Any = type(f"gemmtune_{function.__name__}", (torch.autograd.Function,), methods)
 
     def record(*args: Any, **kwargs: Any) -> Tensor:
+        if torch._C._are_functorch_transforms_active():
+            raise RuntimeError(f"torch.func cannot differentiate {op.name()}: use torch.autograd")
         # The dispatcher leaves out arguments that have their defaults, and apply takes no keywords.
         arguments = defaults | dict(zip(defaults, args, strict=False)) | kwargs
         return cast(Tensor, node.apply(*arguments.values()))
