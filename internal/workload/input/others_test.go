@@ -44,8 +44,8 @@ func TestATunableOpRowWithAWildcardOrCutInsideKIsSkipped(t *testing.T) {
 }
 
 func TestARowThatIsTakenForACommentGetsANote(t *testing.T) {
-	expect(t, read(t, "name,m,n,k\n#1 qkv,1,2,3\n# a comment, with, three, commas\n#2 out,1,2,4\n\"#3 head\",1,2,5\n"), "1x2x5:bf16:nn ×1",
-		"skipped 2 of its rows, the first on line 2: a line that starts with # is a comment, so put such a name in quotes")
+	expect(t, read(t, "name,m,n,k\n#1 qkv,1,2,3\n# a comment, with, three, commas\n//2 out,1,2,4\n\"#3 head\",1,2,5\n"), "1x2x5:bf16:nn ×1",
+		"skipped 2 of its rows, the first on line 2: a line that starts with # or // is a comment, so put such a name in quotes")
 }
 
 func TestAnIndexColumnIsPassedOver(t *testing.T) {

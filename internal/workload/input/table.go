@@ -52,7 +52,7 @@ func (r *reader) readTable(text io.Reader) error {
 	err := eachLineAndEnd(text, t.readLine)
 	r.notes = append(r.notes, t.missFile.notes()...)
 	if t.commentedRows > 0 {
-		r.notes = append(r.notes, fmt.Sprintf("skipped %d of its rows, the first on line %d: a line that starts with # is a comment, "+
+		r.notes = append(r.notes, fmt.Sprintf("skipped %d of its rows, the first on line %d: a line that starts with # or // is a comment, "+
 			"so put such a name in quotes", t.commentedRows, t.firstCommentedRow))
 	}
 	r.torn = t.missFile.tornLines > 0
@@ -136,9 +136,9 @@ func (t *tableReader) adoptHeldHeader(line string) error {
 	return err
 }
 
-// countIfRow counts a comment that is also a whole row, as it is if the row's name starts with #.
+// countIfRow counts a comment that is also a whole row, as it is if the row's name starts with # or //.
 func (t *tableReader) countIfRow(comment string) {
-	if t.header == nil || t.dialect != nil || !strings.HasPrefix(strings.TrimSpace(comment), "#") {
+	if t.header == nil || t.dialect != nil {
 		return
 	}
 	cells, _ := t.splitCells(comment, t.delimiter) // a comment need not follow CSV's rules for quotes
