@@ -40,7 +40,7 @@ cuBLASLt has no SiLU or SwiGLU. For those epilogues, DEFAULT and BEST LISTED are
 GEMM followed by gemmtune's elementwise kernel.
 
 With --batch-invariant, cuBLASLt is not constrained, so SPEED-UP shows what invariance costs. A grouped
-shape's DEFAULT is constrained too, so compare its µs with those of a run without the flag.
+shape's DEFAULT is constrained, however, so compare its µs with those of a run without the flag.
 
 gemmtune runs no grouped GEMM on cuBLASLt. For such a shape, DEFAULT is its own default, which is the
 kernel that runs when nothing is tuned, and FLOOR counts only the experts that get rows. Such shapes
