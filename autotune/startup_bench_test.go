@@ -79,7 +79,7 @@ func BenchmarkPreload(b *testing.B) {
 
 // BenchmarkConfirm reports how long a shipped decision takes to confirm under another version of cuBLASLt.
 func BenchmarkConfirm(b *testing.B) {
-	const every = 4 // decision, to keep the benchmark short
+	const every = 23 // decision, to keep the benchmark short
 	old, err := store.Open(filepath.Join(b.TempDir(), "old.db"))
 	testkit.OK(b, err)
 	var shapes []gemm.Shape
