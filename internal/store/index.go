@@ -28,20 +28,31 @@ func indexFromFS(files fs.FS, name string) (*table, error) {
 		return nil, err
 	}
 	defer file.Close()
-	return scanLines(file, indexLine)
+	return scanLines(file, indexer{}.recordOf)
 }
 
-// indexLine returns the record of a line, without decoding its entrants, which are most of it.
-func indexLine(line []byte, head header) (record, error) {
-	entrants := bytes.Index(line, []byte(`,"entrants":`))
-	afterEntrants := bytes.LastIndex(line, []byte(`,"families":`))
-	if entrants < 0 || afterEntrants < entrants {
-		return parseRecordLine(line, head) // another program has ordered the fields
-	}
+// indexer makes the records of one file's lines. It maps the JSON of a decision's families to their hash, because
+// nearly all of a file's decisions have the same families.
+type indexer map[string]string
+
+// recordOf returns the record of a line. It decodes only the fields before the entrants, and the families.
+// A line that is laid out in another way, or is invalid, is parsed in full.
+func (hashes indexer) recordOf(line []byte, head header) (record, error) {
+	key, rest, _ := bytes.Cut(line, []byte(`,"entrants":`))
+	_, rest, _ = bytes.Cut(rest, []byte(`"families":`))
+	families := rest[:bytes.IndexByte(rest, '}')+1]
 
 	var ident identity
-	if err := json.Unmarshal(slices.Concat(line[:entrants], line[afterEntrants:]), &ident); err != nil || ident.validate() != nil {
-		return parseRecordLine(line, head) // which says what is wrong
+	if json.Unmarshal(slices.Concat(key, []byte("}")), &ident) != nil || ident.validate() != nil {
+		return parseRecordLine(line, head)
 	}
-	return record{id: ident.id(), line: bytes.Clone(line), class: classify(ident.Shape)}, nil
+	hash, known := hashes[string(families)]
+	if !known {
+		if json.Unmarshal(families, &ident.Families) != nil {
+			return parseRecordLine(line, head)
+		}
+		hash = ident.versionsHash()
+		hashes[string(families)] = hash
+	}
+	return record{id: ident.prefix() + hash, line: bytes.Clone(line), class: classify(ident.Shape)}, nil
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"testing"
 	"testing/fstest"
 
@@ -13,8 +14,22 @@ import (
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
 
+// oddlyNamed returns a folder with one database, whose names and versions look like the JSON around them.
+func oddlyNamed(t *testing.T) fs.FS {
+	folder := t.TempDir()
+	db := open(t, filepath.Join(folder, "odd.jsonl"))
+	for i, text := range []string{"", "}", `"families":{}`, `,"entrants":`} {
+		d := decision(i + 1)
+		d.Variant = text
+		d.Families["b"] = text
+		d.Entrants[1].Reason = text
+		ok(t, db.Put(t.Context(), d))
+	}
+	return os.DirFS(folder)
+}
+
 func TestAnIndexHoldsWhatALoadDoes(t *testing.T) {
-	for _, files := range []fs.FS{Shipped(""), os.DirFS("testdata")} {
+	for _, files := range []fs.FS{Shipped(""), os.DirFS("testdata"), oddlyNamed(t)} {
 		loaded, err := LoadFS(files)
 		ok(t, err)
 		indexed, err := IndexFS(files)

@@ -30,12 +30,14 @@ func (i identity) prefix() string { return i.Device + "|" + i.Shape + "|" + i.Va
 
 // id returns the record's id. It ends in a hash of the families' versions, so that one key can have a decision for
 // each set of versions.
-func (i identity) id() string {
+func (i identity) id() string { return i.prefix() + i.versionsHash() }
+
+func (i identity) versionsHash() string {
 	versions := sha256.New()
 	for _, name := range slices.Sorted(maps.Keys(i.Families)) {
 		fmt.Fprintf(versions, "%s\x00%s\x00", name, i.Families[name])
 	}
-	return fmt.Sprintf("%s%x", i.prefix(), versions.Sum(nil)[:versionHashBytes])
+	return fmt.Sprintf("%x", versions.Sum(nil)[:versionHashBytes])
 }
 
 // validate checks that the id can be split into its parts again, and is short enough to be a key in bbolt.
