@@ -120,7 +120,8 @@ func (e *Engine) searchStale(previous *staleResult) *staleResult {
 		result.shapes = findStale(finder, mayBorrow)
 	} else {
 		finder.Layers = []*store.DB{e.databases.Writable}
-		result.shapes = withoutCovered(slices.Clone(previous.shapes), finder, mayBorrow)
+		isCovered := func(s staleShape) bool { return finder.Covers(s.shape, mayBorrow) }
+		result.shapes = slices.DeleteFunc(slices.Clone(previous.shapes), isCovered)
 	}
 
 	if len(result.shapes) > 0 {
@@ -139,7 +140,7 @@ func (e *Engine) searchStale(previous *staleResult) *staleResult {
 func findStale(finder lookup.Finder, mayBorrow bool) []staleShape {
 	var stale []staleShape
 	listed := map[gemm.Shape]bool{}
-	anyFresh := false
+	freshKinds := map[gemm.Shape]bool{}
 	for _, db := range finder.Layers {
 		decisions, _ := db.All() // a dispatch warns of a decision that cannot be read
 		for _, d := range decisions {
@@ -148,7 +149,7 @@ func findStale(finder lookup.Finder, mayBorrow bool) []staleShape {
 			}
 			switch reason := finder.Staleness(d); {
 			case reason == "":
-				anyFresh = true
+				freshKinds[store.Kind(d.Shape)] = true
 			case !listed[d.Shape]:
 				listed[d.Shape] = true
 				stale = append(stale, staleShape{d.Shape, reason})
@@ -156,15 +157,11 @@ func findStale(finder lookup.Finder, mayBorrow bool) []staleShape {
 		}
 	}
 
-	if !anyFresh {
-		return stale // this is the usual case after an upgrade, and it saves decoding each decision again
-	}
-	return withoutCovered(stale, finder, mayBorrow)
-}
-
-// withoutCovered removes, in place, the shapes whose dispatch would be a hit in a finder's databases.
-func withoutCovered(shapes []staleShape, finder lookup.Finder, mayBorrow bool) []staleShape {
-	return slices.DeleteFunc(shapes, func(s staleShape) bool { return finder.Covers(s.shape, mayBorrow) })
+	// Only a fresh decision of its own kind can cover a shape. After an upgrade most kinds have none, so this saves
+	// decoding their decisions again.
+	return slices.DeleteFunc(stale, func(s staleShape) bool {
+		return freshKinds[store.Kind(s.shape)] && finder.Covers(s.shape, mayBorrow)
+	})
 }
 
 func commonestReason(shapes []staleShape) (commonest string) {

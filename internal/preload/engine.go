@@ -9,6 +9,7 @@ import (
 	"github.com/gemmtune/gemmtune/cuda"
 	"github.com/gemmtune/gemmtune/device"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/bridge"
 	"github.com/gemmtune/gemmtune/internal/candidates/cublaslt"
 	lt "github.com/gemmtune/gemmtune/internal/cublaslt"
 	"github.com/gemmtune/gemmtune/internal/journal"
@@ -109,7 +110,9 @@ func openEngine(s settings, site Site) (*engine, error) {
 		BatchInvariant: s.invariant,
 	}
 	e.breaksCaptures = sync.OnceValue(func() bool {
-		version, err := lt.ParseVersion(opened.Features().Families[cublaslt.Spec.Name])
+		// Features has the versions too, but it decodes every shipped decision.
+		versions := bridge.ResolverOf(opened).Catalog.Families.Versions()
+		version, err := lt.ParseVersion(versions[cublaslt.Spec.Name])
 		return err == nil && cublaslt.HeuristicBreaksCaptures(version)
 	})
 	if err := e.openStreams(site.Ordinal, s); err != nil {
