@@ -133,7 +133,20 @@ func TestTheLoadedCuBLASLtIsNamedOnlyIfThereIsOne(t *testing.T) {
 	}
 }
 
-func TestAnotherPatchOfCuBLASLtMakesEveryShippedShapeStale(t *testing.T) {
+// finderUnder returns a finder of one GPU model's decisions, on a machine with some version of cuBLASLt.
+func finderUnder(t testing.TB, db *store.DB, version string) lookup.Finder {
+	families, err := lookup.FamiliesOf(db.Devices()[0], map[string]string{"cublaslt": version})
+	ok(t, err)
+	finder := lookup.Finder{Layers: []*store.DB{db}, Models: db.Devices()}
+	finder.Requirements = lookup.Requirements{
+		Families: families,
+		Effort:   Normal.String(),
+		Excludes: func(cache.Entrant) bool { return false },
+	}
+	return finder
+}
+
+func TestAnotherPatchOfCuBLASLtMakesEveryShippedShapeThatItRacedStale(t *testing.T) {
 	databases, err := store.LoadFS(store.Shipped(""))
 	ok(t, err)
 	for _, db := range databases {
@@ -141,18 +154,25 @@ func TestAnotherPatchOfCuBLASLtMakesEveryShippedShapeStale(t *testing.T) {
 		decisions, err := db.All()
 		ok(t, err)
 		raced := decisions[0].Families["cublaslt"]
-		for version, want := range map[string]int{raced: 0, raced + "1": len(decisions)} {
-			families, err := lookup.FamiliesOf(db.Devices()[0], map[string]string{"cublaslt": version})
-			ok(t, err)
-			finder := lookup.Finder{Layers: []*store.DB{db}, Models: db.Devices()}
-			finder.Requirements = lookup.Requirements{
-				Families: families,
-				Effort:   Normal.String(),
-				Excludes: func(cache.Entrant) bool { return false },
-			}
-			if got := findStale(finder, true); len(got) != want {
+		for version, want := range map[string]int{raced: 0, raced + "1": len(shippedtest.RacedByCuBLASLt(decisions))} {
+			if got := findStale(finderUnder(t, db, version), true); len(got) != want {
 				t.Errorf("%s under %s has %d stale shapes, want %d: %s", db.Path(), version, len(got), want, commonestReason(got))
 			}
 		}
+	}
+}
+
+// BenchmarkFindStale times what the first call of Features does with the H100's shipped decisions, under the version
+// of cuBLASLt that raced them and under another.
+func BenchmarkFindStale(b *testing.B) {
+	for _, version := range []string{"13.1.0", "12.9.1"} {
+		b.Run(version, func(b *testing.B) {
+			databases, err := store.IndexFS(store.Shipped("NVIDIA H100 80GB HBM3/sm90/132"))
+			ok(b, err)
+			finder := finderUnder(b, databases[0], version)
+			for b.Loop() {
+				b.ReportMetric(float64(len(findStale(finder, true))), "stale-shapes")
+			}
+		})
 	}
 }

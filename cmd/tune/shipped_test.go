@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -59,9 +60,12 @@ func TestEveryShippedEntrantIsAKernelOfThePack(t *testing.T) {
 
 // runsKernel reports whether an entrant is the kernel k. Its name may end in run-time choices, such as split-K.
 func runsKernel(e cache.Entrant, k kernel) bool {
-	choices, found := strings.CutPrefix(e.Name, k.Name)
+	choices, found := strings.CutPrefix(e.Name, chosenByShape.ReplaceAllString(k.Name, ""))
 	return found && e.Family == k.Family && runTimeChoices.MatchString(choices)
 }
+
+// chosenByShape matches the type and layout in the name of an mma kernel, which its candidate's name leaves out.
+var chosenByShape = regexp.MustCompile(`^(bf16|f16|e4m3)_[nt][nt]_`)
 
 var runTimeChoices = regexp.MustCompile(`^(_(split\d+|along[mn]|swizzle\d|w\d+|b\d|multicast[ab]|pdl))*$`)
 
@@ -115,21 +119,28 @@ func TestOnlyAModelsOwnShippedFileIsRead(t *testing.T) {
 }
 
 func TestShippedDecisionsFillAReportOnlyIfTheFamilyVersionsMatch(t *testing.T) {
+	const ownSeconds = 77 // tells the database's own decision apart from the shipped original
 	eachShipped(t, func(t *testing.T, embedded *store.DB, _ string) {
 		all, err := embedded.All()
 		testkit.OK(t, err)
-		for version, want := range map[string]int{all[0].Families["cublaslt"]: len(all) + 1, "12.0.0": 1} {
-			own := all[0].Clone()
+		// A file may hold the decisions of several builds, so only those of one are counted.
+		build := shippedtest.RacedByCuBLASLt(all)[0]
+		ofBuild := func(d cache.Decision) bool { return maps.Equal(d.Families, build.Families) && d.Seconds != ownSeconds }
+		all = filter(all, ofBuild)
+		withoutLibrary := len(all) - len(shippedtest.RacedByCuBLASLt(all))
+
+		for version, want := range map[string]int{build.Families["cublaslt"]: len(all), "12.0.0": withoutLibrary} {
+			own := build.Clone()
 			own.Families["cublaslt"] = version
-			own.Seconds = 77 // tells it apart from the shipped original
+			own.Seconds = ownSeconds
 			db, err := store.Open(filepath.Join(t.TempDir(), "own.db"))
 			testkit.OK(t, errors.Join(err, db.Put(t.Context(), own)))
 
 			flags := reportFlags{db: db.Path()}
 			_, got, err := flags.loadDecisions(true)
 			testkit.OK(t, err)
-			if len(got) != want || got[want-1].Seconds != own.Seconds {
-				t.Errorf("beside cuBLASLt %s: got %d decisions, want %d and the database's own last", version, len(got), want)
+			if shipped := len(filter(got, ofBuild)); shipped != want || got[len(got)-1].Seconds != ownSeconds {
+				t.Errorf("beside cuBLASLt %s: got %d shipped decisions, want %d and then the database's own", version, shipped, want)
 			}
 		}
 	})

@@ -6,9 +6,11 @@ package shippedtest
 import (
 	"maps"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/gemmtune/gemmtune/cache"
+	"github.com/gemmtune/gemmtune/internal/candidates/registry"
 	"github.com/gemmtune/gemmtune/internal/lookup"
 	"github.com/gemmtune/gemmtune/internal/store"
 	"github.com/gemmtune/gemmtune/internal/testkit"
@@ -31,4 +33,13 @@ func Relabelled(t testing.TB, db *store.DB) *store.DB {
 	copies, err := store.Load(path)
 	testkit.OK(t, err)
 	return copies[0]
+}
+
+// RacedByCuBLASLt returns the decisions in which a kernel of cuBLASLt's took part, wrapped or not.
+// It has none for grouped shapes, nor for block scales with an M that is not a multiple of 4.
+func RacedByCuBLASLt(decisions []cache.Decision) []cache.Decision {
+	usesLibrary := func(e cache.Entrant) bool { return slices.Contains(registry.Families(e), "cublaslt") }
+	return slices.DeleteFunc(slices.Clone(decisions), func(d cache.Decision) bool {
+		return !slices.ContainsFunc(d.Entrants, usesLibrary)
+	})
 }
