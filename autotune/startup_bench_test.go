@@ -87,7 +87,7 @@ func BenchmarkConfirm(b *testing.B) {
 	testkit.OK(b, err)
 	decisions, err := shippedtest.Relabelled(b, databases[0]).All()
 	testkit.OK(b, err)
-	for group := range slices.Chunk(decisions, every) {
+	for group := range slices.Chunk(shippedtest.RacedByCuBLASLt(decisions), every) {
 		d := group[0]
 		d.Families["cublaslt"] = "12.9.1"
 		testkit.OK(b, old.Put(b.Context(), d))

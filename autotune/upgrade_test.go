@@ -1,8 +1,8 @@
 package autotune
 
 import (
+	"regexp"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/gemmtune/gemmtune/cache"
@@ -17,8 +17,8 @@ import (
 	"github.com/gemmtune/gemmtune/internal/testkit/shippedtest"
 )
 
-// ofAnotherCuBLASLt returns a file with the shipped decision for a shape, as if another cuBLASLt had raced.
-func ofAnotherCuBLASLt(t *testing.T, dev device.Device, shape gemm.Shape) (path string, d cache.Decision) {
+// ofAnotherCuBLASLt returns the shipped decision for a shape, as if another cuBLASLt had raced.
+func ofAnotherCuBLASLt(t *testing.T, dev device.Device, shape gemm.Shape) cache.Decision {
 	model := dev.Info().Model
 	databases, err := store.LoadFS(store.Shipped(model))
 	ok(t, err)
@@ -27,26 +27,31 @@ func ofAnotherCuBLASLt(t *testing.T, dev device.Device, shape gemm.Shape) (path 
 	}
 	found, err := shippedtest.Relabelled(t, databases[0]).Get(cache.Key{Device: model, Shape: shape.Canonical()})
 	ok(t, err)
-	d = found[0]
-	d.Families["cublaslt"] = "12.9.1"
-	return database(t, d), d
+	found[0].Families["cublaslt"] = "12.9.1"
+	return found[0]
 }
 
-func TestUnderAnotherCuBLASLtTheVocabularyStillRunsRealigned(t *testing.T) {
+func TestUnderAnotherCuBLASLtTheVocabularyStillRunsOnOurKernels(t *testing.T) {
 	gpu := testkit.OpenGPU(t)
 	shape := parse(t, "16384x50257x768:bf16:nt")
-	db, _ := ofAnotherCuBLASLt(t, gpu, shape)
-	plan := dispatch(t, open(t, gpu, Options{DB: db, Frozen: true}), shape)
-	if name := plan.Winner(); plan.Source() != Stale || !strings.HasPrefix(name, "realign/") || !strings.Contains(name, "+cutlass:") {
-		t.Errorf("the plan is %s, and runs %s", plan.Source(), name)
+	shipped := ofAnotherCuBLASLt(t, gpu, shape)
+	// Without the Hopper kernel, the fastest entrant is realign around cuBLASLt, which must be passed over too.
+	withoutHopper := shipped.Clone()
+	withoutHopper.Entrants = slices.DeleteFunc(withoutHopper.Entrants, func(e cache.Entrant) bool { return e.Family == "hopper" })
+
+	for want, d := range map[string]cache.Decision{`^hopper/`: shipped, `^realign/.*\+(cutlass|hopper):`: withoutHopper} {
+		plan := dispatch(t, open(t, gpu, Options{DB: database(t, d), Frozen: true}), shape)
+		if plan.Source() != Stale || !regexp.MustCompile(want).MatchString(plan.Winner()) {
+			t.Errorf("the plan is %s and runs %s, want it stale and matching %s", plan.Source(), plan.Winner(), want)
+		}
 	}
 }
 
 func TestUnderAnotherCuBLASLtAShortRaceConfirmsTheOldWinner(t *testing.T) {
 	gpu := testkit.OpenGPU(t)
 	shape := parse(t, "256x4096x14336:bf16:nt")
-	db, old := ofAnotherCuBLASLt(t, gpu, shape)
-	d := settled(t, open(t, gpu, Options{DB: db}), shape).Decision()
+	old := ofAnotherCuBLASLt(t, gpu, shape)
+	d := settled(t, open(t, gpu, Options{DB: database(t, old)}), shape).Decision()
 
 	timed := slices.DeleteFunc(slices.Clone(d.Entrants), func(e cache.Entrant) bool { return !e.Timed() })
 	if !entrant(t, d, old.Winner().FullName()).Timed() || len(timed) > 12 || d.Method.Effort != old.Method.Effort {
