@@ -77,6 +77,12 @@ def test_the_fp8_layers_agree_through_either_operator(monkeypatch):
     assert compare.check([(stock, ours)])
 
 
+def test_the_linear_layer_gives_the_same_output_in_every_run():
+    first, second = run_tiny("linear.py"), run_tiny("linear.py")
+    assert len(first.results["output"]) == 32
+    assert compare.check([(first, second)])
+
+
 def test_the_check_of_products_passes_on_numpy():
     assert len(run_tiny("cupy_check.py").results) == 8
 
