@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -69,15 +68,15 @@ var chosenByShape = regexp.MustCompile(`^(bf16|f16|e4m3)_[nt][nt]_`)
 
 var runTimeChoices = regexp.MustCompile(`^(_(split\d+|along[mn]|swizzle\d|w\d+|b\d|multicast[ab]|pdl))*$`)
 
-func TestTheShippedDecisionsCoverThePresets(t *testing.T) {
+func TestTheShippedDecisionsCoverEveryDeployment(t *testing.T) {
 	eachShipped(t, func(t *testing.T, db *store.DB, _ string) {
 		path := shippedtest.Relabelled(t, db).Path()
-		for _, workload := range []string{"--preset=llama-3.1-8b,llama-3.1-70b,qwen2.5-7b", "--preset=gpt2 --training"} {
+		for _, deployment := range deploymentsToShip(t) {
 			var output bytes.Buffer
-			args := append([]string{"verify", "--db", path}, strings.Fields(workload)...)
+			args := append([]string{"verify", "--no-borrow", "--db", path}, deployment...)
 			status := execute(t.Context(), args, console{nil, &output, &output})
 			if status != exitDone || !strings.Contains(output.String(), "covers") {
-				t.Errorf("%s: exit status %d:\n%s", workload, status, &output)
+				t.Errorf("%s: exit status %d:\n%s", deployment, status, &output)
 			}
 		}
 	})
@@ -120,17 +119,15 @@ func TestOnlyAModelsOwnShippedFileIsRead(t *testing.T) {
 
 func TestShippedDecisionsFillAReportOnlyIfTheFamilyVersionsMatch(t *testing.T) {
 	const ownSeconds = 77 // tells the database's own decision apart from the shipped original
+	isShipped := func(d cache.Decision) bool { return d.Seconds != ownSeconds }
 	eachShipped(t, func(t *testing.T, embedded *store.DB, _ string) {
 		all, err := embedded.All()
 		testkit.OK(t, err)
-		// A file may hold the decisions of several builds, so only those of one are counted.
-		build := shippedtest.RacedByCuBLASLt(all)[0]
-		ofBuild := func(d cache.Decision) bool { return maps.Equal(d.Families, build.Families) && d.Seconds != ownSeconds }
-		all = filter(all, ofBuild)
-		withoutLibrary := len(all) - len(shippedtest.RacedByCuBLASLt(all))
+		raced := shippedtest.RacedByCuBLASLt(all)
+		withoutLibrary := len(all) - len(raced)
 
-		for version, want := range map[string]int{build.Families["cublaslt"]: len(all), "12.0.0": withoutLibrary} {
-			own := build.Clone()
+		for version, want := range map[string]int{raced[0].Families["cublaslt"]: len(all), "12.0.0": withoutLibrary} {
+			own := raced[0].Clone()
 			own.Families["cublaslt"] = version
 			own.Seconds = ownSeconds
 			db, err := store.Open(filepath.Join(t.TempDir(), "own.db"))
@@ -139,7 +136,7 @@ func TestShippedDecisionsFillAReportOnlyIfTheFamilyVersionsMatch(t *testing.T) {
 			flags := reportFlags{db: db.Path()}
 			_, got, err := flags.loadDecisions(true)
 			testkit.OK(t, err)
-			if shipped := len(filter(got, ofBuild)); shipped != want || got[len(got)-1].Seconds != ownSeconds {
+			if shipped := len(filter(got, isShipped)); shipped != want || got[len(got)-1].Seconds != ownSeconds {
 				t.Errorf("beside cuBLASLt %s: got %d shipped decisions, want %d and then the database's own", version, shipped, want)
 			}
 		}
