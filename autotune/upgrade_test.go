@@ -39,7 +39,7 @@ func TestUnderAnotherCuBLASLtTheVocabularyStillRunsOnOurKernels(t *testing.T) {
 	withoutHopper := shipped.Clone()
 	withoutHopper.Entrants = slices.DeleteFunc(withoutHopper.Entrants, func(e cache.Entrant) bool { return e.Family == "hopper" })
 
-	for want, d := range map[string]cache.Decision{`^hopper/`: shipped, `^realign/.*\+(cutlass|hopper):`: withoutHopper} {
+	for want, d := range map[string]cache.Decision{`^hopper/`: shipped, `^realign/.*\+cutlass:`: withoutHopper} {
 		plan := dispatch(t, open(t, gpu, Options{DB: database(t, d), Frozen: true}), shape)
 		if plan.Source() != Stale || !regexp.MustCompile(want).MatchString(plan.Winner()) {
 			t.Errorf("the plan is %s and runs %s, want it stale and matching %s", plan.Source(), plan.Winner(), want)

@@ -6,7 +6,7 @@ import torch
 
 from report import Report, new_parser, positive, seconds_of
 
-# The driver's queue holds this many launches, so the host never waits for the GPU within a burst.
+# A burst fits in the driver's queue of launches, so the host does not wait for the GPU within one.
 CALLS_IN_BURST = 100
 
 
@@ -31,6 +31,7 @@ def main() -> None:
             torch.cuda.synchronize()
 
     report = Report(tolerance=torch.finfo(torch.bfloat16).eps)
+    # compare.py prints milliseconds, so its figure is also the microseconds of one call.
     report.seconds["1000 calls"] = 1000 * statistics.median(times)
     report.results["output"] = torch.nn.functional.linear(x, weight).flatten().tolist()
     report.print()
