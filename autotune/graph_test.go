@@ -220,8 +220,8 @@ func TestACaptureSurvivesOtherGoroutinesAndMisuse(t *testing.T) {
 	}
 	for _, names := range runs {
 		t.Run(strings.Join(names, ", "), func(t *testing.T) {
-			eachCapture(t, Options{}, func(t *testing.T, e *Engine, stream *device.Stream, capture captureFunc) {
-				plan := prepare(t, e, splitShape, stream)
+			eachCapture(t, splitInWorkspace, func(t *testing.T, e *Engine, stream *device.Stream, capture captureFunc) {
+				plan := prepareSplit(t, e, stream)
 				o := countingOperands(t, stream, splitShape, allocOn(t, stream))
 				borrowed = strings.HasSuffix(t.Name(), "borrowed")
 				cached, err := stream.Alloc(64 << 20)
@@ -246,12 +246,9 @@ func TestACaptureSurvivesOtherGoroutinesAndMisuse(t *testing.T) {
 }
 
 func TestGraphsKeepTheirOwnWorkspacesForLife(t *testing.T) {
-	eachCapture(t, Options{Exclude: []string{"skinny"}}, func(t *testing.T, e *Engine, stream *device.Stream, capture captureFunc) {
-		plan := prepare(t, e, splitShape)
+	eachCapture(t, splitInWorkspace, func(t *testing.T, e *Engine, stream *device.Stream, capture captureFunc) {
+		plan := prepareSplit(t, e)
 		memory := e.Device().Memory()
-		if plan.Workspace() == 0 {
-			t.Fatalf("%s needs no workspace, so the test shows nothing", plan.Winner())
-		}
 		var launches []func(*device.Stream)
 		var destroys []func()
 		replays := []*device.Stream{testkit.Stream(t, e.Device()), testkit.Stream(t, e.Device())}
@@ -296,9 +293,10 @@ func TestGraphsKeepTheirOwnWorkspacesForLife(t *testing.T) {
 
 func TestACaptureOnAFullDeviceStillGetsTheWinner(t *testing.T) {
 	var log strings.Builder
-	options := Options{Logger: new(zerolog.New(&log))}
+	options := splitInWorkspace
+	options.Logger = new(zerolog.New(&log))
 	eachCapture(t, options, func(t *testing.T, e *Engine, stream *device.Stream, capture captureFunc) {
-		plan := prepare(t, e, splitShape, stream)
+		plan := prepareSplit(t, e, stream)
 		o := countingOperands(t, stream, splitShape, allocOn(t, stream))
 		memory := e.Device().Memory()
 		other := testkit.Stream(t, e.Device())
@@ -316,10 +314,10 @@ func TestACaptureOnAFullDeviceStillGetsTheWinner(t *testing.T) {
 
 func TestAGraphIsOrderedAndCheckedLikeItsWork(t *testing.T) {
 	gpu := testkit.OpenGPU(t)
-	e := open(t, gpu, Options{})
+	e := open(t, gpu, splitInWorkspace)
 	stream := testkit.Stream(t, e.Device())
 	producer := testkit.Stream(t, e.Device())
-	plan := prepare(t, e, splitShape)
+	plan := prepareSplit(t, e)
 	o := countingOperands(t, producer, splitShape, func(bytes int) device.Buffer {
 		b, err := producer.Alloc(bytes)
 		ok(t, err)

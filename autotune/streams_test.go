@@ -19,8 +19,11 @@ import (
 	"github.com/gemmtune/gemmtune/internal/testkit"
 )
 
-// splitShape is a shape for which a GPU's winner needs a workspace.
+// splitShape has a small output and a long K, so a GPU's winner splits K.
 var splitShape = gemm.Shape{M: 16, N: 64, K: 16384, Type: gemm.BF16, Out: gemm.F32, TransB: true}
+
+// splitInWorkspace excludes the families that add their partial sums in shared memory, and so need no workspace.
+var splitInWorkspace = Options{Exclude: []string{"skinny", "hopper"}}
 
 // countingOperands returns operands of ones, for which each run adds K to every element of C, exactly.
 func countingOperands(t *testing.T, stream *device.Stream, s gemm.Shape, alloc func(int) device.Buffer) device.Operands {
@@ -50,13 +53,23 @@ func prepare(t *testing.T, e *Engine, shape gemm.Shape, streams ...*device.Strea
 	return plans[0]
 }
 
+// prepareSplit returns a plan for splitShape that needs a workspace. The engine must have the options splitInWorkspace.
+func prepareSplit(t *testing.T, e *Engine, streams ...*device.Stream) *Plan {
+	t.Helper()
+	plan := prepare(t, e, splitShape, streams...)
+	if plan.Workspace() == 0 {
+		t.Fatalf("%s needs no workspace, so the test would not exercise one", plan.Winner())
+	}
+	return plan
+}
+
 func TestTenThousandRunsNeverWaitForTheGPU(t *testing.T) {
 	gpu := testkit.OpenGPU(t)
-	e := open(t, gpu, Options{})
+	e := open(t, gpu, splitInWorkspace)
 	stream := testkit.Stream(t, e.Device())
 	owner := testkit.Stream(t, e.Device())
 	spin := testkit.SpinKernel(t, gpu)
-	plan := prepare(t, e, splitShape, stream)
+	plan := prepareSplit(t, e, stream)
 	o := countingOperands(t, owner, splitShape, func(bytes int) device.Buffer { return testkit.Alloc(t, owner, bytes) })
 	ok(t, stream.Adopt(o.C))
 	// The driver's queue holds about a thousand entries, so the runs go in batches. Each batch queues behind a
@@ -284,8 +297,8 @@ func TestCloseFinishesTheWorkInFlightAndFreesEverything(t *testing.T) {
 	ok(t, reader.Sync())
 	var free [3]int
 	for round := range free {
-		e := open(t, gpu, Options{})
-		plan := dispatch(t, e, splitShape)
+		e := open(t, gpu, splitInWorkspace)
+		plan := prepareSplit(t, e)
 		for _, closeFirst := range []bool{true, false} {
 			stream, err := e.Device().NewStream()
 			ok(t, err)
