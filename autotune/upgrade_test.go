@@ -63,10 +63,10 @@ func TestAStaleDecisionServesItsFastestValidCandidateFinalistOrNot(t *testing.T)
 	for screenedMicros, want := range map[float64]string{5: "cpu/dot", 11: "cpu/gonum"} {
 		stale := hostDecision(small, func(d *cache.Decision) {
 			d.Method.Effort = "quick"
-			d.Families["gone"] = "1"
+			d.Families["gone"], d.Families["also_gone"] = "1", "1"
 			d.Entrants = []cache.Entrant{
 				{Family: "gone", Name: "best", Outcome: cache.Finalist, Micros: 1, Samples: 15},
-				{Family: "gone", Name: "first", Outcome: cache.Finalist, Micros: 10, Samples: 15, Default: true},
+				{Family: "also_gone", Name: "first", Outcome: cache.Finalist, Micros: 10, Samples: 15, Default: true},
 				{Family: "cpu", Name: "axpy", Outcome: cache.Screened, Micros: screenedMicros + 1, Samples: 3},
 				{Family: "cpu", Name: "dot", Outcome: cache.Screened, Micros: screenedMicros, Samples: 3},
 			}

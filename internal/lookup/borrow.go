@@ -5,6 +5,7 @@ import (
 
 	"github.com/gemmtune/gemmtune/cache"
 	"github.com/gemmtune/gemmtune/gemm"
+	"github.com/gemmtune/gemmtune/internal/candidates/registry"
 	"github.com/gemmtune/gemmtune/internal/operand"
 	"github.com/gemmtune/gemmtune/internal/store"
 )
@@ -188,5 +189,22 @@ func WorthLending(d cache.Decision, e cache.Entrant, shape gemm.Shape) bool {
 	for _, axis := range []operand.Axis{operand.M, operand.N, operand.K} {
 		workRatio *= float64(max(tuned[axis], tileSide)) / float64(max(smaller[axis], tileSide))
 	}
-	return Lead(d, e) >= leastLead+defaultGain*(workRatio-1)
+	return leadOverAnyDefault(d, e) >= leastLead+defaultGain*(workRatio-1)
+}
+
+// leadOverAnyDefault returns an entrant's lead over the default, or over a faster candidate that the borrower's
+// default may turn out to be. cuBLASLt chooses anew for each shape, so a poor choice for the lender is no reason
+// to expect one for the borrower.
+func leadOverAnyDefault(d cache.Decision, e cache.Entrant) float64 {
+	lead := Lead(d, e)
+	family := d.Default().Family
+	if e.Family == family {
+		return lead
+	}
+	for _, rival := range d.Entrants {
+		if rival.Family == family && rival.Timed() && !registry.Reusable(rival) {
+			lead = min(lead, leadOver(d, e, rival))
+		}
+	}
+	return lead
 }

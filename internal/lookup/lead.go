@@ -46,7 +46,11 @@ func Lead(d cache.Decision, e cache.Entrant) float64 {
 			return 0
 		}
 	}
+	return leadOver(d, e, rival)
+}
 
+// leadOver returns how many times as fast as a timed rival an entrant was, eagerly or in a graph, whichever is less.
+func leadOver(d cache.Decision, e, rival cache.Entrant) float64 {
 	lead := rival.Micros / e.Micros
 	switch captured := Captured(d, e); {
 	case captured.GraphMicros > 0 && rival.GraphMicros > 0:

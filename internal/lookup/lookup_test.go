@@ -132,6 +132,35 @@ func TestTheLessWorkIsLeftTheMoreALenderMustHaveLed(t *testing.T) {
 	}
 }
 
+func TestALeadOverAPoorDefaultAloneIsNotWorthLending(t *testing.T) {
+	timed := func(family string, micros float64) cache.Entrant {
+		return cache.Entrant{Family: family, Micros: micros, Samples: 1}
+	}
+	// On an H100, cuBLASLt's first choice is this poor at M = 448, but not at 394, where the lent kernel lost a third.
+	lender, borrower := parse(t, "448x4096x4096:nt"), parse(t, "394x4096x4096:nt")
+	own := timed("hopper", 24.5)
+	for _, test := range []struct {
+		name          string
+		defaultFamily string
+		familysBest   float64
+		want          bool
+	}{
+		{"cuBLASLt has a kernel as fast as ours", "cublaslt", 24.1, false},
+		{"all of cuBLASLt's kernels are slow", "cublaslt", 30, true},
+		{"the default's family can lend its own best kernel", "cutlass", 24.1, true},
+	} {
+		poorDefault := timed(test.defaultFamily, 31.6)
+		poorDefault.Default = true
+		d := cache.Decision{
+			Key:      cache.Key{Shape: lender},
+			Entrants: []cache.Entrant{own, timed(test.defaultFamily, test.familysBest), poorDefault},
+		}
+		if got := WorthLending(d, own, borrower); got != test.want {
+			t.Errorf("%s: got %v", test.name, got)
+		}
+	}
+}
+
 func TestDistanceCountsDoublings(t *testing.T) {
 	from := parse(t, "8x64x64")
 	for key, want := range map[string]float64{"8x64x64:lda=72": 0, "16x32x64": 2, "8x64x64:batch=8": 3} {
